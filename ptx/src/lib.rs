@@ -1,0 +1,1 @@
+//! PTX text to statements and back, losing nothing.

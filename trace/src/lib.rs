@@ -1,0 +1,1 @@
+//! Event types and the trace file format.
