@@ -1,1 +1,31 @@
 //! Event types and the trace file format.
+//!
+//! ```
+//! use uvmprof_trace::{Builder, GpuId, Memory, Trace};
+//!
+//! let mut builder = Builder::new(2);
+//! builder.allocate("grid", Memory::Managed, 0x10_0000, 8192);
+//! builder.launch(GpuId(1), "relax", &[0x100, 0x101], &[0x101]);
+//!
+//! let trace = Trace::read(&builder.to_bytes()[..])?;
+//! assert_eq!(trace.collections[0].reads.len(), 2);
+//! # Ok::<(), uvmprof_trace::ReadError>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod builder;
+mod event;
+mod file;
+mod ids;
+mod pages;
+mod trace;
+
+pub use builder::Builder;
+pub use event::{
+    Allocation, Collection, Event, Frame, Gpu, Kernel, Launch, Memory, Probes, Process, Site,
+};
+pub use file::{Damage, FORMAT_VERSION, ReadError, Writer};
+pub use ids::{AllocationId, Epoch, GpuId, KernelId, LaunchId, Nanos, SiteId, StreamId};
+pub use pages::{Page, PageSet, PageSize};
+pub use trace::Trace;

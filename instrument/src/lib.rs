@@ -1,0 +1,1 @@
+//! Inserts probes into PTX, and drives the compiler.

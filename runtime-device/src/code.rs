@@ -1,0 +1,101 @@
+//! The PTX templates, filled in. `${NAME}` stands for a constant and `${name}` for an argument.
+
+use std::ffi::CStr;
+
+use crate::{layout, ring};
+
+/// The module variable that holds the arena's address, or null.
+pub const RECORDER_VARIABLE: &CStr = c"__uvmprof_v1_recorder";
+pub const OPEN_KERNEL: &CStr = c"uvmprof_open";
+pub const CLOSE_KERNEL: &CStr = c"uvmprof_close";
+pub const OPEN_THREADS: u32 = 32;
+/// Small, so that a collector fits beside kernels that spin.
+pub const BLOCK_THREADS: u32 = 128;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+    /// An atomic: a read and a write.
+    Update,
+}
+
+/// The module with the kernels that open and close a launch.
+pub fn collector_module() -> String {
+    let publish = fill(include_str!("../ptx/publish.ptx"), &[]);
+    fill(include_str!("../ptx/collector.ptx"), &[("publish", &publish)])
+}
+
+/// Goes once into each instrumented module.
+pub fn module_prologue() -> String {
+    fill(".weak .global .align 8 .u64 ${RECORDER_VARIABLE};", &[])
+}
+
+/// Goes at the top of each function that has a probe.
+pub fn function_prologue() -> String {
+    one_line(&fill(include_str!("../ptx/prologue.ptx"), &[]))
+}
+
+/// One probe for the architecture `sm`, as a single line with `${locate}` left in it.
+///
+/// The code put there sets `%uvmprof_address` to a global address, or branches to
+/// `$uvmprof_done` if the lane makes no access. It may use `%uvmprof_skip`.
+pub fn probe(access: Access, sm: u32) -> String {
+    let bits = match access {
+        Access::Read => 1,
+        Access::Write => 1 << layout::PAGES_PER_WORD,
+        Access::Update => 1 | 1 << layout::PAGES_PER_WORD,
+    };
+    // Scopes and `match` came with sm_70, and nvcc 12 compiles for sm_52 unless told otherwise.
+    let (load, reduce, elect) = match sm {
+        70.. => ("ld.relaxed.cta", "red.relaxed.gpu", include_str!("../ptx/elect.ptx")),
+        _ => ("ld.volatile", "red", include_str!("../ptx/elect_before_sm70.ptx")),
+    };
+    let bits = bits.to_string();
+    let arguments = [("bits", &*bits), ("load", load), ("reduce", reduce), ("elect", elect)];
+    one_line(&fill(include_str!("../ptx/probe.ptx"), &arguments))
+}
+
+fn fill(template: &str, arguments: &[(&str, &str)]) -> String {
+    macro_rules! named {
+        ($($module:ident::$name:ident),*) => { [$((stringify!($name), $module::$name.to_string())),*] };
+    }
+    let constants = named![
+        layout::PAGE_SHIFT, layout::WORD_SHIFT, layout::COLUMN_SHIFT, layout::GRANULE_SHIFT,
+        layout::COLUMN_BITS, layout::CELL_BYTES, layout::CELLS_PER_UNIT, layout::UNIT_BYTES, layout::GRANULES,
+        layout::COPY_BITS_MASK, layout::RING_HEAD, layout::UNITS_IN_USE, layout::COPY_BITS,
+        layout::BITMAPS, ring::SLOTS, ring::SLOT_BYTES, ring::SLOTS_START, ring::PLACEMENTS_START,
+        ring::OPENED, ring::CLOSED, self::OPEN_THREADS, self::BLOCK_THREADS
+    ];
+    let variable = RECORDER_VARIABLE.to_string_lossy();
+    (arguments.iter().copied())
+        .chain(constants.iter().map(|(name, value)| (*name, value.as_str())))
+        .chain([("RECORDER_VARIABLE", &*variable)])
+        .fold(template.to_owned(), |text, (name, value)| {
+            text.replace(&format!("${{{name}}}"), value)
+        })
+}
+
+/// Inserted code takes no line of its own, so the line numbers in ptxas's messages stay right.
+fn one_line(code: &str) -> String {
+    let statements = code.lines().map(|line| line.split("//").next().unwrap_or(line));
+    statements.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_placeholder_is_filled() {
+        let probes = [52, 80].map(|sm| probe(Access::Read, sm).replace("${locate}", ""));
+        for code in probes.into_iter().chain([collector_module(), function_prologue()]) {
+            assert!(!code.contains("${"), "{code}");
+        }
+    }
+
+    #[test]
+    fn the_variable_is_named_for_the_layout() {
+        assert!(module_prologue().contains(&format!("_v{}_", layout::VERSION)));
+    }
+}

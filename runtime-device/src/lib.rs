@@ -1,0 +1,27 @@
+//! The recorder on the GPU: its memory layout, probe and collector.
+//!
+//! The device code is PTX in `ptx/`, filled in from the constants of [`layout`], so the
+//! instrumenter, the collector and the host cannot disagree.
+//!
+//! ```
+//! use uvmprof_runtime_device::{Planner, layout};
+//!
+//! let mut planner = Planner::new(32 << 20, 108);
+//! let placed = planner.place(&[layout::granule_of(0x7f00_0000_0000)]);
+//! assert_eq!(placed[0].copies(), 128);
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod code;
+pub mod layout;
+mod marker;
+mod planner;
+pub mod ring;
+
+pub use code::{
+    Access, BLOCK_THREADS, CLOSE_KERNEL, OPEN_KERNEL, OPEN_THREADS, RECORDER_VARIABLE,
+    collector_module, function_prologue, module_prologue, probe,
+};
+pub use marker::{Marker, Unprobed};
+pub use planner::{Placement, Planner};

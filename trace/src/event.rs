@@ -1,0 +1,162 @@
+//! What a trace is made of.
+//!
+//! The encoding is positional: a released type's fields and variants are frozen. Anything new
+//! is a new last variant of [`Event`], under a new format version.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AllocationId, Epoch, GpuId, KernelId, LaunchId, Nanos, PageSet, SiteId, StreamId};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Event {
+    /// Always the first event.
+    Process(Process),
+    Gpu(Gpu),
+    Site(SiteId, Site),
+    Allocate(Allocation),
+    Free(AllocationId, Nanos),
+    Kernel(KernelId, Kernel),
+    Launch(Launch),
+    Collect(Collection),
+    /// Something that went unrecorded, and why, in words for the user.
+    Gap(String),
+    /// The process ended in good order. Always the last event.
+    End(Nanos),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: u32,
+    pub command: Vec<String>,
+    /// Where [`Nanos`] zero lies, in nanoseconds since 1970.
+    pub started_unix_ns: u64,
+    pub virtual_gpus: bool,
+    pub uvmprof_version: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gpu {
+    pub id: GpuId,
+    pub uuid: [u8; 16],
+    pub name: String,
+    pub sm_count: u32,
+    pub memory_bytes: u64,
+}
+
+/// The place in the program that made an allocation.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Site {
+    /// The variable that received the address, where the source could be read.
+    pub variable: Option<String>,
+    /// The program's own frames, innermost first.
+    pub frames: Vec<Frame>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Frame {
+    pub function: String,
+    /// File and line; absent in code that was built without line tables.
+    pub source: Option<(String, u32)>,
+}
+
+impl fmt::Display for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.source {
+            Some((file, line)) => write!(f, "{file}:{line}"),
+            None => f.write_str(&self.function),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Memory {
+    Managed,
+    Device,
+    Pinned,
+}
+
+impl Memory {
+    pub const ALL: [Self; 3] = [Self::Managed, Self::Device, Self::Pinned];
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Managed => "managed",
+            Self::Device => "device",
+            Self::Pinned => "pinned",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Allocation {
+    pub id: AllocationId,
+    pub memory: Memory,
+    /// The GPU whose context was current. Only device memory must live there.
+    pub gpu: Option<GpuId>,
+    pub address: u64,
+    pub bytes: u64,
+    pub site: SiteId,
+    pub start: Nanos,
+}
+
+impl Allocation {
+    /// A trace that was read holds no allocation that is empty or wraps around.
+    pub const fn last_address(&self) -> u64 {
+        self.address + (self.bytes - 1)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Kernel {
+    /// As the driver knows it: mangled, for C++.
+    pub symbol: String,
+    pub probes: Probes,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Probes {
+    Absent,
+    Present {
+        /// The kinds of instruction in the kernel whose accesses no probe sees.
+        except: Vec<String>,
+    },
+}
+
+/// Written at submission, so a launch that no [`Collection`] closes is known to be lost.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    pub id: LaunchId,
+    pub gpu: GpuId,
+    pub stream: StreamId,
+    /// One, or all of a graph's.
+    pub kernels: Vec<KernelId>,
+    pub submitted: Nanos,
+}
+
+/// The 4 KiB pages that one GPU touched in one epoch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Collection {
+    pub gpu: GpuId,
+    pub epoch: Epoch,
+    pub start: Nanos,
+    pub end: Nanos,
+    /// The launch that ended with this epoch.
+    pub launch: LaunchId,
+    /// Before `start`, if the launch outlasted other epochs.
+    pub launch_start: Nanos,
+    /// Launches on other streams that may have contributed.
+    pub overlapping: Vec<LaunchId>,
+    pub reads: PageSet,
+    pub writes: PageSet,
+    /// At least this many more pages were touched, at addresses that had no bitmap.
+    pub stray_pages: u64,
+}
+
+impl Collection {
+    /// Every launch that may have contributed, its own first.
+    pub fn launches(&self) -> impl Iterator<Item = LaunchId> {
+        std::iter::once(self.launch).chain(self.overlapping.iter().copied())
+    }
+}

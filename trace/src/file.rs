@@ -1,0 +1,144 @@
+//! The bytes of a trace: a header, then checksummed chunks of events.
+//!
+//! ```text
+//! "UVMPROF\n" version:u32 | length:u32 crc32:u32 events… | length:u32 crc32:u32 events… | …
+//! ```
+
+use std::io::{self, Read, Write};
+
+use crate::Event;
+
+pub const FORMAT_VERSION: u32 = 1;
+const MAGIC: &[u8] = b"UVMPROF\n";
+const HEADER_BYTES: usize = MAGIC.len() + 4;
+const CHUNK_HEADER_BYTES: usize = 8;
+/// Bounds what one damaged byte can cost, and what the writer holds back.
+const CHUNK_TARGET_BYTES: usize = 1 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error(
+        "this is not a uvmprof trace: it starts with \"{}\", not \"UVMPROF\\n\"; \
+         give the file that `uvmprof run` wrote",
+        .0.escape_ascii()
+    )]
+    Foreign(Vec<u8>),
+    #[error(
+        "the trace has format version {0}, and this uvmprof reads versions 1 to \
+         {FORMAT_VERSION}; install a newer uvmprof"
+    )]
+    Version(u32),
+    #[error("the trace holds no whole record: {0}")]
+    Unreadable(Damage),
+    #[error("the trace contradicts itself ({0}); record it again")]
+    Inconsistent(String),
+}
+
+/// Why a trace stops short. All that came before is whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Damage {
+    #[error(
+        "it has no end mark, so the program was killed, is still running, or the file was \
+         truncated; let the program exit, or copy the file again"
+    )]
+    Unfinished,
+    #[error(
+        "it is truncated after byte {0}, by a full disk, a kill or a partial copy; \
+         copy or record it again"
+    )]
+    Truncated(u64),
+    #[error("the chunk at byte {0} is corrupt; copy or record it again")]
+    Corrupt(u64),
+}
+
+/// Appends events to a trace. They reach the file at [`Writer::flush`], or once a chunk is full.
+pub struct Writer<W> {
+    file: W,
+    events: Vec<u8>,
+}
+
+impl<W: Write> Writer<W> {
+    pub fn new(mut file: W) -> io::Result<Self> {
+        file.write_all(&[MAGIC, &FORMAT_VERSION.to_le_bytes()].concat())?;
+        let events = Vec::new();
+        Ok(Self { file, events })
+    }
+
+    pub fn append(&mut self, event: &Event) -> io::Result<()> {
+        postcard::to_io(event, &mut self.events).map_err(io::Error::other)?;
+        if self.events.len() >= CHUNK_TARGET_BYTES {
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        if self.events.is_empty() {
+            return Ok(());
+        }
+        let events = std::mem::take(&mut self.events);
+        let length = u32::try_from(events.len()).map_err(io::Error::other)?;
+        let checksum = crc32fast::hash(&events);
+        let chunk = [&length.to_le_bytes(), &checksum.to_le_bytes(), &events[..]];
+        self.file.write_all(&chunk.concat())
+    }
+}
+
+/// Hands over each event of each whole chunk, and returns what stopped the reading early.
+pub(crate) fn read_events(
+    mut file: impl Read,
+    mut accept: impl FnMut(Event),
+) -> Result<Option<Damage>, ReadError> {
+    let header = read_up_to(&mut file, HEADER_BYTES)?;
+    let (magic, version) = header.split_at(header.len().min(MAGIC.len()));
+    if !MAGIC.starts_with(magic) {
+        return Err(ReadError::Foreign(magic.to_vec()));
+    }
+    match version.try_into().map(u32::from_le_bytes) {
+        Ok(1..=FORMAT_VERSION) => {}
+        Ok(other) => return Err(ReadError::Version(other)),
+        Err(_) => return Ok(Some(Damage::Truncated(header.len() as u64))),
+    }
+
+    let mut offset = HEADER_BYTES as u64;
+    loop {
+        let (length, checksum) = match read_up_to(&mut file, CHUNK_HEADER_BYTES)?[..] {
+            [] => return Ok(None),
+            [a, b, c, d, e, f, g, h] => (
+                u32::from_le_bytes([a, b, c, d]) as usize,
+                u32::from_le_bytes([e, f, g, h]),
+            ),
+            _ => return Ok(Some(Damage::Truncated(offset))),
+        };
+        let chunk = read_up_to(&mut file, length)?;
+        if chunk.len() < length {
+            return Ok(Some(Damage::Truncated(offset)));
+        }
+        // An empty chunk is never written; it is what a block of zeros looks like.
+        let intact = length > 0 && crc32fast::hash(&chunk) == checksum;
+        match intact.then(|| decode(&chunk)).flatten() {
+            Some(events) => events.into_iter().for_each(&mut accept),
+            None => return Ok(Some(Damage::Corrupt(offset))),
+        }
+        offset += (CHUNK_HEADER_BYTES + length) as u64;
+    }
+}
+
+fn decode(mut chunk: &[u8]) -> Option<Vec<Event>> {
+    let mut events = Vec::new();
+    while !chunk.is_empty() {
+        let (event, rest) = postcard::take_from_bytes(chunk).ok()?;
+        events.push(event);
+        chunk = rest;
+    }
+    Some(events)
+}
+
+/// Grows with what the file really has, so a wild length allocates nothing.
+fn read_up_to(file: &mut impl Read, bytes: usize) -> io::Result<Vec<u8>> {
+    let mut buffer = Vec::new();
+    file.take(bytes as u64).read_to_end(&mut buffer)?;
+    Ok(buffer)
+}

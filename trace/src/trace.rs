@@ -1,0 +1,90 @@
+//! A whole trace in memory.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+
+use crate::file::read_events;
+use crate::{
+    Allocation, AllocationId, Collection, Damage, Event, Gpu, GpuId, Kernel, KernelId, Launch,
+    LaunchId, Nanos, PageSize, Process, ReadError, Site, SiteId,
+};
+
+/// Every id that an entry holds is a key of the matching map.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Trace {
+    pub process: Process,
+    pub gpus: BTreeMap<GpuId, Gpu>,
+    pub sites: BTreeMap<SiteId, Site>,
+    pub allocations: BTreeMap<AllocationId, Allocation>,
+    pub frees: BTreeMap<AllocationId, Nanos>,
+    pub kernels: BTreeMap<KernelId, Kernel>,
+    pub launches: BTreeMap<LaunchId, Launch>,
+    pub collections: Vec<Collection>,
+    pub gaps: Vec<String>,
+    /// Set if the trace is incomplete.
+    pub damage: Option<Damage>,
+}
+
+impl Trace {
+    pub fn read(file: impl Read) -> Result<Self, ReadError> {
+        let mut trace = Self::default();
+        let (mut begun, mut ended) = (false, false);
+        let damage = read_events(file, |event| match event {
+            Event::Process(process) => (trace.process, begun) = (process, true),
+            Event::Gpu(gpu) => drop(trace.gpus.insert(gpu.id, gpu)),
+            Event::Site(id, site) => drop(trace.sites.insert(id, site)),
+            Event::Allocate(new) => drop(trace.allocations.insert(new.id, new)),
+            Event::Free(id, time) => drop(trace.frees.insert(id, time)),
+            Event::Kernel(id, kernel) => drop(trace.kernels.insert(id, kernel)),
+            Event::Launch(launch) => drop(trace.launches.insert(launch.id, launch)),
+            Event::Collect(collection) => trace.collections.push(collection),
+            Event::Gap(gap) => trace.gaps.push(gap),
+            Event::End(_) => ended = true,
+        })?;
+        trace.damage = damage.or((!ended).then_some(Damage::Unfinished));
+        if !begun {
+            let damage = trace.damage.unwrap_or(Damage::Corrupt(0));
+            return Err(ReadError::Unreadable(damage));
+        }
+        // A launch can be named as overlapping before the driver refuses it.
+        for collection in &mut trace.collections {
+            (collection.overlapping).retain(|id| trace.launches.contains_key(id));
+        }
+        trace.check().map_err(ReadError::Inconsistent)?;
+        Ok(trace)
+    }
+
+    fn check(&self) -> Result<(), String> {
+        for (id, allocation) in &self.allocations {
+            let end = allocation.address.checked_add(allocation.bytes);
+            if allocation.bytes == 0 || end.is_none() {
+                return Err(format!("allocation {id} has an impossible size"));
+            }
+            if !self.sites.contains_key(&allocation.site) {
+                return Err(format!("allocation {id} has no site"));
+            }
+        }
+        for (id, freed) in &self.frees {
+            if (self.allocations.get(id)).is_none_or(|allocation| allocation.start > *freed) {
+                return Err(format!("allocation {id} is freed before it is made"));
+            }
+        }
+        for (id, launch) in &self.launches {
+            let kernels_known = launch.kernels.iter().all(|k| self.kernels.contains_key(k));
+            if !kernels_known || !self.gpus.contains_key(&launch.gpu) {
+                return Err(format!("launch {id} has no kernel or no GPU"));
+            }
+        }
+        let highest = Some(PageSize::KiB4.page_at(u64::MAX));
+        for collection in &self.collections {
+            let Collection { gpu, epoch, .. } = collection;
+            if (self.launches.get(&collection.launch)).is_none_or(|launch| launch.gpu != *gpu) {
+                return Err(format!("epoch {epoch} of {gpu} has no launch"));
+            }
+            if collection.reads.last().max(collection.writes.last()) > highest {
+                return Err(format!("epoch {epoch} of {gpu} has an impossible page"));
+            }
+        }
+        Ok(())
+    }
+}
