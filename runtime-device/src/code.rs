@@ -23,7 +23,10 @@ pub enum Access {
 /// The module with the kernels that open and close a launch.
 pub fn collector_module() -> String {
     let publish = fill(include_str!("../ptx/publish.ptx"), &[]);
-    fill(include_str!("../ptx/collector.ptx"), &[("publish", &publish)])
+    fill(
+        include_str!("../ptx/collector.ptx"),
+        &[("publish", &publish)],
+    )
 }
 
 /// Goes once into each instrumented module.
@@ -48,11 +51,24 @@ pub fn probe(access: Access, sm: u32) -> String {
     };
     // Scopes and `match` came with sm_70, and nvcc 12 compiles for sm_52 unless told otherwise.
     let (load, reduce, elect) = match sm {
-        70.. => ("ld.relaxed.cta", "red.relaxed.gpu", include_str!("../ptx/elect.ptx")),
-        _ => ("ld.volatile", "red", include_str!("../ptx/elect_before_sm70.ptx")),
+        70.. => (
+            "ld.relaxed.cta",
+            "red.relaxed.gpu",
+            include_str!("../ptx/elect.ptx"),
+        ),
+        _ => (
+            "ld.volatile",
+            "red",
+            include_str!("../ptx/elect_before_sm70.ptx"),
+        ),
     };
     let bits = bits.to_string();
-    let arguments = [("bits", &*bits), ("load", load), ("reduce", reduce), ("elect", elect)];
+    let arguments = [
+        ("bits", &*bits),
+        ("load", load),
+        ("reduce", reduce),
+        ("elect", elect),
+    ];
     one_line(&fill(include_str!("../ptx/probe.ptx"), &arguments))
 }
 
@@ -61,15 +77,36 @@ fn fill(template: &str, arguments: &[(&str, &str)]) -> String {
         ($($module:ident::$name:ident),*) => { [$((stringify!($name), $module::$name.to_string())),*] };
     }
     let constants = named![
-        layout::PAGE_SHIFT, layout::WORD_SHIFT, layout::COLUMN_SHIFT, layout::GRANULE_SHIFT,
-        layout::COLUMN_BITS, layout::CELL_BYTES, layout::CELLS_PER_UNIT, layout::UNIT_BYTES, layout::GRANULES,
-        layout::COPY_BITS_MASK, layout::RING_HEAD, layout::UNITS_IN_USE, layout::COPY_BITS,
-        layout::BITMAPS, ring::SLOTS, ring::SLOT_BYTES, ring::SLOTS_START, ring::PLACEMENTS_START,
-        ring::OPENED, ring::CLOSED, self::OPEN_THREADS, self::BLOCK_THREADS
+        layout::PAGE_SHIFT,
+        layout::WORD_SHIFT,
+        layout::COLUMN_SHIFT,
+        layout::GRANULE_SHIFT,
+        layout::COLUMN_BITS,
+        layout::CELL_BYTES,
+        layout::CELLS_PER_UNIT,
+        layout::UNIT_BYTES,
+        layout::GRANULES,
+        layout::COPY_BITS_MASK,
+        layout::RING_HEAD,
+        layout::UNITS_IN_USE,
+        layout::COPY_BITS,
+        layout::BITMAPS,
+        ring::SLOTS,
+        ring::SLOT_BYTES,
+        ring::SLOTS_START,
+        ring::PLACEMENTS_START,
+        ring::OPENED,
+        ring::CLOSED,
+        self::OPEN_THREADS,
+        self::BLOCK_THREADS
     ];
     let variable = RECORDER_VARIABLE.to_string_lossy();
     (arguments.iter().copied())
-        .chain(constants.iter().map(|(name, value)| (*name, value.as_str())))
+        .chain(
+            constants
+                .iter()
+                .map(|(name, value)| (*name, value.as_str())),
+        )
         .chain([("RECORDER_VARIABLE", &*variable)])
         .fold(template.to_owned(), |text, (name, value)| {
             text.replace(&format!("${{{name}}}"), value)
@@ -78,8 +115,13 @@ fn fill(template: &str, arguments: &[(&str, &str)]) -> String {
 
 /// Inserted code takes no line of its own, so the line numbers in ptxas's messages stay right.
 fn one_line(code: &str) -> String {
-    let statements = code.lines().map(|line| line.split("//").next().unwrap_or(line));
-    statements.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ")
+    let statements = code
+        .lines()
+        .map(|line| line.split("//").next().unwrap_or(line));
+    statements
+        .flat_map(str::split_whitespace)
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[cfg(test)]
@@ -89,7 +131,10 @@ mod tests {
     #[test]
     fn every_placeholder_is_filled() {
         let probes = [52, 80].map(|sm| probe(Access::Read, sm).replace("${locate}", ""));
-        for code in probes.into_iter().chain([collector_module(), function_prologue()]) {
+        for code in probes
+            .into_iter()
+            .chain([collector_module(), function_prologue()])
+        {
             assert!(!code.contains("${"), "{code}");
         }
     }

@@ -24,7 +24,8 @@ impl Placement {
     /// The first 4 KiB page that `cell` covers, if the cell is this granule's.
     pub fn first_page_of(&self, cell: u32) -> Option<u64> {
         let column = cell.checked_sub(self.first_unit * CELLS_PER_UNIT)? >> self.copy_bits;
-        let address = u64::from(self.granule.0) << GRANULE_SHIFT | u64::from(column) << COLUMN_SHIFT;
+        let address =
+            u64::from(self.granule.0) << GRANULE_SHIFT | u64::from(column) << COLUMN_SHIFT;
         (cell < self.end_cell()).then_some(address >> PAGE_SHIFT)
     }
 
@@ -65,13 +66,19 @@ impl Planner {
         let free_units = self.total_units - self.next_unit;
         let count = free_units.min(granules.len() as u32);
         let extra_units = (self.spare_units / 2).min(free_units - count);
-        let copy_bits = (1 + extra_units / count.max(1)).ilog2().min(self.most_copy_bits);
+        let copy_bits = (1 + extra_units / count.max(1))
+            .ilog2()
+            .min(self.most_copy_bits);
         self.spare_units -= count * ((1 << copy_bits) - 1);
 
         let place = |&granule| {
             let first_unit = self.next_unit;
             self.next_unit += 1 << copy_bits;
-            Placement { granule, first_unit, copy_bits }
+            Placement {
+                granule,
+                first_unit,
+                copy_bits,
+            }
         };
         granules[..count as usize].iter().map(place).collect()
     }
@@ -89,7 +96,10 @@ mod tests {
     fn the_default_arena_covers_four_full_a100s_whatever_came_first() {
         let mut planner = Planner::new(DEFAULT_ARENA_BYTES, 108);
         let granules: Vec<_> = granules_of(0, (320 << 30) - 1).collect();
-        let placed: Vec<_> = granules.chunks(1).flat_map(|one| planner.place(one)).collect();
+        let placed: Vec<_> = granules
+            .chunks(1)
+            .flat_map(|one| planner.place(one))
+            .collect();
         assert_eq!(placed.len(), granules.len());
         assert_eq!((placed[0].copies(), placed[2000].copies()), (128, 1));
     }

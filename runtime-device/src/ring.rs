@@ -38,7 +38,10 @@ impl Record {
     pub fn decode([low, high, tag]: [u64; 3]) -> (Ticket, Self) {
         let record = match tag as u32 {
             OPENED => Self::Opened { gpu_ns: low },
-            CLOSED => Self::Closed { gpu_ns: low, began_at: high },
+            CLOSED => Self::Closed {
+                gpu_ns: low,
+                began_at: high,
+            },
             index => {
                 let bits = CellBits([low, low >> 32, high, high >> 32].map(|word| word as u32));
                 Self::Cell { index, bits }

@@ -1,1 +1,29 @@
-//! The library inside a profiled process.
+//! The library inside a profiled process: it intercepts the driver API, queues the collector
+//! after each launch, and writes the trace.
+//!
+//! ```text
+//! program ─► gate ─► hooks ─► recorder ─► driver ─► GPU ─► ring ─► drain ─► output ─► trace
+//!            the program's threads                                 thread    thread
+//! ```
+//!
+//! It has no Rust interface: it is linked into `libuvmprof.so`, which exports `dlsym` and the
+//! hooks. Its own failures become gaps in the trace, never errors or waits in the program.
+
+mod allocations;
+mod clock;
+mod contexts;
+mod drain;
+mod driver;
+mod epochs;
+mod gate;
+mod graphs;
+mod hooks;
+mod kernels;
+mod launches;
+mod output;
+mod recorder;
+mod ring;
+mod session;
+mod settings;
+mod sites;
+mod threads;

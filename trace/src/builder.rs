@@ -1,8 +1,8 @@
 //! Synthetic traces, for tests.
 
 use crate::{
-    Allocation, AllocationId, Collection, Epoch, Event, Frame, Gpu, GpuId, Kernel, KernelId, Launch,
-    LaunchId, Memory, Nanos, Page, Probes, Process, Site, SiteId, StreamId, Trace, Writer,
+    Allocation, AllocationId, Collection, Epoch, Event, Frame, Gpu, GpuId, Kernel, KernelId,
+    Launch, LaunchId, Memory, Nanos, Page, Probes, Process, Site, SiteId, StreamId, Trace, Writer,
 };
 
 /// Makes the trace of a program that does one thing at a time.
@@ -31,7 +31,13 @@ impl Builder {
         Self { events }
     }
 
-    pub fn allocate(&mut self, name: &str, memory: Memory, address: u64, bytes: u64) -> AllocationId {
+    pub fn allocate(
+        &mut self,
+        name: &str,
+        memory: Memory,
+        address: u64,
+        bytes: u64,
+    ) -> AllocationId {
         let earlier = self.count(|event| matches!(event, Event::Allocate(_)));
         let (id, site) = (AllocationId(earlier + 1), SiteId(earlier as u32));
         let frames = vec![Frame {
@@ -39,7 +45,8 @@ impl Builder {
             source: Some(("/src/app.cu".into(), 10 + site.0)),
         }];
         let variable = Some(name.into());
-        self.events.push(Event::Site(site, Site { variable, frames }));
+        self.events
+            .push(Event::Site(site, Site { variable, frames }));
         self.events.push(Event::Allocate(Allocation {
             id,
             memory,
@@ -61,7 +68,8 @@ impl Builder {
         let earlier = self.count(|event| matches!(event, Event::Launch(_)));
         let (id, kernel) = (LaunchId(earlier), KernelId(earlier as u32));
         let symbol = symbol.into();
-        self.events.push(Event::Kernel(kernel, Kernel { symbol, probes }));
+        self.events
+            .push(Event::Kernel(kernel, Kernel { symbol, probes }));
         self.events.push(Event::Launch(Launch {
             id,
             gpu,
@@ -73,7 +81,13 @@ impl Builder {
     }
 
     /// Adds a launch and its epoch, given the numbers of the 4 KiB pages that it touched.
-    pub fn launch(&mut self, gpu: GpuId, symbol: &str, reads: &[u64], writes: &[u64]) -> &mut Collection {
+    pub fn launch(
+        &mut self,
+        gpu: GpuId,
+        symbol: &str,
+        reads: &[u64],
+        writes: &[u64],
+    ) -> &mut Collection {
         let launch = self.submit(gpu, symbol, Probes::Present { except: Vec::new() });
         let earlier = self.count(|event| matches!(event, Event::Collect(c) if c.gpu == gpu));
         let start = self.now();

@@ -7,7 +7,12 @@ use uvmprof_trace::*;
 fn sample() -> Builder {
     let mut builder = Builder::new(2);
     let grid = builder.allocate("grid", Memory::Managed, 0x7f00_0000_0000, 1 << 20);
-    builder.launch(GpuId(0), "relax", &[0x7_f000_0000, 0x7_f000_0001], &[0x7_f000_0001]);
+    builder.launch(
+        GpuId(0),
+        "relax",
+        &[0x7_f000_0000, 0x7_f000_0001],
+        &[0x7_f000_0001],
+    );
     builder.launch(GpuId(1), "relax", &[0x7_f000_0001], &[]);
     builder.free(grid);
     builder
@@ -56,7 +61,10 @@ fn zeros_at_the_end_are_corruption() {
     let mut bytes = sample().to_bytes();
     let length = bytes.len() as u64;
     bytes.extend([0; 64]);
-    assert_eq!(Trace::read(&bytes[..]).unwrap().damage, Some(Damage::Corrupt(length)));
+    assert_eq!(
+        Trace::read(&bytes[..]).unwrap().damage,
+        Some(Damage::Corrupt(length))
+    );
 }
 
 #[test]
@@ -71,8 +79,13 @@ fn a_foreign_file_and_a_newer_version_are_named() {
 fn dangling_ids_and_impossible_numbers_are_refused() {
     for kind in ["Gpu", "Site", "Allocate", "Kernel", "Launch"] {
         let mut builder = sample();
-        builder.events.retain(|event| !format!("{event:?}").starts_with(kind));
-        assert!(error_of(&builder.to_bytes()).contains("contradicts"), "{kind}");
+        builder
+            .events
+            .retain(|event| !format!("{event:?}").starts_with(kind));
+        assert!(
+            error_of(&builder.to_bytes()).contains("contradicts"),
+            "{kind}"
+        );
     }
     let mut builder = sample();
     builder.allocate("wraps", Memory::Device, u64::MAX, 2);

@@ -1,0 +1,66 @@
+//! The trace's clock, and each GPU's clock expressed on it.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
+
+use uvmprof_trace::Nanos;
+
+/// Never gives the same time twice, so times also order launches, allocations and frees.
+pub struct HostClock {
+    origin: Instant,
+    latest: AtomicU64,
+}
+
+impl HostClock {
+    pub fn start() -> Self {
+        Self {
+            origin: Instant::now(),
+            latest: AtomicU64::new(0),
+        }
+    }
+
+    pub fn now(&self) -> Nanos {
+        let elapsed = self.origin.elapsed().as_nanos() as u64;
+        self.latest.fetch_max(elapsed, Ordering::Relaxed);
+        Nanos(self.latest.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+/// A stamp was taken after its work was submitted and before we saw it. The offset moves only as
+/// far as it must to keep that true, which follows drift without adding jitter.
+///
+/// ```text
+/// host  ──submitted────────────seen──►
+/// GPU   ──────────────stamp──────────►
+/// ```
+#[derive(Default)]
+pub struct GpuClock {
+    offset: Option<i128>,
+}
+
+impl GpuClock {
+    pub fn anchor(&mut self, gpu_ns: u64, submitted: Nanos, seen: Nanos) -> Nanos {
+        let stamp = i128::from(gpu_ns);
+        let estimate = self.offset.map_or(0, |offset| stamp + offset);
+        let time = estimate.min(seen.0.into()).max(submitted.0.into());
+        self.offset = Some(time - stamp);
+        Nanos(time as u64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_drifting_clock_is_pulled_back_and_a_steady_one_keeps_its_intervals() {
+        let mut clock = GpuClock::default();
+        let mut at =
+            |gpu_ns, submitted, seen| clock.anchor(gpu_ns, Nanos(submitted), Nanos(seen)).0;
+        assert_eq!(at(9_000, 100, 200), 100);
+        assert_eq!(at(9_450, 100, 900), 550);
+        assert_eq!(at(12_000, 2_000, 2_100), 2_100, "ran fast");
+        assert_eq!(at(12_050, 2_000, 5_000), 2_150);
+        assert_eq!(at(13_000, 6_000, 6_100), 6_000, "ran slow");
+    }
+}

@@ -1,0 +1,184 @@
+//! The lives of the program's contexts, each with its recorder.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
+
+use cudarc::driver::sys::{CUcontext, CUdevice};
+use parking_lot::Mutex;
+use uvmprof_trace::{Event, GpuId};
+
+use crate::drain::{self, Message};
+use crate::driver::{self, Context, ContextId, SUCCESS, Status};
+use crate::recorder::Recorder;
+use crate::session::{Session, after};
+
+pub struct Known {
+    pub id: ContextId,
+    pub gpu: GpuId,
+    handle: Context,
+    primary: bool,
+    /// Holds `None` if the recorder could not be set up.
+    recorder: OnceLock<Option<Recorder>>,
+}
+
+impl Known {
+    pub fn recorder(&self) -> Option<&Recorder> {
+        self.recorder.get()?.as_ref()
+    }
+}
+
+#[derive(Default)]
+pub struct Contexts {
+    known: Mutex<HashMap<ContextId, Arc<Known>>>,
+    described: Mutex<HashSet<GpuId>>,
+    primary_retains: Mutex<HashMap<CUdevice, u32>>,
+}
+
+impl Contexts {
+    /// A context that we did not see made is a primary one that came back after a reset.
+    pub fn get(&self, session: &Session, handle: Context) -> driver::Result<Arc<Known>> {
+        self.meet(session, handle, true)
+    }
+
+    /// Sets the recorder up as early as can be: that may wait for running kernels.
+    fn meet(
+        &self,
+        session: &Session,
+        handle: Context,
+        primary: bool,
+    ) -> driver::Result<Arc<Known>> {
+        let id = handle.id()?;
+        let known = self.known.lock().get(&id).cloned();
+        let known = match known {
+            Some(known) => known,
+            None => {
+                let (gpu, recorder) = (handle.enter(driver::current_gpu)?, OnceLock::new());
+                let new = Arc::new(Known {
+                    id,
+                    gpu,
+                    handle,
+                    primary,
+                    recorder,
+                });
+                self.known.lock().entry(id).or_insert(new).clone()
+            }
+        };
+        known.recorder.get_or_init(|| {
+            let set_up = handle.enter(|| {
+                let gpu = driver::describe_gpu(known.gpu)?;
+                if self.described.lock().insert(gpu.id) {
+                    session.output.record(Event::Gpu(gpu.clone()));
+                }
+                Ok(driver::despite_captures(|| {
+                    Recorder::set_up(session, id, &gpu)
+                }))
+            });
+            (set_up.unwrap_or_else(|error| Err(error.into())))
+                .inspect_err(|error| {
+                    session
+                        .output
+                        .gap(format_args!("{} is not recorded: {error}", known.gpu))
+                })
+                .ok()
+        });
+        Ok(known)
+    }
+
+    pub fn matching(&self, wanted: impl Fn(&Known) -> bool) -> Vec<Arc<Known>> {
+        self.known
+            .lock()
+            .values()
+            .filter(|known| wanted(known))
+            .cloned()
+            .collect()
+    }
+
+    pub fn settle_all(&self) {
+        settle(&self.matching(|_| true));
+    }
+}
+
+fn settle(contexts: &[Arc<Known>]) {
+    let channels = contexts
+        .iter()
+        .filter_map(|known| Some(known.recorder()?.channel().clone()));
+    drain::settle(&channels.collect::<Vec<_>>());
+}
+
+pub fn retain_primary(
+    device: CUdevice,
+    call: impl FnOnce() -> Status,
+    made: impl FnOnce() -> CUcontext,
+) -> Status {
+    after(call, |session| {
+        *session
+            .contexts
+            .primary_retains
+            .lock()
+            .entry(device)
+            .or_default() += 1;
+        // On failure, the first launch tries again and reports it.
+        let _ = session.contexts.meet(session, made().into(), true);
+    })
+}
+
+pub fn create(call: impl FnOnce() -> Status, made: impl FnOnce() -> CUcontext) -> Status {
+    after(call, |session| {
+        drop(session.contexts.meet(session, made().into(), false))
+    })
+}
+
+pub fn release_primary(device: CUdevice, call: impl FnOnce() -> Status) -> Status {
+    let Some(session) = Session::get() else {
+        return call();
+    };
+    let left = {
+        let mut retains = session.contexts.primary_retains.lock();
+        let count = retains.entry(device).or_default();
+        *count = count.saturating_sub(1);
+        *count
+    };
+    if left > 0 {
+        return call();
+    }
+    end(primary_of(device), call, || {
+        matches!(driver::primary_is_active(device), Ok(false))
+    })
+}
+
+pub fn reset_primary(device: CUdevice, call: impl FnOnce() -> Status) -> Status {
+    end(primary_of(device), call, || true)
+}
+
+pub fn destroy(handle: CUcontext, call: impl FnOnce() -> Status) -> Status {
+    end(|known| known.handle == handle.into(), call, || true)
+}
+
+fn primary_of(device: CUdevice) -> impl Fn(&Known) -> bool {
+    move |known| known.primary && known.gpu == GpuId(device as u32)
+}
+
+/// Lets queued collectors run, makes the call, and forgets the contexts if they are `gone`.
+fn end(
+    wanted: impl Fn(&Known) -> bool,
+    call: impl FnOnce() -> Status,
+    gone: impl FnOnce() -> bool,
+) -> Status {
+    let Some(session) = Session::get() else {
+        return call();
+    };
+    let ending = session.contexts.matching(wanted);
+    settle(&ending);
+    let now = session.clock.now();
+    let status = call();
+    if status == SUCCESS && gone() {
+        for known in ending {
+            session.contexts.known.lock().remove(&known.id);
+            session
+                .allocations
+                .free_all_of(known.id, now, session.output);
+            session.drain.send(Message::Detach(known.id));
+        }
+    }
+    status
+}

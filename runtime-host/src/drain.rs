@@ -1,0 +1,200 @@
+//! The thread that empties the rings. A collector may be waiting for it, so it makes no CUDA call,
+//! takes no hook's lock and does no I/O.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, Instant};
+
+use uvmprof_runtime_device::Placement;
+use uvmprof_runtime_device::ring::SLOTS;
+use uvmprof_trace::{Event, GpuId, LaunchId};
+
+use crate::clock::HostClock;
+use crate::driver::ContextId;
+use crate::epochs::{Assembler, Submission, Timeline};
+use crate::output::Output;
+use crate::ring::Ring;
+use crate::threads;
+
+const SHORTEST_PAUSE: Duration = Duration::from_micros(50);
+const LONGEST_PAUSE: Duration = Duration::from_millis(1);
+/// A kernel may have faulted or spin for ever, so waits for collectors are bounded.
+const LONGEST_STALL: Duration = Duration::from_secs(2);
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+
+/// What one context's launching threads share with the drain.
+pub struct Channel {
+    pub context: ContextId,
+    pub gpu: GpuId,
+    pub ring: Ring,
+    /// Launches that were submitted, and neither collected nor cancelled.
+    pub in_flight: AtomicU64,
+}
+
+/// Each is sent before the GPU can publish a record that depends on it.
+pub enum Message {
+    Attach(Arc<Channel>),
+    Placed(ContextId, Vec<Placement>),
+    Submitted(ContextId, Submission),
+    Cancelled(ContextId, LaunchId),
+    /// The context is gone. Whatever it has not published is lost.
+    Detach(ContextId),
+    /// Dropping the sender says that all that was published before has been passed on.
+    CatchUp(Sender<()>),
+}
+
+pub struct Drain(Sender<Message>);
+
+impl Drain {
+    pub fn start(clock: &'static HostClock, output: &'static Output) -> io::Result<Self> {
+        let (sender, messages) = mpsc::channel();
+        let worker = Worker {
+            clock,
+            output,
+            messages,
+            contexts: HashMap::new(),
+            timelines: HashMap::new(),
+        };
+        threads::spawn("uvmprof-drain", move || worker.run())?;
+        Ok(Self(sender))
+    }
+
+    pub fn send(&self, message: Message) {
+        // The thread lives as long as the process.
+        let _ = self.0.send(message);
+    }
+
+    pub fn catch_up(&self) {
+        let (done, caught_up) = mpsc::channel();
+        self.send(Message::CatchUp(done));
+        let _ = caught_up.recv_timeout(LONGEST_WAIT);
+    }
+}
+
+/// Waits, within bounds, until these contexts have no launch in flight.
+pub fn settle(channels: &[Arc<Channel>]) {
+    let in_flight = || {
+        channels
+            .iter()
+            .map(|channel| channel.in_flight.load(Ordering::Acquire))
+            .sum::<u64>()
+    };
+    let began = Instant::now();
+    let (mut left, mut progressed) = (in_flight(), began);
+    while left > 0 && progressed.elapsed() < LONGEST_STALL && began.elapsed() < LONGEST_WAIT {
+        std::thread::sleep(LONGEST_PAUSE);
+        if std::mem::replace(&mut left, in_flight()) != left {
+            progressed = Instant::now();
+        }
+    }
+}
+
+struct Worker {
+    clock: &'static HostClock,
+    output: &'static Output,
+    messages: Receiver<Message>,
+    contexts: HashMap<ContextId, (Arc<Channel>, Assembler)>,
+    timelines: HashMap<GpuId, Timeline>,
+}
+
+impl Worker {
+    fn run(mut self) {
+        let mut pause = SHORTEST_PAUSE;
+        let mut deferred = Vec::new();
+        loop {
+            // These must see what the rings held when they were sent, so they wait one round.
+            let due = std::mem::take(&mut deferred);
+            if self.drain_rings(&mut deferred) {
+                pause = SHORTEST_PAUSE;
+            } else if due.is_empty() && deferred.is_empty() {
+                if self
+                    .contexts
+                    .values()
+                    .all(|(_, assembler)| assembler.is_idle())
+                {
+                    let Ok(message) = self.messages.recv() else {
+                        return;
+                    };
+                    deferred.extend(self.handle(message));
+                    pause = SHORTEST_PAUSE;
+                } else {
+                    std::thread::sleep(pause);
+                    pause = (pause * 2).min(LONGEST_PAUSE);
+                }
+            }
+            for message in due {
+                match message {
+                    Message::Detach(context) => drop(self.contexts.remove(&context)),
+                    Message::CatchUp(done) => drop(done),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    /// Says whether there was anything to drain.
+    fn drain_rings(&mut self, deferred: &mut Vec<Message>) -> bool {
+        let batches: Vec<(ContextId, Vec<_>)> = (self.contexts.iter())
+            .map(|(id, (channel, _))| {
+                (
+                    *id,
+                    std::iter::from_fn(|| channel.ring.pop())
+                        .take(SLOTS as usize)
+                        .collect(),
+                )
+            })
+            .collect();
+        let seen = self.clock.now();
+        // Records first and messages second, so that no record is ahead of its message.
+        while let Ok(message) = self.messages.try_recv() {
+            deferred.extend(self.handle(message));
+        }
+
+        let drained = batches.iter().any(|(_, records)| !records.is_empty());
+        for (context, records) in batches {
+            let Some((channel, assembler)) = self.contexts.get_mut(&context) else {
+                continue;
+            };
+            let timeline = self
+                .timelines
+                .entry(channel.gpu)
+                .or_insert_with(|| Timeline::new(channel.gpu));
+            for collection in records
+                .into_iter()
+                .filter_map(|record| assembler.accept(record, seen, timeline))
+            {
+                self.output.record(Event::Collect(collection));
+                channel.in_flight.fetch_sub(1, Ordering::Release);
+            }
+        }
+        drained
+    }
+
+    /// Gives the message back if it must wait for another round.
+    fn handle(&mut self, message: Message) -> Option<Message> {
+        match message {
+            Message::Attach(channel) => drop(
+                self.contexts
+                    .insert(channel.context, (channel, Assembler::default())),
+            ),
+            Message::Placed(context, placements) => self
+                .contexts
+                .get_mut(&context)?
+                .1
+                .add_placements(placements),
+            Message::Submitted(context, submission) => {
+                self.contexts.get_mut(&context)?.1.submit(submission)
+            }
+            Message::Cancelled(context, launch) => {
+                let (channel, assembler) = self.contexts.get_mut(&context)?;
+                assembler.cancel(launch);
+                channel.in_flight.fetch_sub(1, Ordering::Release);
+            }
+            Message::Detach(_) | Message::CatchUp(_) => return Some(message),
+        }
+        None
+    }
+}

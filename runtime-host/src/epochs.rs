@@ -1,0 +1,243 @@
+//! Turns one context's ring records into epochs.
+//!
+//! All streams share the bitmaps, so a collector takes the bits of whatever ran beside its own
+//! launch. Ring positions order these events exactly, where clocks could not:
+//!
+//! ```text
+//! stream 1   ├──── a ────┤A├─── c ───┤C      capitals are collectors
+//! stream 2        ├─── b ─────┤B             A names a, b;  B names b, c;  C names c
+//! ```
+
+use std::collections::{HashMap, VecDeque};
+
+use uvmprof_runtime_device::Placement;
+use uvmprof_runtime_device::ring::{CellBits, Record, Ticket};
+use uvmprof_trace::{Collection, Epoch, GpuId, LaunchId, Nanos, Page, PageSet, StreamId};
+
+use crate::clock::GpuClock;
+
+/// What the launching thread knows of a launch.
+pub struct Submission {
+    pub id: LaunchId,
+    pub stream: StreamId,
+    pub submitted: Nanos,
+    /// Whether an `Opened` record will come. If not, it starts when its stream is free.
+    pub announced: bool,
+    pub collector_blocks: u32,
+}
+
+pub const fn ticket_of(launch: LaunchId) -> Ticket {
+    Ticket(launch.0 as u32)
+}
+
+struct Pending {
+    submission: Submission,
+    start: Option<Nanos>,
+    blocks_done: u32,
+    /// The collector's earliest stamp and ring position.
+    collector_began: (u64, u64),
+    /// Launches that closed while this one was open, and where in the ring.
+    outlived: Vec<(LaunchId, Nanos, u64)>,
+    reads: PageSet,
+    writes: PageSet,
+    strays: PageSet,
+}
+
+/// Numbers one GPU's epochs across its contexts, and keeps them from overlapping.
+pub struct Timeline {
+    gpu: GpuId,
+    next: Epoch,
+    latest_end: Nanos,
+}
+
+impl Timeline {
+    pub fn new(gpu: GpuId) -> Self {
+        Self {
+            gpu,
+            next: Epoch(0),
+            latest_end: Nanos(0),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Assembler {
+    placements: Vec<Placement>,
+    pending: HashMap<Ticket, Pending>,
+    /// Only the front of each queue can be running.
+    streams: HashMap<StreamId, VecDeque<Ticket>>,
+    clock: GpuClock,
+}
+
+impl Assembler {
+    pub fn add_placements(&mut self, placements: Vec<Placement>) {
+        self.placements.extend(placements);
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.pending.is_empty()
+    }
+
+    pub fn submit(&mut self, submission: Submission) {
+        let ticket = ticket_of(submission.id);
+        let queue = self.streams.entry(submission.stream).or_default();
+        let pending = Pending {
+            start: (queue.is_empty() && !submission.announced).then_some(submission.submitted),
+            submission,
+            blocks_done: 0,
+            collector_began: (u64::MAX, u64::MAX),
+            outlived: Vec::new(),
+            reads: PageSet::default(),
+            writes: PageSet::default(),
+            strays: PageSet::default(),
+        };
+        queue.push_back(ticket);
+        self.pending.insert(ticket, pending);
+    }
+
+    /// Forgets a launch whose collector will never run.
+    pub fn cancel(&mut self, launch: LaunchId) {
+        self.remove(ticket_of(launch), Nanos(0));
+    }
+
+    /// Gives an epoch if this record completes one.
+    pub fn accept(
+        &mut self,
+        (position, ticket, record): (u64, Ticket, Record),
+        seen: Nanos,
+        timeline: &mut Timeline,
+    ) -> Option<Collection> {
+        let pending = self.pending.get_mut(&ticket)?;
+        let submitted = pending.submission.submitted;
+        match record {
+            Record::Opened { gpu_ns } => {
+                pending.start = Some(self.clock.anchor(gpu_ns, submitted, seen))
+            }
+            Record::Cell { index, bits } => pending.add_cell(index, bits, &self.placements),
+            Record::Closed { gpu_ns, began_at } => {
+                let (earliest_ns, earliest_at) = pending.collector_began;
+                pending.collector_began = (earliest_ns.min(gpu_ns), earliest_at.min(began_at));
+                pending.blocks_done += 1;
+                if pending.blocks_done == pending.submission.collector_blocks {
+                    let end = self
+                        .clock
+                        .anchor(pending.collector_began.0, submitted, seen);
+                    return self.close(ticket, position, end, timeline);
+                }
+            }
+        }
+        None
+    }
+
+    fn close(
+        &mut self,
+        ticket: Ticket,
+        position: u64,
+        end: Nanos,
+        timeline: &mut Timeline,
+    ) -> Option<Collection> {
+        let mut closed = self.remove(ticket, end)?;
+        let Submission {
+            id,
+            stream,
+            submitted,
+            ..
+        } = closed.submission;
+        let launch_start = closed.start.unwrap_or(submitted);
+
+        let mut others: Vec<_> = (closed.outlived.iter())
+            .filter(|(_, _, closed_at)| *closed_at >= closed.collector_began.1)
+            .map(|&(launch, start, _)| (launch, start))
+            .collect();
+        let fronts = self.streams.iter().filter(|(other, _)| **other != stream);
+        for front in fronts.filter_map(|(_, queue)| queue.front()) {
+            if let Some(Pending {
+                submission,
+                start: Some(start),
+                outlived,
+                ..
+            }) = self.pending.get_mut(front)
+            {
+                others.push((submission.id, *start));
+                outlived.push((id, launch_start, position));
+            }
+        }
+        others.sort_unstable();
+
+        let earliest = others
+            .iter()
+            .map(|(_, start)| *start)
+            .fold(launch_start, Nanos::min);
+        let start = earliest.max(timeline.latest_end);
+        let epoch = timeline.next;
+        timeline.next.0 += 1;
+        timeline.latest_end = end.max(start).max(launch_start);
+        closed.reads.compact();
+        closed.writes.compact();
+        Some(Collection {
+            gpu: timeline.gpu,
+            epoch,
+            start,
+            end: timeline.latest_end,
+            launch: id,
+            launch_start,
+            overlapping: others.into_iter().map(|(launch, _)| launch).collect(),
+            reads: closed.reads,
+            writes: closed.writes,
+            stray_pages: closed.strays.len(),
+        })
+    }
+
+    /// Takes a launch out of its stream, which lets the next one start at `free_from`.
+    fn remove(&mut self, ticket: Ticket, free_from: Nanos) -> Option<Pending> {
+        let removed = self.pending.remove(&ticket)?;
+        let stream = removed.submission.stream;
+        let queue = self.streams.get_mut(&stream)?;
+        if queue.front() == Some(&ticket) {
+            queue.pop_front();
+        } else {
+            queue.retain(|queued| *queued != ticket);
+        }
+        match queue.front().and_then(|next| self.pending.get_mut(next)) {
+            Some(next) if !next.submission.announced => {
+                next.start
+                    .get_or_insert(free_from.max(next.submission.submitted));
+            }
+            Some(_) => {}
+            None => drop(self.streams.remove(&stream)),
+        }
+        Some(removed)
+    }
+}
+
+impl Pending {
+    fn add_cell(&mut self, index: u32, bits: CellBits, placements: &[Placement]) {
+        let holder = placements.partition_point(|placement| placement.end_cell() <= index);
+        match placements
+            .get(holder)
+            .and_then(|placement| placement.first_page_of(index))
+        {
+            Some(first) => {
+                add_pages(&mut self.reads, first, bits.reads());
+                add_pages(&mut self.writes, first, bits.writes());
+            }
+            None => add_pages(
+                &mut self.strays,
+                u64::from(index) * 64,
+                bits.reads() | bits.writes(),
+            ),
+        }
+    }
+}
+
+fn add_pages(pages: &mut PageSet, first: u64, mut bits: u64) {
+    while bits != 0 {
+        let skipped = bits.trailing_zeros();
+        let end = skipped + (bits >> skipped).trailing_ones();
+        pages.insert_run(Page(first + u64::from(skipped))..=Page(first + u64::from(end) - 1));
+        bits &= u64::MAX.checked_shl(end).unwrap_or(0);
+    }
+}
+
+#[cfg(test)]
+mod tests;

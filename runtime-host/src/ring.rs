@@ -1,0 +1,55 @@
+//! The host's side of the ring. It is our own mapping, so a device reset cannot free it.
+
+use std::ffi::c_void;
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use memmap2::{MmapMut, MmapRaw};
+use uvmprof_runtime_device::Placement;
+use uvmprof_runtime_device::ring::{
+    PLACEMENTS_START, Record, SLOT_BYTES, SLOTS, SLOTS_START, Ticket,
+};
+
+pub struct Ring(MmapRaw);
+
+impl Ring {
+    pub fn new(most_placements: u32) -> io::Result<Self> {
+        let bytes = PLACEMENTS_START as usize + most_placements as usize * size_of::<u64>();
+        Ok(Self(
+            MmapMut::map_anon(bytes.next_multiple_of(4096))?.into(),
+        ))
+    }
+
+    pub fn memory(&self) -> (*mut c_void, usize) {
+        (self.0.as_mut_ptr().cast(), self.0.len())
+    }
+
+    pub fn set_placement(&self, index: usize, placement: &Placement) {
+        let offset = PLACEMENTS_START + (index * size_of::<u64>()) as u64;
+        self.word(offset)
+            .store(placement.encode(), Ordering::Release);
+    }
+
+    /// Takes the next record, with its position, if the GPU has published it. For one reader only.
+    pub fn pop(&self) -> Option<(u64, Ticket, Record)> {
+        let tail = self.word(0);
+        let position = tail.load(Ordering::Relaxed);
+        let slot = SLOTS_START + position % SLOTS * SLOT_BYTES;
+        if self.word(slot + 24).load(Ordering::Acquire) != position + 1 {
+            return None;
+        }
+        let words = [0, 8, 16].map(|offset| self.word(slot + offset).load(Ordering::Relaxed));
+        tail.store(position + 1, Ordering::Release);
+        let (ticket, record) = Record::decode(words);
+        Some((position, ticket, record))
+    }
+
+    fn word(&self, offset: u64) -> &AtomicU64 {
+        // SAFETY: the mapping is page-aligned, lives as long as `self`, and is only accessed a
+        // whole word at a time.
+        let words = unsafe {
+            std::slice::from_raw_parts(self.0.as_ptr().cast::<AtomicU64>(), self.0.len() / 8)
+        };
+        &words[offset as usize / 8]
+    }
+}

@@ -1,0 +1,118 @@
+//! One process's recording, from its first context to its exit.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use uvmprof_trace::Process;
+
+use crate::allocations::Allocations;
+use crate::clock::HostClock;
+use crate::contexts::Contexts;
+use crate::drain::Drain;
+use crate::driver::{self, SUCCESS, Status};
+use crate::graphs::Graphs;
+use crate::kernels::Catalogue;
+use crate::output::{Output, warn};
+
+pub struct Session {
+    pub clock: &'static HostClock,
+    pub output: &'static Output,
+    pub drain: Drain,
+    pub contexts: Contexts,
+    pub allocations: Allocations,
+    pub catalogue: Catalogue,
+    pub graphs: Graphs,
+}
+
+/// Holds `None` if recording could not start.
+static SESSION: OnceLock<Option<Session>> = OnceLock::new();
+/// Set once the trace is closed, and in forked children, which have none of our threads.
+static OVER: AtomicBool = AtomicBool::new(false);
+
+impl Session {
+    pub fn get() -> Option<&'static Self> {
+        SESSION
+            .get()?
+            .as_ref()
+            .filter(|_| !OVER.load(Ordering::Relaxed))
+    }
+
+    /// To be called only once a context exists.
+    pub fn get_or_start() -> Option<&'static Self> {
+        SESSION.get_or_init(|| {
+            let started = Self::start();
+            started
+                .inspect_err(|error| warn(format_args!("not recording: {error}")))
+                .ok()
+        });
+        Self::get()
+    }
+
+    fn start() -> std::io::Result<Self> {
+        let clock = Box::leak(Box::new(HostClock::start()));
+        let since_1970 = SystemTime::now().duration_since(UNIX_EPOCH);
+        let output = Box::leak(Box::new(Output::start(Process {
+            pid: std::process::id(),
+            command: command_line(),
+            started_unix_ns: since_1970.unwrap_or_default().as_nanos() as u64,
+            virtual_gpus: driver::is_virtual(),
+            uvmprof_version: env!("CARGO_PKG_VERSION").into(),
+        })?));
+        let drain = Drain::start(clock, output)?;
+        // SAFETY: both handlers are plain functions of this library, which is never unloaded.
+        unsafe {
+            // Handlers run last to first, so this one runs while the driver is still alive.
+            libc::atexit(wait_for_collectors);
+            libc::pthread_atfork(None, None, Some(stop_in_child));
+        }
+        Ok(Self {
+            clock,
+            output,
+            drain,
+            contexts: Contexts::default(),
+            allocations: Allocations::default(),
+            catalogue: Catalogue::default(),
+            graphs: Graphs::default(),
+        })
+    }
+}
+
+/// Makes the program's call, and then records it if it succeeded.
+pub fn after(call: impl FnOnce() -> Status, record: impl FnOnce(&'static Session)) -> Status {
+    let status = call();
+    if let Some(session) = (status == SUCCESS).then(Session::get_or_start).flatten() {
+        record(session);
+    }
+    status
+}
+
+fn command_line() -> Vec<String> {
+    std::env::args_os()
+        .map(|word| word.to_string_lossy().into_owned())
+        .collect()
+}
+
+extern "C" fn stop_in_child() {
+    OVER.store(true, Ordering::Relaxed);
+}
+
+extern "C" fn wait_for_collectors() {
+    if let Some(session) = Session::get() {
+        session.contexts.settle_all();
+    }
+}
+
+/// Runs after the program's own destructors, which may still free memory.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static CLOSE_TRACE: extern "C" fn() = close_trace;
+
+extern "C" fn close_trace() {
+    if let Some(session) = Session::get() {
+        OVER.store(true, Ordering::Relaxed);
+        session.drain.catch_up();
+        session.catalogue.warn_if_nothing_was_probed();
+        session.output.finish(session.clock.now());
+    }
+}

@@ -1,0 +1,72 @@
+//! What the environment asks of the recording.
+
+use std::env;
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use uvmprof_runtime_device::layout::{DEFAULT_ARENA_BYTES, MAX_ARENA_BYTES, MIN_ARENA_BYTES};
+
+use crate::output::warn;
+
+pub const ARENA_VARIABLE: &str = "UVMPROF_ARENA_MIB";
+
+pub fn trace_path() -> PathBuf {
+    let pattern = env::var_os("UVMPROF_OUTPUT").filter(|path| !path.is_empty());
+    let pattern = pattern.unwrap_or_else(|| {
+        let program = env::current_exe().unwrap_or_default();
+        let mut name = program.file_name().unwrap_or("app".as_ref()).to_owned();
+        name.push(".%p.uvmprof");
+        name
+    });
+    with_pid(pattern.as_ref(), std::process::id())
+}
+
+/// The file in which `uvmprof run` collects the paths of the traces, each ended by a NUL.
+pub fn trace_list() -> Option<PathBuf> {
+    env::var_os("_UVMPROF_TRACE_LIST").map(PathBuf::from)
+}
+
+pub fn arena_bytes() -> u32 {
+    let Some(text) = env::var_os(ARENA_VARIABLE) else {
+        return DEFAULT_ARENA_BYTES;
+    };
+    let (least, most) = (MIN_ARENA_BYTES >> 20, MAX_ARENA_BYTES >> 20);
+    match text.to_str().and_then(|text| text.parse::<u32>().ok()) {
+        Some(mebibytes) if (least..=most).contains(&mebibytes) => mebibytes << 20,
+        _ => {
+            let default = DEFAULT_ARENA_BYTES >> 20;
+            warn(format_args!(
+                "{ARENA_VARIABLE} is {text:?}, not a number from {least} to {most}; using {default}"
+            ));
+            DEFAULT_ARENA_BYTES
+        }
+    }
+}
+
+/// Replaces `%p` in the file's name, but not in its folder's.
+fn with_pid(pattern: &Path, pid: u32) -> PathBuf {
+    let Some(name) = pattern.file_name() else {
+        return pattern.into();
+    };
+    let mut expanded = Vec::new();
+    for &byte in name.as_bytes() {
+        if byte == b'p' && expanded.pop_if(|last| *last == b'%').is_some() {
+            expanded.extend(pid.to_string().bytes());
+        } else {
+            expanded.push(byte);
+        }
+    }
+    pattern.with_file_name(OsString::from_vec(expanded))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_file_name_takes_the_process_id() {
+        let path = with_pid("50%p/app.%p.%q.%p".as_ref(), 42);
+        assert_eq!(path, Path::new("50%p/app.42.%q.42"));
+    }
+}

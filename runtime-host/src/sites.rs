@@ -1,0 +1,165 @@
+//! Which line of the program made an allocation.
+
+use std::ffi::{CStr, c_void};
+use std::mem::MaybeUninit;
+
+use uvmprof_trace::{Frame, Site};
+
+const MOST_ADDRESSES: usize = 48;
+const MOST_FRAMES: usize = 8;
+const SYSTEM_LIBRARIES: [&str; 7] = [
+    "libuvmprof.",
+    "libcuda.",
+    "libcudart.",
+    "libc.",
+    "libpthread.",
+    "libstdc++.",
+    "libgomp.",
+];
+const SYSTEM_HEADERS: [&str; 6] = [
+    "/cuda_runtime.h",
+    "/thrust/",
+    "/cub/",
+    "/cuda/std/",
+    "/include/c++/",
+    "/include/crt/",
+];
+/// The static runtime is part of the program, and known only by its functions' names.
+const RUNTIME_PREFIXES: [&str; 3] = ["cuda", "__cuda", "libcudart_static"];
+
+/// Return addresses: quick to take on the program's thread, and resolved later on ours.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct CallStack(Vec<usize>);
+
+impl CallStack {
+    pub fn capture() -> Self {
+        let mut addresses = Vec::new();
+        // SAFETY: the unwinder is thread-safe on Linux. The synchronised form shares a lock with
+        // `resolve`, and would make the program wait for it.
+        unsafe {
+            backtrace::trace_unsynchronized(|frame| {
+                addresses.push(frame.ip() as usize);
+                addresses.len() < MOST_ADDRESSES
+            });
+        }
+        Self(addresses)
+    }
+
+    pub fn resolve(&self) -> Site {
+        let mut frames = Vec::new();
+        for &address in self
+            .0
+            .iter()
+            .filter(|&&address| !in_system_library(address))
+        {
+            backtrace::resolve(address as *mut c_void, |symbol| {
+                let file = symbol
+                    .filename()
+                    .map(|file| file.to_string_lossy().into_owned());
+                frames.push(Frame {
+                    function: symbol
+                        .name()
+                        .map(|name| name.to_string())
+                        .unwrap_or_default(),
+                    source: file.zip(symbol.lineno()),
+                });
+            });
+        }
+        frames.retain(is_the_programs_own);
+        frames.truncate(MOST_FRAMES);
+        let line = frames.first().and_then(source_line);
+        let variable = line.as_deref().and_then(receiving_variable);
+        Site { variable, frames }
+    }
+}
+
+fn in_system_library(address: usize) -> bool {
+    let mut info = MaybeUninit::<libc::Dl_info>::zeroed();
+    // SAFETY: `dladdr` takes any address, and on success gives the object's name as a C string.
+    let path = unsafe {
+        if libc::dladdr(address as *const c_void, info.as_mut_ptr()) == 0 {
+            return true;
+        }
+        CStr::from_ptr(info.assume_init().dli_fname).to_string_lossy()
+    };
+    let name = path.rsplit('/').next().unwrap_or_default();
+    SYSTEM_LIBRARIES
+        .iter()
+        .any(|library| name.starts_with(library))
+}
+
+fn is_the_programs_own(frame: &Frame) -> bool {
+    let function = frame.function.as_str();
+    match &frame.source {
+        Some((file, _)) => !SYSTEM_HEADERS.iter().any(|header| file.contains(header)),
+        None if ["", "_start"].contains(&function) => false,
+        None => !RUNTIME_PREFIXES
+            .iter()
+            .any(|prefix| function.starts_with(prefix)),
+    }
+}
+
+fn source_line(frame: &Frame) -> Option<String> {
+    let (file, line) = frame.source.as_ref()?;
+    let source = std::fs::metadata(file)
+        .ok()?
+        .is_file()
+        .then(|| std::fs::read(file))?
+        .ok()?;
+    let line = source
+        .split(|&byte| byte == b'\n')
+        .nth(line.checked_sub(1)? as usize)?;
+    Some(String::from_utf8_lossy(line).into_owned())
+}
+
+/// The first argument of the line's one allocating call, without casts or `&`.
+fn receiving_variable(line: &str) -> Option<String> {
+    const CALLS: [&str; 5] = [
+        "cudaMalloc",
+        "cudaHostAlloc",
+        "cudaHostRegister",
+        "cuMemAlloc",
+        "cuMemHost",
+    ];
+    let calls: Vec<_> = CALLS
+        .iter()
+        .flat_map(|call| line.match_indices(call))
+        .collect();
+    let [(start, _)] = calls[..] else { return None };
+    let argument = line[start..].split_once('(')?.1.split_once(',')?.0;
+    // What follows the last `&`, or else the last cast.
+    let name = match argument.rsplit_once('&') {
+        Some((_, name)) => name,
+        None => argument.rsplit(['*', '(']).next()?,
+    };
+    let name = name.trim_matches(|c: char| c.is_whitespace() || "()".contains(c));
+    let plain = |c: char| c.is_alphanumeric() || "_.->[]:+ ".contains(c);
+    (!name.is_empty() && name.chars().all(plain)).then(|| name.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_variable_is_read_from_the_call_or_left_out() {
+        for (line, expected) in [
+            ("CHECK(cudaMallocManaged(&a_new, nx * ny));", Some("a_new")),
+            (
+                "cudaMalloc((void **)&plan[i].data, n);",
+                Some("plan[i].data"),
+            ),
+            (
+                "cudaMalloc(reinterpret_cast<void**>(&(s->p)), n);",
+                Some("s->p"),
+            ),
+            ("cudaHostRegister((void *)buffer, n, 0);", Some("buffer")),
+            ("cudaMallocHost(flags + gpu, 4);", Some("flags + gpu")),
+            ("cudaMalloc(&a, 4); cudaMalloc(&b, 4);", None),
+            ("cudaMalloc(", None),
+            ("thrust::device_vector<int> v(n, 0);", None),
+        ] {
+            assert_eq!(receiving_variable(line).as_deref(), expected, "{line}");
+        }
+    }
+}
