@@ -1,1 +1,14 @@
-//! Inserts probes into PTX, and drives the compiler.
+//! Inserts probes into PTX, and drives the compiler so that all of a build's PTX gets them.
+//!
+//! ```
+//! let ptx = ".version 8.0 .target sm_80 .address_size 64
+//!            .entry k() { .reg .b64 a; st.global.u32 [a], 1; ret; }";
+//! let probed = uvmprof_instrument::ptx::instrument(ptx, &Default::default())?;
+//! assert!(probed.text.contains("red.relaxed.gpu.global.or"));
+//! # Ok::<(), uvmprof_instrument::ptx::Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+pub mod nvcc;
+pub mod ptx;
