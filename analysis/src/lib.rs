@@ -1,1 +1,31 @@
-//! Turns a trace into answers.
+//! Turns a trace into answers. It does no I/O.
+//!
+//! ```
+//! use uvmprof_analysis::{Filter, Sharing, View};
+//! use uvmprof_trace::{Builder, GpuId, Memory};
+//!
+//! let mut builder = Builder::new(2);
+//! builder.allocate("grid", Memory::Managed, 0x10_0000, 4 * 4096);
+//! builder.launch(GpuId(0), "relax", &[0x100, 0x101, 0x102], &[]);
+//! builder.launch(GpuId(1), "relax", &[0x102, 0x103], &[]);
+//!
+//! let trace = builder.build();
+//! let view = View::new(&trace, Filter::default())?;
+//! assert_eq!(Sharing::of(&view).matrix, [[3, 1], [1, 2]]);
+//! # Ok::<(), uvmprof_analysis::NoMatch>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod attribution;
+mod coverage;
+mod lifetimes;
+mod names;
+mod sharing;
+mod view;
+
+pub use attribution::{Kind, Run};
+pub use coverage::{Coverage, KernelUse};
+pub use names::{KernelName, file_name};
+pub use sharing::{AllocationSharing, Degree, Sharing};
+pub use view::{Filter, NoMatch, View};

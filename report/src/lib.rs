@@ -1,1 +1,44 @@
 //! Turns answers into text, JSON and tables.
+//!
+//! ```
+//! use uvmprof_analysis::{Filter, View};
+//! use uvmprof_report::Report;
+//! use uvmprof_trace::Builder;
+//!
+//! let trace = Builder::new(2).build();
+//! let view = View::new(&trace, Filter::default())?;
+//! let mut text = Vec::new();
+//! Report::new(&view).write_text(&mut text)?;
+//! assert!(String::from_utf8(text)?.contains("Coverage"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod caveats;
+mod export;
+mod json;
+mod tables;
+mod text;
+
+use uvmprof_analysis::{Coverage, Sharing, View};
+
+pub use caveats::{blind_spots, counted};
+pub use tables::Table;
+pub use text::printable;
+
+pub struct Report<'v> {
+    view: &'v View<'v>,
+    coverage: Coverage,
+    sharing: Sharing,
+}
+
+impl<'v> Report<'v> {
+    pub fn new(view: &'v View<'v>) -> Self {
+        Self {
+            view,
+            coverage: Coverage::of(view),
+            sharing: Sharing::of(view),
+        }
+    }
+}

@@ -86,6 +86,11 @@ impl<W: Write> Writer<W> {
     }
 }
 
+/// Whether a file starts as a trace of any version does.
+pub fn is_trace(mut file: impl Read) -> bool {
+    read_up_to(&mut file, MAGIC.len()).is_ok_and(|start| start == MAGIC)
+}
+
 /// Hands over each event of each whole chunk, and returns what stopped the reading early.
 pub(crate) fn read_events(
     mut file: impl Read,

@@ -25,7 +25,7 @@ pub use builder::Builder;
 pub use event::{
     Allocation, Collection, Event, Frame, Gpu, Kernel, Launch, Memory, Probes, Process, Site,
 };
-pub use file::{Damage, FORMAT_VERSION, ReadError, Writer};
+pub use file::{Damage, FORMAT_VERSION, ReadError, Writer, is_trace};
 pub use ids::{AllocationId, Epoch, GpuId, KernelId, LaunchId, Nanos, SiteId, StreamId};
 pub use pages::{Page, PageSet, PageSize};
 pub use trace::Trace;

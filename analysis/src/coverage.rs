@@ -1,0 +1,76 @@
+//! What was seen and what was not, so that "no sharing" never means "not recorded".
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use uvmprof_trace::{Epoch, KernelId, Probes};
+
+use crate::View;
+
+#[derive(Debug, PartialEq)]
+pub struct Coverage {
+    pub launches: u64,
+    pub epochs: u64,
+    /// In the order of their first launches.
+    pub kernels: Vec<KernelUse>,
+    pub lost_epochs: u64,
+    /// Epochs that name more than one launch.
+    pub overlapped_epochs: u64,
+    /// The most pages in one epoch whose addresses had no bitmap. They are in no other count.
+    pub stray_pages: u64,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct KernelUse {
+    pub id: KernelId,
+    pub probes: Probes,
+    pub launches: u64,
+    /// The lowest and highest on any GPU; `None` if all were lost.
+    pub epochs: Option<RangeInclusive<Epoch>>,
+}
+
+impl Coverage {
+    pub fn of(view: &View<'_>) -> Self {
+        let trace = view.trace;
+        let closed = view
+            .collections
+            .iter()
+            .map(|collection| (&trace.launches[&collection.launch], Some(collection.epoch)));
+        let lost: Vec<_> = view.lost_launches().map(|launch| (launch, None)).collect();
+
+        let mut kernels = BTreeMap::new();
+        for (launch, epoch) in closed.chain(lost.iter().copied()) {
+            for &id in &launch.kernels {
+                let new = || KernelUse {
+                    id,
+                    probes: trace.kernels[&id].probes.clone(),
+                    launches: 0,
+                    epochs: None,
+                };
+                let kernel = kernels.entry(id).or_insert_with(new);
+                kernel.launches += 1;
+                if let Some(epoch) = epoch {
+                    let (first, last) = kernel
+                        .epochs
+                        .take()
+                        .map_or((epoch, epoch), RangeInclusive::into_inner);
+                    kernel.epochs = Some(first.min(epoch)..=last.max(epoch));
+                }
+            }
+        }
+        let collections = || view.collections.iter();
+        Self {
+            launches: (view.collections.len() + lost.len()) as u64,
+            epochs: view.collections.len() as u64,
+            kernels: kernels.into_values().collect(),
+            lost_epochs: lost.len() as u64,
+            overlapped_epochs: collections()
+                .filter(|collection| !collection.overlapping.is_empty())
+                .count() as u64,
+            stray_pages: collections()
+                .map(|collection| collection.stray_pages)
+                .max()
+                .unwrap_or(0),
+        }
+    }
+}

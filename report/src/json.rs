@@ -1,0 +1,87 @@
+//! The report for scripts. Keys may be added; none may change or go.
+
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+use uvmprof_analysis::{AllocationSharing, KernelUse};
+use uvmprof_trace::Probes;
+
+use crate::Report;
+use crate::caveats::blind_spots;
+use crate::tables::hex;
+
+const VERSION: u32 = 1;
+
+impl Report<'_> {
+    pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
+        let (trace, coverage, sharing) = (self.view.trace, &self.coverage, &self.sharing);
+        let gpus = trace.gpus.values().map(|gpu| {
+            let uuid = format!("GPU-{}", uuid::Uuid::from_bytes(gpu.uuid));
+            json!({ "ordinal": gpu.id.0, "uuid": uuid, "name": gpu.name })
+        });
+        let degrees = (1..).zip(&sharing.degrees).map(|(gpus, degree)| {
+            json!({ "gpus": gpus, "read_only": degree.read_only, "written": degree.written })
+        });
+        let report = json!({
+            "version": VERSION,
+            "command": trace.process.command,
+            "virtual": trace.process.virtual_gpus,
+            "gpus": Value::from_iter(gpus),
+            "page_bytes": self.view.filter.page_size.bytes(),
+            "coverage": {
+                "not_seen": blind_spots(self.view, coverage),
+                "truncated": trace.damage.is_some(),
+                "launches": coverage.launches,
+                "epochs": coverage.epochs,
+                "lost_epochs": coverage.lost_epochs,
+                "overlapped_epochs": coverage.overlapped_epochs,
+                "stray_pages": coverage.stray_pages,
+                "unknown_pages": sharing.unknown_pages,
+                "packed_pages": sharing.packed_pages,
+            },
+            "sharing": {
+                "gpus": Value::from_iter(sharing.gpus.iter().map(|gpu| gpu.0)),
+                "matrix": sharing.matrix,
+                "degrees": Value::from_iter(degrees),
+            },
+            "allocations": Value::from_iter(sharing.allocations.iter().map(|row| self.allocation_json(row))),
+            "kernels": Value::from_iter(coverage.kernels.iter().map(|kernel| self.kernel_json(kernel))),
+        });
+        writeln!(out, "{report:#}")
+    }
+
+    fn allocation_json(&self, row: &AllocationSharing) -> Value {
+        let allocation = &self.view.trace.allocations[&row.id];
+        let site = &self.view.trace.sites[&allocation.site];
+        let mut places = site.frames.iter().map(ToString::to_string);
+        json!({
+            "allocation": row.id.0,
+            "name": site.variable,
+            "site": places.next(),
+            "callers": Value::from_iter(places),
+            "memory": allocation.memory.name(),
+            "address": hex(allocation.address),
+            "bytes": allocation.bytes,
+            "pages": row.pages,
+            "touched": row.touched,
+            "touched_by_gpu": row.touched_by_gpu,
+            "shared": row.shared,
+            "shared_written": row.shared_written,
+            "multi_writer": row.multi_writer,
+            "packed": row.packed,
+        })
+    }
+
+    fn kernel_json(&self, kernel: &KernelUse) -> Value {
+        let unprobed = match &kernel.probes {
+            Probes::Present { except } => except.as_slice(),
+            Probes::Absent => &[],
+        };
+        json!({
+            "kernel": self.view.kernel_names[&kernel.id].full,
+            "launches": kernel.launches,
+            "instrumented": kernel.probes != Probes::Absent,
+            "unprobed": unprobed,
+        })
+    }
+}

@@ -1,0 +1,126 @@
+//! The exported tables, whatever their format. Columns may be added at the end; none may change.
+
+use serde_json::{Value, json};
+use uvmprof_analysis::{Kind, View};
+use uvmprof_trace::{Launch, Probes};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Table {
+    Accesses,
+    Launches,
+    Allocations,
+}
+
+pub(crate) struct Rows<'v> {
+    pub columns: &'static [&'static str],
+    pub rows: Box<dyn Iterator<Item = Vec<Value>> + 'v>,
+}
+
+/// Keeps each column's name beside its value.
+macro_rules! rows {
+    (for $item:pat in $items:expr => { $($column:literal: $value:expr,)* }) => {
+        Rows { columns: &[$($column),*], rows: Box::new($items.map(move |$item| vec![$(json!($value)),*])) }
+    };
+}
+
+pub fn hex(address: u64) -> String {
+    format!("{address:#x}")
+}
+
+impl Table {
+    pub const ALL: [Self; 3] = [Self::Accesses, Self::Launches, Self::Allocations];
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Accesses => "accesses",
+            Self::Launches => "launches",
+            Self::Allocations => "allocations",
+        }
+    }
+
+    pub(crate) fn rows<'v>(self, view: &'v View<'v>) -> Rows<'v> {
+        match self {
+            Self::Accesses => accesses(view),
+            Self::Launches => launches(view),
+            Self::Allocations => allocations(view),
+        }
+    }
+}
+
+fn accesses<'v>(view: &'v View<'v>) -> Rows<'v> {
+    rows!(for (collection, kind, run) in view.runs() => {
+        "epoch": collection.epoch.0,
+        "start_ns": collection.start.0,
+        "end_ns": collection.end.0,
+        "agent": collection.gpu.to_string(),
+        "via": "kernel",
+        "allocation": run.allocation.map(|id| id.0),
+        "address": hex(view.filter.page_size.address_of(*run.pages.start())),
+        "pages": run.page_count(),
+        "kind": if kind == Kind::Read { "read" } else { "write" },
+        "packed": !run.packed_with.is_empty(),
+        "virtual": view.trace.process.virtual_gpus,
+    })
+}
+
+/// A row for each kernel of each launch that an epoch names, then those of lost launches.
+fn launches<'v>(view: &'v View<'v>) -> Rows<'v> {
+    let trace = view.trace;
+    let closings: std::collections::HashMap<_, _> = trace
+        .collections
+        .iter()
+        .map(|closing| (closing.launch, closing))
+        .collect();
+    let named = view.collections.iter().flat_map(|collection| {
+        collection
+            .launches()
+            .map(|id| (&trace.launches[&id], Some(collection.epoch)))
+    });
+    let lost = view
+        .lost_launches()
+        .filter(|_| view.filter.epochs.is_none())
+        .map(|launch| (launch, None));
+    let with_kernels = move |(launch, epoch): (&'v Launch, _)| {
+        let closing = closings.get(&launch.id).copied();
+        // A graph may hold no kernel at all.
+        let kernels = launch
+            .kernels
+            .iter()
+            .map(Some)
+            .chain(launch.kernels.is_empty().then_some(None));
+        kernels.map(move |kernel| (launch, epoch, closing, kernel))
+    };
+    let selected = named
+        .chain(lost)
+        .filter(|(launch, _)| view.includes_launch(launch));
+    rows!(for (launch, epoch, closing, kernel) in selected.flat_map(with_kernels) => {
+        "agent": launch.gpu.to_string(),
+        "epoch": epoch.map(|epoch| epoch.0),
+        "kernel": kernel.map(|id| &view.kernel_names[id].full),
+        "stream": launch.stream.0,
+        "start_ns": closing.map_or(launch.submitted, |closing| closing.launch_start).0,
+        "end_ns": closing.map(|closing| closing.end.0),
+        "instrumented": kernel.is_some_and(|id| trace.kernels[id].probes != Probes::Absent),
+        "launch": launch.id.0,
+        "virtual": trace.process.virtual_gpus,
+    })
+}
+
+fn allocations<'v>(view: &'v View<'v>) -> Rows<'v> {
+    let trace = view.trace;
+    let with_sites = view
+        .allocations
+        .iter()
+        .map(|allocation| (allocation, &trace.sites[&allocation.site]));
+    rows!(for (allocation, site) in with_sites => {
+        "allocation": allocation.id.0,
+        "name": site.variable,
+        "site": site.frames.first().map(ToString::to_string),
+        "memory": allocation.memory.name(),
+        "address": hex(allocation.address),
+        "bytes": allocation.bytes,
+        "start_ns": allocation.start.0,
+        "end_ns": trace.frees.get(&allocation.id).map(|freed| freed.0),
+        "virtual": trace.process.virtual_gpus,
+    })
+}
