@@ -1,0 +1,93 @@
+//! Pointer arguments.
+
+use std::ffi::{CStr, c_char};
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+
+use crate::{Error, Result, Status};
+
+/// An address in the space that the host and all GPUs share.
+pub type Address = u64;
+
+/// Any opaque handle: a context, stream, event, module, function or graph.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub struct Handle(pub usize);
+
+impl Handle {
+    /// No object; as a stream, the entry point's default.
+    pub const NULL: Self = Self(0);
+    /// `CU_STREAM_LEGACY`.
+    pub const LEGACY_STREAM: Self = Self(1);
+    /// `CU_STREAM_PER_THREAD`.
+    pub const PER_THREAD_STREAM: Self = Self(2);
+}
+
+/// Where a caller wants a result. It may be null.
+#[repr(transparent)]
+pub struct Out<'a, T>(Option<&'a mut MaybeUninit<T>>);
+
+impl<'a, T> Out<'a, T> {
+    /// Asks for `place` to be overwritten.
+    pub fn new(place: &'a mut T) -> Self {
+        // SAFETY: the layouts are equal, and `Out` only ever writes whole values.
+        Self(Some(unsafe { &mut *std::ptr::from_mut(place).cast() }))
+    }
+
+    /// Declines the result.
+    pub fn null() -> Self {
+        Self(None)
+    }
+
+    /// Gives the caller `value`. A null place is an invalid value.
+    pub fn put(self, value: T) -> Result {
+        self.put_with(|| Ok(value))
+    }
+
+    /// Like [`put`](Self::put), but makes the value only if there is a place for it.
+    pub fn put_with(self, make: impl FnOnce() -> Result<T>) -> Result {
+        self.0.ok_or(Error::InvalidValue)?.write(make()?);
+        Ok(())
+    }
+
+    /// Gives the caller `value`, unless it declined.
+    pub fn offer(self, value: T) {
+        if let Some(place) = self.0 {
+            place.write(value);
+        }
+    }
+}
+
+impl<T: Default> Out<'_, T> {
+    /// The result that `call` writes.
+    pub fn receive(call: impl FnOnce(Out<T>) -> Status) -> Result<T> {
+        let mut value = T::default();
+        call(Out::new(&mut value)).result()?;
+        Ok(value)
+    }
+}
+
+/// A C string, or null.
+#[derive(Clone, Copy, Default)]
+#[repr(transparent)]
+pub struct Text<'a>(*const c_char, PhantomData<&'a CStr>);
+
+impl<'a> Text<'a> {
+    /// The string. Null is an invalid value.
+    pub fn get(self) -> Result<&'a CStr> {
+        crate::ensure(!self.0.is_null(), Error::InvalidValue)?;
+        // SAFETY: it came from a `CStr`, or from a C caller who promised a string.
+        Ok(unsafe { CStr::from_ptr(self.0) })
+    }
+
+    /// The string as a name to look up. One that is not UTF-8 names nothing.
+    pub fn name(self) -> Result<&'a str> {
+        self.get()?.to_str().map_err(|_| Error::SymbolNotFound)
+    }
+}
+
+impl<'a> From<&'a CStr> for Text<'a> {
+    fn from(text: &'a CStr) -> Self {
+        Self(text.as_ptr(), PhantomData)
+    }
+}

@@ -1,0 +1,109 @@
+//! Modules, libraries and what is in them.
+
+use std::ffi::{CStr, c_char, c_void};
+
+use uvmprof_virtual_abi::*;
+
+use super::context::check_cache_preference;
+use crate::code::function::Function;
+use crate::code::image::{Image, Source};
+use crate::code::library::{Kernel, Library};
+use crate::code::module::Module;
+use crate::context::Context;
+use crate::driver::Driver;
+
+/// `CU_MODULE_LAZY_LOADING`.
+const LAZY_LOADING: u32 = 2;
+
+/// `CUoccupancyB2DSize`.
+type SharedBytesFor = Option<extern "C" fn(block_threads: i32) -> u64>;
+
+// The options of a load only tune NVIDIA's compiler, so they are not read.
+entry_points! {
+    cuModuleLoad 2000 (module: Out<Handle>, path: Text) =>
+        module.put_with(|| Module::load(|| Image::read(path.get()?)));
+    cuModuleLoadData 2000, cuModuleLoadDataEx 2010, cuModuleLoadFatBinary 2000
+        (module: Out<Handle>, image: *const c_void) => {
+        // SAFETY: the caller passed an image, which is not kept.
+        let source = unsafe { Source::from_pointer(image) }?;
+        module.put_with(|| Module::load(|| Image::new(&source)))
+    };
+    cuModuleUnload 2000 (module: Handle) => Module::unload(module);
+    cuModuleGetLoadingMode 11070 (mode: Out<u32>) =>
+        mode.put(if Driver::get()?.loads_eagerly { EAGER_LOADING } else { LAZY_LOADING });
+    cuModuleGetFunction 2000 (function: Out<Handle>, module: Handle, name: Text) => {
+        let module = Module::get(module)?;
+        function.put(module.function(module.image.find_kernel(name.name()?)?))
+    };
+    cuModuleGetGlobal_v2 3020 (address: Out<Address>, bytes: Out<usize>, module: Handle, name: Text) =>
+        offer_pair(address, bytes, Module::get(module)?.variable(name.name()?));
+
+    cuLibraryLoadFromFile 12000 (library: Out<Handle>, path: Text) =>
+        library.put_with(|| Library::load(|| Image::read(path.get()?)));
+    cuLibraryLoadData 12000 (library: Out<Handle>, image: *const c_void) => {
+        // SAFETY: the caller passed an image, which is not kept.
+        let source = unsafe { Source::from_pointer(image) }?;
+        library.put_with(|| Library::load(|| Image::new(&source)))
+    };
+    cuLibraryUnload 12000 (library: Handle) => Library::unload(library);
+    cuLibraryGetKernel 12000 (kernel: Out<Handle>, library: Handle, name: Text) =>
+        kernel.put(Library::get(library)?.kernel(name.name()?)?);
+    cuLibraryGetModule 12000 (module: Out<Handle>, library: Handle) =>
+        module.put(Library::get(library)?.module(&Context::current()?)?.handle);
+    cuLibraryGetGlobal 12000 (address: Out<Address>, bytes: Out<usize>, library: Handle, name: Text) => {
+        let module = Library::get(library)?.module(&Context::current()?)?;
+        offer_pair(address, bytes, module.variable(name.name()?))
+    };
+    cuLibraryGetManaged 12000 (address: Out<Address>, bytes: Out<usize>, library: Handle, name: Text) =>
+        offer_pair(address, bytes, Library::get(library)?.managed_variable(name.name()?));
+
+    cuKernelGetFunction 12000 (function: Out<Handle>, kernel: Handle) =>
+        function.put(Kernel::get(kernel)?.function(&Context::current()?)?);
+    cuKernelGetLibrary 12050 (library: Out<Handle>, kernel: Handle) =>
+        library.put(Kernel::get(kernel)?.library.handle);
+    cuKernelGetName 12030 (name: Out<*const c_char>, kernel: Handle) =>
+        put_name(name, Kernel::get(kernel)?.name());
+
+    cuFuncLoad 12040 (function: Handle) => Function::get(function)?.load();
+    cuFuncIsLoaded 12040 (state: Out<u32>, function: Handle) =>
+        state.put(Function::get(function)?.is_loaded().into());
+    cuFuncGetModule 11000 (module: Out<Handle>, function: Handle) =>
+        module.put(Function::get(function)?.module.handle);
+    cuFuncGetName 12030 (name: Out<*const c_char>, function: Handle) =>
+        put_name(name, Function::get(function)?.name());
+    cuFuncGetParamInfo 12040 (function: Handle, index: usize, offset: Out<usize>, bytes: Out<usize>) => {
+        let found = Function::get(function)?.kernel().parameters.get(index).copied();
+        offer_pair(offset, bytes, found.map(|found| (found.offset, found.bytes)).ok_or(Error::InvalidValue))
+    };
+    cuFuncGetAttribute 2020 (value: Out<i32>, attribute: u32, function: Handle) =>
+        value.put(Function::get(function)?.attribute(FunctionAttribute::from_number(attribute)?)?);
+    cuFuncSetAttribute 9000 (function: Handle, attribute: u32, value: i32) =>
+        Function::get(function)?.set_attribute(FunctionAttribute::from_number(attribute)?, value);
+    cuFuncSetCacheConfig 3000 (function: Handle, preference: u32) =>
+        Function::get(function).and_then(|_| check_cache_preference(preference));
+
+    // The flag of the longer forms concerns caching, which never limits occupancy here.
+    cuOccupancyMaxActiveBlocksPerMultiprocessor 6050, cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags 7000
+        (blocks: Out<i32>, function: Handle, block_threads: i32, shared_bytes: u64) => {
+        let function = Function::in_context(function, &Context::current()?)?;
+        blocks.put(function.blocks_per_sm(block_threads, shared_bytes)?)
+    };
+    cuOccupancyMaxPotentialBlockSize 6050, cuOccupancyMaxPotentialBlockSizeWithFlags 7000
+        (grid: Out<i32>, block: Out<i32>, function: Handle, shared_for: SharedBytesFor, shared_bytes: u64, limit: i32) => {
+        let function = Function::in_context(function, &Context::current()?)?;
+        let shared_bytes = |threads| shared_for.map_or(shared_bytes, |shared_for| shared_for(threads));
+        offer_pair(grid, block, function.fullest_launch(limit, shared_bytes))
+    };
+}
+
+fn offer_pair<A, B>(first: Out<A>, second: Out<B>, pair: Result<(A, B)>) -> Result {
+    pair.map(|pair| {
+        first.offer(pair.0);
+        second.offer(pair.1);
+    })
+}
+
+/// The name lasts until its module or library is unloaded.
+fn put_name(place: Out<*const c_char>, name: &CStr) -> Result {
+    place.put(name.as_ptr())
+}

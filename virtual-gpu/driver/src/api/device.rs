@@ -1,0 +1,67 @@
+//! Initialisation, and questions about GPUs.
+
+use uvmprof_virtual_abi::*;
+
+use crate::context::Context;
+use crate::device::{Gpu, properties};
+use crate::driver::{Driver, VERSION};
+
+entry_points! {
+    cuInit 2000 (flags: u32) => Driver::init(flags);
+    cuDriverGetVersion 2020 (version: Out<i32>) => version.put(VERSION);
+    cuDeviceGetCount 2000 (count: Out<i32>) => count.put(Driver::get()?.gpus.len() as i32);
+    cuDeviceGet 2000 (device: Out<i32>, ordinal: i32) => device.put(Gpu::get(ordinal)?.ordinal);
+    cuDeviceGetName 2000 (name: *mut u8, room: i32, device: i32) => {
+        Gpu::get(device)?;
+        // SAFETY: the caller gave the buffer's size.
+        unsafe { write_text(name, room, properties::NAME) }
+    };
+    cuDeviceGetPCIBusId 4010 (id: *mut u8, room: i32, device: i32) => {
+        let bus = properties::pci_bus(Gpu::get(device)?.slot);
+        // SAFETY: the caller gave the buffer's size.
+        unsafe { write_text(id, room, &format!("0000:{bus:02X}:00.0")) }
+    };
+    cuDeviceGetUuid 9020, cuDeviceGetUuid_v2 11040 (uuid: Out<[u8; 16]>, device: i32) =>
+        uuid.put(properties::uuid(Gpu::get(device)?.slot));
+    cuDeviceTotalMem_v2 3020 (bytes: Out<u64>, device: i32) =>
+        Gpu::get(device).and_then(|_| bytes.put(properties::MEMORY_BYTES));
+    cuDeviceGetAttribute 2000 (value: Out<i32>, attribute: u32, device: i32) => {
+        let slot = Gpu::get(device)?.slot;
+        value.put(properties::attribute(DeviceAttribute::from_number(attribute)?, slot))
+    };
+    cuDeviceCanAccessPeer 4000 (can: Out<i32>, device: i32, peer: i32) =>
+        can.put(are_peers(device, peer)?.into());
+    cuDeviceGetP2PAttribute 8000 (value: Out<i32>, attribute: u32, device: i32, peer: i32) =>
+        value.put(peer_attribute(attribute, device, peer)?);
+    cuProfilerStart 4000, cuProfilerStop 4000 () => Context::current().map(drop);
+}
+
+fn are_peers(device: i32, peer: i32) -> Result<bool> {
+    Ok(Gpu::get(device)?.ordinal != Gpu::get(peer)?.ordinal)
+}
+
+/// By `CUdevice_P2PAttribute`: rank, access, native atomics, arrays, and only partial atomics.
+fn peer_attribute(attribute: u32, device: i32, peer: i32) -> Result<i32> {
+    ensure(are_peers(device, peer)?, Error::InvalidDevice)?;
+    match attribute {
+        2 | 3 => Ok(1),
+        1 | 4 | 5 => Ok(0),
+        _ => Err(Error::InvalidValue),
+    }
+}
+
+/// Writes as much of `text` as fits, and a NUL.
+///
+/// # Safety
+///
+/// `buffer` must be null, or have `room` bytes.
+unsafe fn write_text(buffer: *mut u8, room: i32, text: &str) -> Result {
+    ensure(!buffer.is_null() && room > 0, Error::InvalidValue)?;
+    let length = text.len().min(room as usize - 1);
+    // SAFETY: `length` is less than `room`.
+    unsafe {
+        buffer.copy_from(text.as_ptr(), length);
+        buffer.add(length).write(0);
+    }
+    Ok(())
+}

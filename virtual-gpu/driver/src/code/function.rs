@@ -1,0 +1,182 @@
+//! Functions: a kernel in one context.
+
+use std::ffi::CStr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32};
+
+use uvmprof_virtual_abi::{Dim3, Error, FunctionAttribute, Handle, Result, ensure};
+use uvmprof_virtual_machine as machine;
+
+use super::library::Kernel;
+use super::module::Module;
+use crate::context::Context;
+use crate::device::occupancy::Footprint;
+use crate::device::properties::{
+    ARCHITECTURE, BLOCK_SHARED_BYTES, OPT_IN_SHARED_BYTES, SM_IDS, WARP_THREADS,
+};
+use crate::driver::Driver;
+use crate::handles::{Kind, Table};
+
+static FUNCTIONS: Table<Function> = Table::new(Kind::Function);
+
+/// `CU_SHAREDMEM_CARVEOUT_DEFAULT`; any other carveout is a percentage.
+const DEFAULT_CARVEOUT: i32 = -1;
+
+pub struct Function {
+    pub handle: Handle,
+    pub module: Arc<Module>,
+    /// Its number among the image's kernels.
+    pub index: usize,
+    pub footprint: Footprint,
+    loaded: AtomicBool,
+    max_dynamic_shared_bytes: AtomicU32,
+    carveout: AtomicI32,
+}
+
+impl Function {
+    pub(super) fn create(module: Arc<Module>, index: usize) -> Handle {
+        let footprint = module.image.footprint(index);
+        let max_dynamic_shared_bytes =
+            BLOCK_SHARED_BYTES.saturating_sub(footprint.static_shared_bytes);
+        let make = |handle| Self {
+            handle,
+            module,
+            index,
+            footprint,
+            loaded: Driver::get()
+                .is_ok_and(|driver| driver.loads_eagerly)
+                .into(),
+            max_dynamic_shared_bytes: max_dynamic_shared_bytes.into(),
+            carveout: DEFAULT_CARVEOUT.into(),
+        };
+        FUNCTIONS.insert_with(make).handle
+    }
+
+    /// Refuses a `CUkernel`.
+    pub fn get(handle: Handle) -> Result<Arc<Self>> {
+        Driver::get()?;
+        let function = FUNCTIONS.get(handle)?;
+        function.module.context.check()?;
+        Ok(function)
+    }
+
+    /// What would run in `context` for a `CUkernel`, or for a `CUfunction` of that context.
+    pub fn in_context(handle: Handle, context: &Arc<Context>) -> Result<Arc<Self>> {
+        let function = match Kernel::get(handle) {
+            Ok(kernel) => Self::get(kernel.function(context)?)?,
+            Err(_) => Self::get(handle)?,
+        };
+        ensure(
+            function.module.context.id == context.id,
+            Error::InvalidResourceHandle,
+        )?;
+        Ok(function)
+    }
+
+    pub fn kernel(&self) -> &machine::Kernel {
+        &self.module.image.program.kernels()[self.index]
+    }
+
+    pub fn name(&self) -> &CStr {
+        &self.module.image.kernel_names[self.index]
+    }
+
+    pub fn is_loaded(&self) -> bool {
+        self.loaded.load(Relaxed)
+    }
+
+    pub fn load(&self) -> Result {
+        let load = || {
+            self.loaded.store(true, Relaxed);
+            Ok(())
+        };
+        self.module
+            .context
+            .load_once(|| self.is_loaded().then_some(()), load)
+    }
+
+    pub fn max_dynamic_shared_bytes(&self) -> u32 {
+        self.max_dynamic_shared_bytes.load(Relaxed)
+    }
+
+    fn max_block_threads(&self) -> u32 {
+        let kernel = self.kernel();
+        let bound = kernel.max_threads.or(kernel.required_threads).map(Dim3);
+        bound
+            .map_or(u64::MAX, Dim3::volume)
+            .min(self.footprint.max_block_threads().into()) as u32
+    }
+
+    pub fn attribute(&self, attribute: FunctionAttribute) -> Result<i32> {
+        use FunctionAttribute::*;
+        self.load()?;
+        Ok(match attribute {
+            MaxThreadsPerBlock => self.max_block_threads() as i32,
+            SharedSizeBytes => self.footprint.static_shared_bytes as i32,
+            ConstSizeBytes => self.module.image.constant_bytes() as i32,
+            NumRegs => self.footprint.registers as i32,
+            PtxVersion => self.module.image.architecture as i32,
+            BinaryVersion => ARCHITECTURE as i32,
+            MaxDynamicSharedSizeBytes => self.max_dynamic_shared_bytes() as i32,
+            PreferredSharedMemoryCarveout => self.carveout.load(Relaxed),
+            // The interpreter sets no local memory aside, and 8.0 has no clusters.
+            _ => 0,
+        })
+    }
+
+    pub fn set_attribute(&self, attribute: FunctionAttribute, value: i32) -> Result {
+        self.load()?;
+        let room = OPT_IN_SHARED_BYTES.saturating_sub(self.footprint.static_shared_bytes) as i32;
+        match attribute {
+            FunctionAttribute::MaxDynamicSharedSizeBytes if (0..=room).contains(&value) => {
+                self.max_dynamic_shared_bytes.store(value as u32, Relaxed);
+            }
+            FunctionAttribute::PreferredSharedMemoryCarveout
+                if (DEFAULT_CARVEOUT..=100).contains(&value) =>
+            {
+                self.carveout.store(value, Relaxed);
+            }
+            _ => return Err(Error::InvalidValue),
+        }
+        Ok(())
+    }
+
+    pub fn blocks_per_sm(&self, block_threads: i32, dynamic_shared_bytes: u64) -> Result<i32> {
+        ensure(block_threads > 0, Error::InvalidValue)?;
+        self.load()?;
+        let allowed = dynamic_shared_bytes <= self.max_dynamic_shared_bytes().into();
+        let blocks = self
+            .footprint
+            .blocks_per_sm(block_threads as u32, dynamic_shared_bytes);
+        Ok(if allowed { blocks as i32 } else { 0 })
+    }
+
+    /// The grid and block sizes that keep the most threads resident. A `limit` of zero is none.
+    pub fn fullest_launch(
+        &self,
+        limit: i32,
+        shared_bytes: impl Fn(i32) -> u64,
+    ) -> Result<(i32, i32)> {
+        ensure(limit >= 0, Error::InvalidValue)?;
+        let largest = self.max_block_threads() as i32;
+        let largest = if limit == 0 {
+            largest
+        } else {
+            largest.min(limit)
+        };
+        let whole_warps = (WARP_THREADS as i32..largest).step_by(WARP_THREADS as usize);
+        let mut best = (0, 0);
+        for threads in whole_warps.chain([largest]) {
+            let blocks = self.blocks_per_sm(threads, shared_bytes(threads))? * SM_IDS.len() as i32;
+            if blocks > 0 && blocks * threads >= best.0 * best.1 {
+                best = (blocks, threads);
+            }
+        }
+        Ok(best)
+    }
+}
+
+pub(super) fn remove_all(doomed: impl Fn(&Function) -> bool) {
+    FUNCTIONS.remove_all(doomed);
+}

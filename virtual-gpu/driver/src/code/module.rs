@@ -1,0 +1,130 @@
+//! Modules: an image in one context, with its own variables.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use uvmprof_virtual_abi::{Address, Error, Handle, Result, ensure};
+
+use super::function::{self, Function};
+use super::image::Image;
+use crate::context::Context;
+use crate::driver::Driver;
+use crate::handles::{self, Table};
+use crate::memory::{Kind, Reservation};
+
+static MODULES: Table<Module> = Table::new(handles::Kind::Module);
+
+/// The managed variables that all of a library's modules share, by their numbers in the image.
+pub type SharedVariables = HashMap<usize, Arc<Reservation>>;
+
+pub struct Module {
+    pub handle: Handle,
+    /// Null unless a library loaded it.
+    pub library: Handle,
+    pub context: Arc<Context>,
+    pub image: Arc<Image>,
+    pub variable_addresses: Vec<Address>,
+    _variables: Vec<Arc<Reservation>>,
+    functions: Mutex<HashMap<usize, Handle>>,
+}
+
+impl Module {
+    /// Loads into the current context.
+    pub fn load(image: impl FnOnce() -> Result<Image>) -> Result<Handle> {
+        let context = Context::current()?;
+        let image = Arc::new(image()?);
+        let load =
+            || Self::instantiate(&context, &image, Handle::NULL, &mut SharedVariables::new());
+        Ok(context.load_once(|| None, load)?.handle)
+    }
+
+    /// Places the image's variables and gives them their initial values. Managed ones that are
+    /// already in `shared` keep the values that they have.
+    pub(super) fn instantiate(
+        context: &Arc<Context>,
+        image: &Arc<Image>,
+        library: Handle,
+        shared: &mut SharedVariables,
+    ) -> Result<Arc<Self>> {
+        let declared = image.program.variables();
+        let place = |number: usize| {
+            let variable = &declared[number];
+            let (kind, owner) = match variable.managed {
+                true => (Kind::Managed, None),
+                false => (Kind::Device, Some(context.clone())),
+            };
+            Reservation::new(
+                kind,
+                owner,
+                variable.bytes as u64,
+                variable.alignment as u64,
+            )
+            .map(Arc::new)
+        };
+        let variables = (0..declared.len()).map(|number| {
+            shared
+                .get(&number)
+                .cloned()
+                .map_or_else(|| place(number), Ok)
+        });
+        let variables = variables.collect::<Result<Vec<_>>>()?;
+        let variable_addresses: Vec<_> = variables
+            .iter()
+            .map(|variable| variable.address())
+            .collect();
+        for (number, variable) in variables.iter().enumerate() {
+            if !declared[number].managed || shared.insert(number, variable.clone()).is_none() {
+                variable.fill(&image.program.initial_bytes(number, &variable_addresses));
+            }
+        }
+        Ok(MODULES.insert_with(|handle| Self {
+            handle,
+            library,
+            context: context.clone(),
+            image: image.clone(),
+            variable_addresses,
+            _variables: variables,
+            functions: Mutex::default(),
+        }))
+    }
+
+    pub fn get(handle: Handle) -> Result<Arc<Self>> {
+        Driver::get()?;
+        let module = MODULES.get(handle)?;
+        module.context.check()?;
+        Ok(module)
+    }
+
+    pub fn unload(handle: Handle) -> Result {
+        let module = Self::get(handle)?;
+        ensure(module.library == Handle::NULL, Error::NotPermitted)?;
+        module.context.schedule.wait_for_kernels();
+        unload_where(|other| other.handle == handle);
+        module.context.after_waiting()
+    }
+
+    /// The handle of kernel number `index`, whose code is loaded later.
+    pub fn function(self: &Arc<Self>, index: usize) -> Handle {
+        *self
+            .functions
+            .lock()
+            .entry(index)
+            .or_insert_with(|| Function::create(self.clone(), index))
+    }
+
+    /// A variable's address and size.
+    pub fn variable(&self, name: &str) -> Result<(Address, usize)> {
+        let number = self.image.find_variable(name)?;
+        Ok((
+            self.variable_addresses[number],
+            self.image.program.variables()[number].bytes,
+        ))
+    }
+}
+
+/// Ends the handles of some modules and their functions. Running kernels keep what they need.
+pub(super) fn unload_where(doomed: impl Fn(&Module) -> bool) {
+    function::remove_all(|function| doomed(&function.module));
+    MODULES.remove_all(doomed);
+}

@@ -1,0 +1,100 @@
+//! The GPUs themselves.
+
+pub mod occupancy;
+pub mod properties;
+mod visibility;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
+
+use parking_lot::Mutex;
+use uvmprof_virtual_abi::{Error, Result};
+
+use crate::context::primary::Primary;
+use crate::driver::Driver;
+pub use visibility::visible_gpus;
+
+pub const MAX_GPUS: u8 = 16;
+
+pub struct Gpu {
+    /// Its number in this process.
+    pub ordinal: i32,
+    /// Its place in the machine, whatever `CUDA_VISIBLE_DEVICES` says.
+    pub slot: u8,
+    pub clock: Clock,
+    pub primary: Mutex<Primary>,
+    /// Device memory in use, in bytes.
+    pub used_memory: AtomicU64,
+    submissions: AtomicU64,
+}
+
+impl Gpu {
+    pub fn new(ordinal: i32, slot: u8) -> Self {
+        Self {
+            ordinal,
+            slot,
+            clock: Clock::new(slot),
+            primary: Mutex::default(),
+            used_memory: AtomicU64::new(0),
+            submissions: AtomicU64::new(0),
+        }
+    }
+
+    pub fn get(ordinal: i32) -> Result<&'static Self> {
+        let gpus = &Driver::get()?.gpus;
+        let gpu = usize::try_from(ordinal).ok().and_then(|at| gpus.get(at));
+        gpu.ok_or(Error::InvalidDevice)
+    }
+
+    /// The number, in the log, of the next kernel or graph launch.
+    pub fn next_launch(&self) -> u64 {
+        self.submissions.fetch_add(1, Ordering::Relaxed)
+    }
+}
+
+/// A GPU's `%globaltimer`. It agrees with neither the host's clocks nor another GPU's.
+pub struct Clock {
+    started: Instant,
+    at_start: u64,
+    drift_per_million: i64,
+}
+
+impl Clock {
+    fn new(slot: u8) -> Self {
+        let skew = (i64::from(slot) + 1) * if slot.is_multiple_of(2) { 1 } else { -1 };
+        let now = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default();
+        Self {
+            started: Instant::now(),
+            at_start: (now.as_nanos() as u64).saturating_add_signed(skew * 7_000_000_000),
+            drift_per_million: skew * 40,
+        }
+    }
+
+    pub fn nanoseconds(&self) -> u64 {
+        self.after(self.started.elapsed().as_nanos() as u64)
+    }
+
+    fn after(&self, host_nanoseconds: u64) -> u64 {
+        let drift = i128::from(host_nanoseconds) * i128::from(self.drift_per_million) / 1_000_000;
+        (self.at_start + host_nanoseconds).saturating_add_signed(drift as i64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_clock_has_its_own_offset_and_rate() {
+        const SECOND: u64 = 1_000_000_000;
+        let clocks = [0, 1, 2].map(Clock::new);
+        let rates = clocks
+            .each_ref()
+            .map(|clock| clock.after(SECOND) - clock.after(0));
+        assert_eq!(rates, [SECOND + 40_000, SECOND - 80_000, SECOND + 120_000]);
+        assert!(clocks[0].after(0) > clocks[1].after(0) + SECOND);
+        assert!(clocks[2].after(0) > clocks[0].after(0) + SECOND);
+    }
+}

@@ -1,0 +1,68 @@
+//! What `cuInit` sets up, from the environment.
+
+use std::env;
+use std::sync::OnceLock;
+
+use uvmprof_virtual_abi::{Error, Result, ensure, stop};
+
+use crate::device::{Gpu, MAX_GPUS, visible_gpus};
+use crate::log::Log;
+use crate::work::queue;
+
+/// The newest CUDA whose API this driver knows.
+pub const VERSION: i32 = 13010;
+
+static DRIVER: OnceLock<Driver> = OnceLock::new();
+
+pub struct Driver {
+    pub gpus: Vec<Gpu>,
+    pub log: Option<Log>,
+    pub loads_eagerly: bool,
+    process: u32,
+}
+
+impl Driver {
+    pub fn init(flags: u32) -> Result {
+        ensure(flags == 0, Error::InvalidValue)?;
+        let driver = DRIVER.get_or_init(Self::from_environment);
+        ensure(!driver.gpus.is_empty(), Error::NoDevice)?;
+        Self::get().map(drop)
+    }
+
+    /// The driver, if this thread may use it.
+    pub fn get() -> Result<&'static Self> {
+        ensure(!queue::on_worker_thread(), Error::NotPermitted)?;
+        // A forked child has none of the worker threads.
+        let usable =
+            |driver: &&Self| !driver.gpus.is_empty() && driver.process == std::process::id();
+        DRIVER
+            .get()
+            .filter(usable)
+            .ok_or(Error::InitializationError)
+    }
+
+    /// The access log, on any thread.
+    pub fn log() -> Option<&'static Log> {
+        DRIVER.get()?.log.as_ref()
+    }
+
+    fn from_environment() -> Self {
+        let count = env::var("UVMPROF_VIRTUAL_GPUS").unwrap_or_default();
+        let Ok(count @ 1..=MAX_GPUS) = count.parse() else {
+            stop(format_args!(
+                "UVMPROF_VIRTUAL_GPUS is {count:?}; set it to the number of GPUs, from 1 to {MAX_GPUS}"
+            ));
+        };
+        let visible = visible_gpus(count, env::var("CUDA_VISIBLE_DEVICES").ok().as_deref());
+        let log = env::var_os("UVMPROF_VIRTUAL_LOG").filter(|path| !path.is_empty());
+        Self {
+            gpus: (0..)
+                .zip(visible)
+                .map(|(ordinal, slot)| Gpu::new(ordinal, slot))
+                .collect(),
+            log: log.map(|path| Log::open(path.into())),
+            loads_eagerly: env::var("CUDA_MODULE_LOADING").is_ok_and(|mode| mode == "EAGER"),
+            process: std::process::id(),
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! The access log: what was allocated, and which pages each kernel touched.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use uvmprof_virtual_abi::{Address, stop};
+
+#[derive(Serialize)]
+#[serde(tag = "event", rename_all = "lowercase")]
+pub enum Entry<'a> {
+    Allocate {
+        address: Address,
+        bytes: u64,
+        memory: &'static str,
+    },
+    Free {
+        address: Address,
+    },
+    Kernel {
+        gpu: i32,
+        launch: u64,
+        name: &'a str,
+        reads: &'a BTreeSet<u64>,
+        writes: &'a BTreeSet<u64>,
+        instructions: u64,
+    },
+}
+
+pub struct Log {
+    path: PathBuf,
+    file: Mutex<File>,
+}
+
+impl Log {
+    /// Appends, because child processes inherit the path.
+    pub fn open(path: PathBuf) -> Self {
+        let file = File::options().create(true).append(true).open(&path);
+        let file = Mutex::new(file.unwrap_or_else(|error| cannot_write(&path, &error)));
+        Self { path, file }
+    }
+
+    pub fn write(&self, entry: &Entry) {
+        let mut line = serde_json::to_vec(entry).expect("entries hold only numbers and text");
+        line.push(b'\n');
+        if let Err(error) = self.file.lock().write_all(&line) {
+            cannot_write(&self.path, &error);
+        }
+    }
+}
+
+fn cannot_write(path: &Path, error: &std::io::Error) -> ! {
+    stop(format_args!(
+        "cannot write the access log {} that UVMPROF_VIRTUAL_LOG names: {error}",
+        path.display()
+    ))
+}
