@@ -1,1 +1,17 @@
-//! A stand-in for NVIDIA's shared runtime, on the public driver API.
+//! A stand-in for NVIDIA's shared runtime, `libcudart.so.12` and `.13`, on the public driver API.
+//!
+//! One archive serves both. Where the two ABIs give one name different meanings, the functions
+//! here are called `abi12_NAME` and `abi13_NAME`, and each library's linker script picks one.
+
+mod api;
+mod context;
+mod driver;
+mod properties;
+mod registry;
+
+/// The major version of the toolkit that built the caller.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Abi {
+    Cuda12,
+    Cuda13,
+}

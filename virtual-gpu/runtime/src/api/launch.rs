@@ -1,0 +1,223 @@
+//! Kernels: launching them, and asking about them.
+
+use std::cell::RefCell;
+use std::mem::ManuallyDrop;
+use std::ptr::null;
+
+use uvmprof_virtual_abi::*;
+
+use crate::driver::{self, ask};
+use crate::{context, registry};
+
+/// What goes between `<<<` and `>>>`. It also opens `cudaLaunchConfig_t`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Configuration {
+    grid: Dim3,
+    block: Dim3,
+    shared_bytes: u64,
+    stream: Handle,
+}
+
+/// `cudaLaunchConfig_t`.
+#[repr(C)]
+pub struct ExtendedConfiguration {
+    basic: Configuration,
+    attributes: *const LaunchAttribute,
+    attribute_count: u32,
+}
+
+/// `cudaFuncAttributes`.
+#[repr(C)]
+pub struct FunctionAttributes {
+    sizes: [u64; 3],
+    integers: [i32; 13],
+    reserved: [i32; 16],
+}
+
+thread_local! {
+    // A stack, because a launch's arguments may launch kernels. It is never dropped, because exit
+    // handlers may launch after the thread's destructors have run.
+    static PENDING: ManuallyDrop<RefCell<Vec<Configuration>>> =
+        const { ManuallyDrop::new(RefCell::new(Vec::new())) };
+}
+
+entry_points! {
+    at_once {
+        __cudaPushCallConfiguration (grid: Dim3, block: Dim3, shared_bytes: u64, stream: Handle) => {
+            PENDING.with(|pending| pending.borrow_mut().push(Configuration { grid, block, shared_bytes, stream }));
+            Ok(())
+        };
+        __cudaPopCallConfiguration (grid: Out<Dim3>, block: Out<Dim3>, shared_bytes: Out<u64>, stream: Out<Handle>) => {
+            let popped = PENDING.with(|pending| pending.borrow_mut().pop()).ok_or(Error::MissingConfiguration)?;
+            grid.put(popped.grid)?;
+            block.put(popped.block)?;
+            shared_bytes.put(popped.shared_bytes)?;
+            stream.put(popped.stream)
+        };
+    }
+
+    with_driver {
+        cudaGetKernel, __cudaGetKernel (kernel: Out<Handle>, host: Address) => kernel.put(registry::kernel(host)?);
+        cudaFuncGetName (name: Out<Text>, host: Address) => driver::cuKernelGetName(name, registry::kernel(host)?);
+    }
+
+    with_context {
+        cudaLaunchKernel, cudaLaunchKernel_ptsz, __cudaLaunchKernel, __cudaLaunchKernel_ptsz
+            (host: Address, grid: Dim3, block: Dim3, arguments: PointerList, shared_bytes: u64, stream: Handle) =>
+            launch(host, Configuration { grid, block, shared_bytes, stream }, |function, shared_bytes| {
+                let ([i, j, k], [x, y, z]) = (grid.0, block.0);
+                driver::cuLaunchKernel(DEFAULT, function, i, j, k, x, y, z, shared_bytes, stream, arguments, null())
+            });
+        cudaLaunchCooperativeKernel, cudaLaunchCooperativeKernel_ptsz
+            (host: Address, grid: Dim3, block: Dim3, arguments: PointerList, shared_bytes: u64, stream: Handle) =>
+            launch(host, Configuration { grid, block, shared_bytes, stream }, |function, shared_bytes| {
+                let ([i, j, k], [x, y, z]) = (grid.0, block.0);
+                driver::cuLaunchCooperativeKernel(DEFAULT, function, i, j, k, x, y, z, shared_bytes, stream, arguments)
+            });
+        cudaLaunchKernelExC, cudaLaunchKernelExC_ptsz
+            (configuration: Option<&ExtendedConfiguration>, host: Address, arguments: PointerList) =>
+            launch_extended(DEFAULT, configuration.ok_or(Error::InvalidValue)?, host, arguments);
+
+        cudaGetFuncBySymbol (function: Out<Handle>, host: Address) => function.put(registry::function(host)?);
+        cudaFuncGetAttributes (attributes: Out<FunctionAttributes>, host: Address) =>
+            attributes.put(function_attributes(registry::function(host)?)?);
+        cudaFuncSetAttribute (host: Address, attribute: u32, value: i32) =>
+            driver::cuFuncSetAttribute(registry::function(host)?, attribute, value);
+        cudaFuncSetCacheConfig (host: Address, preference: u32) =>
+            driver::cuFuncSetCacheConfig(registry::function(host)?, preference);
+        cudaFuncGetParamInfo (host: Address, index: usize, offset: Out<usize>, bytes: Out<usize>) =>
+            driver::cuFuncGetParamInfo(registry::function(host)?, index, offset, bytes);
+        cudaOccupancyMaxActiveBlocksPerMultiprocessor (blocks: Out<i32>, host: Address, threads: i32, shared_bytes: u64) =>
+            occupancy(blocks, host, threads, shared_bytes, 0);
+        cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
+            (blocks: Out<i32>, host: Address, threads: i32, shared_bytes: u64, flags: u32) =>
+            occupancy(blocks, host, threads, shared_bytes, flags);
+    }
+}
+
+/// `submit` gets the driver's handle for the kernel, and the dynamic shared memory.
+fn launch(
+    host: Address,
+    configuration: Configuration,
+    submit: impl FnOnce(Handle, u32) -> Result,
+) -> Result {
+    let shared_bytes = configuration
+        .shared_bytes
+        .try_into()
+        .map_err(|_| Error::InvalidValue)?;
+    match submit(registry::launch_handle(host)?, shared_bytes) {
+        Err(Error::InvalidValue) if !fits_device(configuration)? => {
+            Err(Error::InvalidConfiguration)
+        }
+        result => result,
+    }
+}
+
+/// The driver has no error of its own for a grid or block that no kernel could have.
+fn fits_device(Configuration { grid, block, .. }: Configuration) -> Result<bool> {
+    use DeviceAttribute::*;
+    let device = context::device()?;
+    let limits = [
+        MaxGridDimX,
+        MaxGridDimY,
+        MaxGridDimZ,
+        MaxBlockDimX,
+        MaxBlockDimY,
+        MaxBlockDimZ,
+        MaxThreadsPerBlock,
+    ];
+    let extents = grid
+        .0
+        .into_iter()
+        .chain(block.0)
+        .map(u64::from)
+        .chain([block.volume()]);
+    extents.zip(limits).try_fold(true, |fits, (extent, limit)| {
+        let limit = ask(|value| driver::cuDeviceGetAttribute(value, limit as u32, device))?;
+        Ok(fits && (1..=limit as u64).contains(&extent))
+    })
+}
+
+fn launch_extended(
+    default: DefaultStream,
+    configuration: &ExtendedConfiguration,
+    host: Address,
+    arguments: PointerList,
+) -> Result {
+    let &ExtendedConfiguration {
+        basic,
+        attributes,
+        attribute_count,
+    } = configuration;
+    launch(host, basic, |function, dynamic_shared_bytes| {
+        let shape = Shape {
+            grid: basic.grid,
+            block: basic.block,
+            dynamic_shared_bytes,
+        };
+        let config = LaunchConfig {
+            shape,
+            stream: basic.stream,
+            attributes,
+            attribute_count,
+        };
+        driver::cuLaunchKernelEx(default, &config, function, arguments, null())
+    })
+}
+
+fn function_attributes(function: Handle) -> Result<FunctionAttributes> {
+    use FunctionAttribute::*;
+    let get = |attribute: FunctionAttribute| {
+        ask(|value| driver::cuFuncGetAttribute(value, attribute as u32, function))
+    };
+    let mut attributes = FunctionAttributes {
+        sizes: [0; 3],
+        integers: [0; 13],
+        reserved: [0; 16],
+    };
+    for (place, attribute) in
+        attributes
+            .sizes
+            .iter_mut()
+            .zip([SharedSizeBytes, ConstSizeBytes, LocalSizeBytes])
+    {
+        *place = get(attribute)? as u64;
+    }
+    let integers = [
+        MaxThreadsPerBlock,
+        NumRegs,
+        PtxVersion,
+        BinaryVersion,
+        CacheModeCa,
+        MaxDynamicSharedSizeBytes,
+        PreferredSharedMemoryCarveout,
+        ClusterSizeMustBeSet,
+        RequiredClusterWidth,
+        RequiredClusterHeight,
+        RequiredClusterDepth,
+        ClusterSchedulingPolicyPreference,
+        NonPortableClusterSizeAllowed,
+    ];
+    for (place, attribute) in attributes.integers.iter_mut().zip(integers) {
+        *place = get(attribute)?;
+    }
+    Ok(attributes)
+}
+
+fn occupancy(
+    blocks: Out<i32>,
+    host: Address,
+    threads: i32,
+    shared_bytes: u64,
+    flags: u32,
+) -> Result {
+    let function = registry::function(host)?;
+    driver::cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
+        blocks,
+        function,
+        threads,
+        shared_bytes,
+        flags,
+    )
+}
