@@ -50,7 +50,7 @@ impl Driver {
         let count = env::var("UVMPROF_VIRTUAL_GPUS").unwrap_or_default();
         let Ok(count @ 1..=MAX_GPUS) = count.parse() else {
             stop(format_args!(
-                "UVMPROF_VIRTUAL_GPUS is {count:?}; set it to the number of GPUs, from 1 to {MAX_GPUS}"
+                "UVMPROF_VIRTUAL_GPUS is {count:?}; set it to a number from 1 to {MAX_GPUS}"
             ));
         };
         let visible = visible_gpus(count, env::var("CUDA_VISIBLE_DEVICES").ok().as_deref());

@@ -47,7 +47,9 @@ pub fn ask<T: Default>(call: impl FnOnce(Out<T>) -> Result) -> Result<T> {
 macro_rules! call {
     ($address:expr, $($name:ident: $type:ty),*) => {{
         // SAFETY: each table below gives the signature that `cudaTypedefs.h` has for that version.
-        let function = unsafe { std::mem::transmute::<usize, extern "C" fn($($type),*) -> Status>($address) };
+        let function = unsafe {
+            std::mem::transmute::<usize, extern "C" fn($($type),*) -> Status>($address)
+        };
         function($($name),*).result()
     }};
 }
@@ -68,8 +70,11 @@ macro_rules! stream_functions {
     ($($function:ident $legacy:literal $per_thread:literal ($($name:ident: $type:ty),*);)*) => {$(
         pub fn $function(default: DefaultStream, $($name: $type),*) -> Result {
             static ADDRESSES: [OnceLock<Result<usize>>; 2] = [OnceLock::new(), OnceLock::new()];
-            let (version, flags) = [($legacy, 0), ($per_thread, PER_THREAD_LOOKUP)][default as usize];
-            let address = resolve(&ADDRESSES[default as usize], stringify!($function), version, flags)?;
+            let (cache, version, flags) = match default {
+                DefaultStream::Legacy => (&ADDRESSES[0], $legacy, 0),
+                DefaultStream::PerThread => (&ADDRESSES[1], $per_thread, PER_THREAD_LOOKUP),
+            };
+            let address = resolve(cache, stringify!($function), version, flags)?;
             call!(address, $($name: $type),*)
         }
     )*};
@@ -107,7 +112,8 @@ functions! {
     cuCtxDisablePeerAccess 4000 (peer: Handle);
 
     cuMemAlloc 3020 (address: Out<Address>, bytes: u64);
-    cuMemAllocPitch 3020 (address: Out<Address>, pitch: Out<u64>, width: u64, height: u64, element: u32);
+    cuMemAllocPitch 3020
+        (address: Out<Address>, pitch: Out<u64>, width: u64, height: u64, element: u32);
     cuMemAllocManaged 6000 (address: Out<Address>, bytes: u64, flags: u32);
     cuMemHostAlloc 2020 (address: Out<Address>, bytes: u64, flags: u32);
     cuMemHostRegister 6050 (address: Address, bytes: u64, flags: u32);
@@ -117,7 +123,8 @@ functions! {
     cuMemGetInfo 3020 (free: Out<u64>, total: Out<u64>);
     cuMemHostGetDevicePointer 3020 (device: Out<Address>, host: Address, flags: u32);
     cuMemHostGetFlags 2030 (flags: Out<u32>, host: Address);
-    cuPointerGetAttributes 7000 (count: u32, names: *const u32, values: *const *mut u64, address: Address);
+    cuPointerGetAttributes 7000
+        (count: u32, names: *const u32, values: *const *mut u64, address: Address);
     cuMemAdvise 12020 (address: Address, bytes: u64, advice: u32, location: Location);
 
     cuStreamCreate 2000 (stream: Out<Handle>, flags: u32);
@@ -149,7 +156,8 @@ functions! {
     cuLibraryGetManaged 12000 (address: Out<Address>, bytes: Out<u64>, library: Handle, name: Text);
     cuKernelGetFunction 12000 (function: Out<Handle>, kernel: Handle);
     cuKernelGetName 12030 (name: Out<Text>, kernel: Handle);
-    cuFuncGetParamInfo 12040 (function: Handle, index: usize, offset: Out<usize>, bytes: Out<usize>);
+    cuFuncGetParamInfo 12040
+        (function: Handle, index: usize, offset: Out<usize>, bytes: Out<usize>);
     cuFuncGetAttribute 2020 (value: Out<i32>, attribute: u32, function: Handle);
     cuFuncSetAttribute 9000 (function: Handle, attribute: u32, value: i32);
     cuFuncSetCacheConfig 3000 (function: Handle, preference: u32);
@@ -160,7 +168,8 @@ functions! {
 stream_functions! {
     cuMemAllocAsync 11020 11020 (address: Out<Address>, bytes: u64, stream: Handle);
     cuMemFreeAsync 11020 11020 (address: Address, stream: Handle);
-    cuMemPrefetchAsync 12020 12020 (address: Address, bytes: u64, location: Location, flags: u32, stream: Handle);
+    cuMemPrefetchAsync 12020 12020
+        (address: Address, bytes: u64, location: Location, flags: u32, stream: Handle);
     cuStreamAttachMemAsync 6000 7000 (stream: Handle, address: Address, bytes: u64, flags: u32);
 
     cuMemcpy 4000 7000 (to: Address, from: Address, bytes: u64);
@@ -171,15 +180,19 @@ stream_functions! {
     cuMemcpyHtoDAsync 3020 7000 (to: Address, from: Address, bytes: u64, stream: Handle);
     cuMemcpyDtoHAsync 3020 7000 (to: Address, from: Address, bytes: u64, stream: Handle);
     cuMemcpyDtoDAsync 3020 7000 (to: Address, from: Address, bytes: u64, stream: Handle);
-    cuMemcpyPeer 4000 7000 (to: Address, to_context: Handle, from: Address, from_context: Handle, bytes: u64);
-    cuMemcpyPeerAsync 4000 7000
-        (to: Address, to_context: Handle, from: Address, from_context: Handle, bytes: u64, stream: Handle);
+    cuMemcpyPeer 4000 7000
+        (to: Address, to_context: Handle, from: Address, from_context: Handle, bytes: u64);
+    cuMemcpyPeerAsync 4000 7000 (
+        to: Address, to_context: Handle, from: Address, from_context: Handle, bytes: u64,
+        stream: Handle
+    );
     cuMemcpy2D 3020 7000 (copy: &Memcpy2D);
     cuMemcpy2DAsync 3020 7000 (copy: &Memcpy2D, stream: Handle);
     cuMemsetD8 3020 7000 (to: Address, value: u8, bytes: u64);
     cuMemsetD8Async 3020 7000 (to: Address, value: u8, bytes: u64, stream: Handle);
     cuMemsetD2D8 3020 7000 (to: Address, pitch: u64, value: u8, width: u64, rows: u64);
-    cuMemsetD2D8Async 3020 7000 (to: Address, pitch: u64, value: u8, width: u64, rows: u64, stream: Handle);
+    cuMemsetD2D8Async 3020 7000
+        (to: Address, pitch: u64, value: u8, width: u64, rows: u64, stream: Handle);
 
     cuStreamSynchronize 2000 7000 (stream: Handle);
     cuStreamQuery 2000 7000 (stream: Handle);
@@ -188,7 +201,8 @@ stream_functions! {
     cuStreamGetFlags 5050 7000 (stream: Handle, flags: Out<u32>);
     cuStreamGetPriority 5050 7000 (stream: Handle, priority: Out<i32>);
     cuStreamWaitEvent 3020 7000 (stream: Handle, event: Handle, flags: u32);
-    cuStreamAddCallback 5000 7000 (stream: Handle, callback: StreamCallback, data: usize, flags: u32);
+    cuStreamAddCallback 5000 7000
+        (stream: Handle, callback: StreamCallback, data: usize, flags: u32);
     cuLaunchHostFunc 10000 10000 (stream: Handle, function: HostFunction, data: usize);
     cuEventRecord 2000 7000 (event: Handle, stream: Handle);
     cuEventRecordWithFlags 11010 11010 (event: Handle, stream: Handle, flags: u32);
@@ -206,5 +220,6 @@ stream_functions! {
         function: Handle, grid_x: u32, grid_y: u32, grid_z: u32, x: u32, y: u32, z: u32,
         shared_bytes: u32, stream: Handle, arguments: PointerList
     );
-    cuLaunchKernelEx 11060 11060 (config: &LaunchConfig, function: Handle, arguments: PointerList, extra: PointerList);
+    cuLaunchKernelEx 11060 11060
+        (config: &LaunchConfig, function: Handle, arguments: PointerList, extra: PointerList);
 }

@@ -32,9 +32,9 @@ impl DefaultStream {
     }
 }
 
-/// Defines each `$symbol` as a C function, which returns what `$call` makes of a closure around `$body`.
+/// Defines each `$symbol` as a C function that passes `$body` to `$call` as a closure.
 ///
-/// The body gives a [`Result`](crate::Result), and sees the symbol's [`DefaultStream`] as `DEFAULT`.
+/// The body gives a `Result`, and sees the symbol's [`DefaultStream`] as `DEFAULT`.
 #[macro_export]
 macro_rules! export {
     ($call:path, [$($symbol:ident)+] $parameters:tt => $body:expr) => {

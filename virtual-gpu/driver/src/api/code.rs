@@ -35,7 +35,8 @@ entry_points! {
         let module = Module::get(module)?;
         function.put(module.function(module.image.find_kernel(name.name()?)?))
     };
-    cuModuleGetGlobal_v2 3020 (address: Out<Address>, bytes: Out<usize>, module: Handle, name: Text) =>
+    cuModuleGetGlobal_v2 3020
+        (address: Out<Address>, bytes: Out<usize>, module: Handle, name: Text) =>
         offer_pair(address, bytes, Module::get(module)?.variable(name.name()?));
 
     cuLibraryLoadFromFile 12000 (library: Out<Handle>, path: Text) =>
@@ -50,11 +51,13 @@ entry_points! {
         kernel.put(Library::get(library)?.kernel(name.name()?)?);
     cuLibraryGetModule 12000 (module: Out<Handle>, library: Handle) =>
         module.put(Library::get(library)?.module(&Context::current()?)?.handle);
-    cuLibraryGetGlobal 12000 (address: Out<Address>, bytes: Out<usize>, library: Handle, name: Text) => {
+    cuLibraryGetGlobal 12000
+        (address: Out<Address>, bytes: Out<usize>, library: Handle, name: Text) => {
         let module = Library::get(library)?.module(&Context::current()?)?;
         offer_pair(address, bytes, module.variable(name.name()?))
     };
-    cuLibraryGetManaged 12000 (address: Out<Address>, bytes: Out<usize>, library: Handle, name: Text) =>
+    cuLibraryGetManaged 12000
+        (address: Out<Address>, bytes: Out<usize>, library: Handle, name: Text) =>
         offer_pair(address, bytes, Library::get(library)?.managed_variable(name.name()?));
 
     cuKernelGetFunction 12000 (function: Out<Handle>, kernel: Handle) =>
@@ -71,9 +74,11 @@ entry_points! {
         module.put(Function::get(function)?.module.handle);
     cuFuncGetName 12030 (name: Out<*const c_char>, function: Handle) =>
         put_name(name, Function::get(function)?.name());
-    cuFuncGetParamInfo 12040 (function: Handle, index: usize, offset: Out<usize>, bytes: Out<usize>) => {
+    cuFuncGetParamInfo 12040
+        (function: Handle, index: usize, offset: Out<usize>, bytes: Out<usize>) => {
         let found = Function::get(function)?.kernel().parameters.get(index).copied();
-        offer_pair(offset, bytes, found.map(|found| (found.offset, found.bytes)).ok_or(Error::InvalidValue))
+        let pair = found.map(|found| (found.offset, found.bytes));
+        offer_pair(offset, bytes, pair.ok_or(Error::InvalidValue))
     };
     cuFuncGetAttribute 2020 (value: Out<i32>, attribute: u32, function: Handle) =>
         value.put(Function::get(function)?.attribute(FunctionAttribute::from_number(attribute)?)?);
@@ -83,15 +88,18 @@ entry_points! {
         Function::get(function).and_then(|_| check_cache_preference(preference));
 
     // The flag of the longer forms concerns caching, which never limits occupancy here.
-    cuOccupancyMaxActiveBlocksPerMultiprocessor 6050, cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags 7000
+    cuOccupancyMaxActiveBlocksPerMultiprocessor 6050,
+    cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags 7000
         (blocks: Out<i32>, function: Handle, block_threads: i32, shared_bytes: u64) => {
         let function = Function::in_context(function, &Context::current()?)?;
         blocks.put(function.blocks_per_sm(block_threads, shared_bytes)?)
     };
-    cuOccupancyMaxPotentialBlockSize 6050, cuOccupancyMaxPotentialBlockSizeWithFlags 7000
-        (grid: Out<i32>, block: Out<i32>, function: Handle, shared_for: SharedBytesFor, shared_bytes: u64, limit: i32) => {
+    cuOccupancyMaxPotentialBlockSize 6050, cuOccupancyMaxPotentialBlockSizeWithFlags 7000 (
+        grid: Out<i32>, block: Out<i32>, function: Handle,
+        shared_for: SharedBytesFor, shared_bytes: u64, limit: i32,
+    ) => {
         let function = Function::in_context(function, &Context::current()?)?;
-        let shared_bytes = |threads| shared_for.map_or(shared_bytes, |shared_for| shared_for(threads));
+        let shared_bytes = |threads| shared_for.map_or(shared_bytes, |compute| compute(threads));
         offer_pair(grid, block, function.fullest_launch(limit, shared_bytes))
     };
 }

@@ -27,7 +27,8 @@ entry_points! {
         Gpu::get(device).map(|gpu| gpu.primary.lock().reset_and_release());
     cuDevicePrimaryCtxReset_v2 11000 (device: i32) =>
         Gpu::get(device).map(|gpu| gpu.primary.lock().reset());
-    cuDevicePrimaryCtxSetFlags 7000, cuDevicePrimaryCtxSetFlags_v2 11000 (device: i32, flags: u32) =>
+    cuDevicePrimaryCtxSetFlags 7000, cuDevicePrimaryCtxSetFlags_v2 11000
+        (device: i32, flags: u32) =>
         Gpu::get(device)?.primary.lock().set_flags(flags);
     cuDevicePrimaryCtxGetState 7000 (device: i32, flags: Out<u32>, active: Out<i32>) => {
         let primary = Gpu::get(device)?.primary.lock();
@@ -38,7 +39,7 @@ entry_points! {
     cuCtxCreate_v2 3020 (context: Out<Handle>, flags: u32, device: i32) =>
         create(context, flags, device);
     cuCtxCreate_v3 11040
-        (context: Out<Handle>, _affinities: usize, affinity_count: i32, flags: u32, device: i32) => {
+        (context: Out<Handle>, _list: usize, affinity_count: i32, flags: u32, device: i32) => {
         ensure(affinity_count == 0, Error::UnsupportedExecAffinity)?;
         create(context, flags, device)
     };
@@ -68,10 +69,12 @@ entry_points! {
     cuCtxSynchronize 2000 () => Context::named(Handle::NULL)?.synchronize();
     cuCtxSynchronize_v2 13000 (context: Handle) => Context::named(context)?.synchronize();
 
-    cuCtxGetLimit 3010 (value: Out<usize>, limit: u32) => value.put(Context::current()?.limit(limit)?);
+    cuCtxGetLimit 3010 (value: Out<usize>, limit: u32) =>
+        value.put(Context::current()?.limit(limit)?);
     cuCtxSetLimit 3010 (limit: u32, value: usize) => Context::current()?.set_limit(limit, value);
     // The shared memory of 8.0 is set by carveout, so it reports no preference.
-    cuCtxGetCacheConfig 3020 (preference: Out<u32>) => Context::current().and_then(|_| preference.put(0));
+    cuCtxGetCacheConfig 3020 (preference: Out<u32>) =>
+        Context::current().and_then(|_| preference.put(0));
     cuCtxSetCacheConfig 3020 (preference: u32) =>
         Context::current().and_then(|_| check_cache_preference(preference));
     cuCtxGetStreamPriorityRange 5050 (least: Out<i32>, greatest: Out<i32>) =>

@@ -2,17 +2,18 @@
 
 use uvmprof_virtual_abi::*;
 
+use crate::work::Work;
 use crate::work::capture::{self, Mode};
 use crate::work::graph::{self, Executable, Graph};
 use crate::work::stream::Stream;
-use crate::work::Work;
 
 entry_points! {
     cuStreamBeginCapture 10000, cuStreamBeginCapture_ptsz 10000 (stream: Handle) =>
         capture::begin(&Stream::get(DEFAULT, stream)?, Mode::Global);
     cuStreamBeginCapture_v2 10010, cuStreamBeginCapture_v2_ptsz 10010 (stream: Handle, mode: u32) =>
         capture::begin(&Stream::get(DEFAULT, stream)?, Mode::from_number(mode)?);
-    cuStreamEndCapture 10000, cuStreamEndCapture_ptsz 10000 (stream: Handle, graph: Out<Handle>) => {
+    cuStreamEndCapture 10000, cuStreamEndCapture_ptsz 10000
+        (stream: Handle, graph: Out<Handle>) => {
         let captured = capture::end(&Stream::get(DEFAULT, stream)?).map(Graph::create);
         graph.put(captured.unwrap_or_default())?;
         captured.map(drop)
@@ -36,7 +37,8 @@ entry_points! {
         *count = if nodes.is_null() { graph.nodes.len() } else { graph.nodes.len().min(room) };
         Ok(())
     };
-    cuGraphNodeGetType 10000 (node: Handle, kind: Out<u32>) => kind.put(graph::node_type(&*graph::node(node)?));
+    cuGraphNodeGetType 10000 (node: Handle, kind: Out<u32>) =>
+        kind.put(graph::node_type(&*graph::node(node)?));
     cuGraphKernelNodeGetParams_v2 12000 (node: Handle, parameters: Out<KernelNodeParams>) =>
         match &*graph::node(node)? {
             Work::Kernel(grid) => parameters.put(grid.node_parameters()),

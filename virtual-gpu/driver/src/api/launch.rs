@@ -35,21 +35,29 @@ entry_points! {
         function: Handle, grid_x: u32, grid_y: u32, grid_z: u32, x: u32, y: u32, z: u32,
         shared_bytes: u32, stream: Handle, arguments: PointerList,
     ) => {
+        let stream = Stream::get(DEFAULT, stream)?;
         let shape = shape([grid_x, grid_y, grid_z], [x, y, z], shared_bytes);
         // SAFETY: the caller passed this function's arguments.
-        unsafe { launch(&Stream::get(DEFAULT, stream)?, function, shape, true, arguments, std::ptr::null()) }
+        unsafe { launch(&stream, function, shape, true, arguments, std::ptr::null()) }
     };
-    cuLaunchKernelEx 11060, cuLaunchKernelEx_ptsz 11060
-        (config: Option<&LaunchConfig>, function: Handle, arguments: PointerList, extra: PointerList) => {
+    cuLaunchKernelEx 11060, cuLaunchKernelEx_ptsz 11060 (
+        config: Option<&LaunchConfig>, function: Handle, arguments: PointerList, extra: PointerList,
+    ) => {
         let config = config.ok_or(Error::InvalidValue)?;
         let stream = Stream::get(DEFAULT, config.stream)?;
         // SAFETY: the caller passed its attributes, and this function's arguments.
-        unsafe { launch(&stream, function, config.shape, is_cooperative(config)?, arguments, extra) }
+        unsafe {
+            launch(&stream, function, config.shape, is_cooperative(config)?, arguments, extra)
+        }
     };
 }
 
 fn shape(grid: [u32; 3], block: [u32; 3], dynamic_shared_bytes: u32) -> Shape {
-    Shape { grid: Dim3(grid), block: Dim3(block), dynamic_shared_bytes }
+    Shape {
+        grid: Dim3(grid),
+        block: Dim3(block),
+        dynamic_shared_bytes,
+    }
 }
 
 /// Launches in the stream's context, whichever is current.
@@ -57,7 +65,14 @@ fn shape(grid: [u32; 3], block: [u32; 3], dynamic_shared_bytes: u32) -> Shape {
 /// # Safety
 ///
 /// As for [`pack`].
-unsafe fn launch(stream: &Stream, handle: Handle, shape: Shape, cooperative: bool, arguments: PointerList, extra: PointerList) -> Result {
+unsafe fn launch(
+    stream: &Stream,
+    handle: Handle,
+    shape: Shape,
+    cooperative: bool,
+    arguments: PointerList,
+    extra: PointerList,
+) -> Result {
     let function = Function::in_context(handle, &stream.context)?;
     // SAFETY: the caller's promise is the same.
     let parameters = unsafe { pack(function.kernel(), arguments, extra) }?;
@@ -76,14 +91,24 @@ unsafe fn pack(kernel: &Kernel, arguments: PointerList, extra: PointerList) -> R
         ensure(arguments.is_null(), Error::InvalidValue)?;
         // SAFETY: the caller vouches for the list.
         let buffer = unsafe { packed_buffer(extra) }?;
-        return Ok(buffer.get(..kernel.parameter_bytes).ok_or(Error::InvalidValue)?.to_vec());
+        return Ok(buffer
+            .get(..kernel.parameter_bytes)
+            .ok_or(Error::InvalidValue)?
+            .to_vec());
     }
-    ensure(!arguments.is_null() || kernel.parameters.is_empty(), Error::InvalidValue)?;
+    ensure(
+        !arguments.is_null() || kernel.parameters.is_empty(),
+        Error::InvalidValue,
+    )?;
     let mut packed = vec![0; kernel.parameter_bytes];
     for (index, parameter) in kernel.parameters.iter().enumerate() {
         let place = &mut packed[parameter.offset..][..parameter.bytes];
         // SAFETY: there is a pointer for each parameter, to a value of its size.
-        unsafe { place.as_mut_ptr().copy_from((*arguments.add(index)).cast(), place.len()) };
+        unsafe {
+            place
+                .as_mut_ptr()
+                .copy_from((*arguments.add(index)).cast(), place.len())
+        };
     }
     Ok(packed)
 }
@@ -114,17 +139,25 @@ unsafe fn packed_buffer<'a>(mut extra: PointerList) -> Result<&'a [u8]> {
 ///
 /// The configuration must point to as many attributes as it says.
 unsafe fn is_cooperative(config: &LaunchConfig) -> Result<bool> {
-    ensure(config.attribute_count == 0 || !config.attributes.is_null(), Error::InvalidValue)?;
+    ensure(
+        config.attribute_count == 0 || !config.attributes.is_null(),
+        Error::InvalidValue,
+    )?;
     let mut cooperative = false;
     for at in 0..config.attribute_count as usize {
         // SAFETY: the attribute exists, and only the words that its id selects are read.
         let (id, word) = unsafe {
             let attribute = &*config.attributes.add(at);
-            (attribute.id, |index: usize| attribute.value[index].assume_init())
+            (attribute.id, |index: usize| {
+                attribute.value[index].assume_init()
+            })
         };
         match id {
             COOPERATIVE => cooperative = word(0) != 0,
-            CLUSTER_DIMENSION => ensure((0..3).all(|axis| word(axis) <= 1), Error::InvalidClusterSize)?,
+            CLUSTER_DIMENSION => ensure(
+                (0..3).all(|axis| word(axis) <= 1),
+                Error::InvalidClusterSize,
+            )?,
             _ if HINTS.contains(&id) => {}
             _ => stop_unsupported(format_args!("launch attribute {id}")),
         }

@@ -31,7 +31,9 @@ entry_points! {
 impl Variant {
     /// The name that `cuGetProcAddress` knows it by: the symbol without its suffixes.
     fn name(&self) -> &'static str {
-        self.symbol.split_once('_').map_or(self.symbol, |(name, _)| name)
+        self.symbol
+            .split_once('_')
+            .map_or(self.symbol, |(name, _)| name)
     }
 
     fn is_per_thread(&self) -> bool {
@@ -45,9 +47,13 @@ fn variants() -> impl Iterator<Item = &'static Variant> {
 
 /// Picks the newest variant that `version` had, a per-thread one if that is asked for and exists.
 fn look_up(name: Text, address: Out<usize>, version: i32, flags: u64) -> Result<u32> {
-    ensure(version <= VERSION && flags <= PER_THREAD_LOOKUP, Error::InvalidValue)?;
+    ensure(
+        version <= VERSION && flags <= PER_THREAD_LOOKUP,
+        Error::InvalidValue,
+    )?;
     let name = name.name()?;
-    let named = || variants().filter(|variant| variant.symbol.starts_with(name) && variant.name() == name);
+    let named =
+        || variants().filter(|variant| variant.symbol.starts_with(name) && variant.name() == name);
     let best = named()
         .filter(|variant| variant.version <= version)
         .filter(|variant| flags == PER_THREAD_LOOKUP || !variant.is_per_thread())
@@ -60,8 +66,15 @@ fn look_up(name: Text, address: Out<usize>, version: i32, flags: u64) -> Result<
     })
 }
 
-fn describe(status: Status, text: Out<Text<'static>>, pick: fn(&StatusNames) -> Option<&std::ffi::CStr>) -> Result {
-    let found = status.names().filter(|names| names.driver.is_some()).and_then(pick);
+fn describe(
+    status: Status,
+    text: Out<Text<'static>>,
+    pick: fn(&StatusNames) -> Option<&std::ffi::CStr>,
+) -> Result {
+    let found = status
+        .names()
+        .filter(|names| names.driver.is_some())
+        .and_then(pick);
     text.put(found.map(Text::from).unwrap_or_default())?;
     ensure(found.is_some(), Error::InvalidValue)
 }
@@ -78,10 +91,24 @@ mod tests {
         let mut addresses = HashSet::new();
         for variant in variants() {
             let name = CString::new(variant.name()).unwrap();
-            let flags = if variant.is_per_thread() { PER_THREAD_LOOKUP } else { 0 };
+            let flags = if variant.is_per_thread() {
+                PER_THREAD_LOOKUP
+            } else {
+                0
+            };
             let mut address = 0;
-            let outcome = look_up(name.as_c_str().into(), Out::new(&mut address), variant.version, flags);
-            assert_eq!((outcome, address), (Ok(FOUND), (variant.address)()), "{}", variant.symbol);
+            let outcome = look_up(
+                name.as_c_str().into(),
+                Out::new(&mut address),
+                variant.version,
+                flags,
+            );
+            assert_eq!(
+                (outcome, address),
+                (Ok(FOUND), (variant.address)()),
+                "{}",
+                variant.symbol
+            );
             assert!(addresses.insert(address), "{}", variant.symbol);
         }
     }
@@ -91,12 +118,18 @@ mod tests {
         let symbol = |name: &std::ffi::CStr, version, flags| {
             let mut address = 0;
             let outcome = look_up(name.into(), Out::new(&mut address), version, flags).unwrap();
-            variants().find(|variant| (variant.address)() == address).map(|variant| variant.symbol).ok_or(outcome)
+            variants()
+                .find(|variant| (variant.address)() == address)
+                .map(|variant| variant.symbol)
+                .ok_or(outcome)
         };
         assert_eq!(symbol(c"cuCtxCreate", 12040, 0), Ok("cuCtxCreate_v3"));
         assert_eq!(symbol(c"cuCtxCreate", 13010, 2), Ok("cuCtxCreate_v4"));
         assert_eq!(symbol(c"cuLaunchKernel", 12060, 1), Ok("cuLaunchKernel"));
-        assert_eq!(symbol(c"cuMemPrefetchAsync", 12010, 2), Ok("cuMemPrefetchAsync_ptsz"));
+        assert_eq!(
+            symbol(c"cuMemPrefetchAsync", 12010, 2),
+            Ok("cuMemPrefetchAsync_ptsz")
+        );
         assert_eq!(symbol(c"cuLaunchKernelEx", 11050, 0), Err(VERSION_TOO_OLD));
         assert_eq!(symbol(c"cuMemAlloc_v2", 12060, 0), Err(NO_SUCH_NAME));
     }

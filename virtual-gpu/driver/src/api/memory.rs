@@ -1,8 +1,8 @@
 //! Allocation, and questions and hints about memory.
 
 use std::ffi::c_void;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use uvmprof_virtual_abi::*;
 
@@ -28,7 +28,8 @@ entry_points! {
     cuMemAllocPitch_v2 3020
         (address: Out<Address>, pitch: Out<u64>, width: u64, height: u64, element_bytes: u32) => {
         ensure(matches!(element_bytes, 4 | 8 | 16), Error::InvalidValue)?;
-        let row = width.checked_next_multiple_of(PITCH_ALIGNMENT.into()).ok_or(Error::MemoryAllocation)?;
+        let row = width.checked_next_multiple_of(PITCH_ALIGNMENT.into());
+        let row = row.ok_or(Error::MemoryAllocation)?;
         pitch.put(row)?;
         address.put_with(|| memory::allocate(Kind::Device, row.saturating_mul(height), 0))
     };
@@ -42,11 +43,13 @@ entry_points! {
         ensure(flags & !HOST_ALLOC_FLAGS == 0, Error::InvalidValue)?;
         address.put_with(|| memory::allocate(Kind::Pinned, bytes, flags))
     };
-    cuMemHostRegister 4000, cuMemHostRegister_v2 6050 (address: Address, bytes: u64, flags: u32) => {
+    cuMemHostRegister 4000, cuMemHostRegister_v2 6050
+        (address: Address, bytes: u64, flags: u32) => {
         ensure(flags & !HOST_REGISTER_FLAGS == 0, Error::InvalidValue)?;
         memory::register(address, bytes, flags & REGISTER_READ_ONLY != 0, flags)
     };
-    cuMemAllocAsync 11020, cuMemAllocAsync_ptsz 11020 (address: Out<Address>, bytes: u64, stream: Handle) =>
+    cuMemAllocAsync 11020, cuMemAllocAsync_ptsz 11020
+        (address: Out<Address>, bytes: u64, stream: Handle) =>
         address.put_with(|| memory::allocate_on(&Stream::get(DEFAULT, stream)?, bytes));
 
     cuMemFree_v2 3020 (address: Address) => match address {
@@ -92,7 +95,9 @@ entry_points! {
         let found = Allocation::containing(address);
         (0..count as usize).try_for_each(|at| {
             // SAFETY: both arrays have `count` elements, and each value has room for its attribute.
-            unsafe { write_attribute(*values.add(at), *attributes.add(at), address, found.as_deref()) }
+            unsafe {
+                write_attribute(*values.add(at), *attributes.add(at), address, found.as_deref())
+            }
         })
     };
 
@@ -114,8 +119,8 @@ entry_points! {
     cuStreamAttachMemAsync 6000, cuStreamAttachMemAsync_ptsz 7000
         (stream: Handle, address: Address, bytes: u64, flags: u32) => {
         let can_own = !Stream::get(DEFAULT, stream)?.is_legacy();
-        let valid = matches!(flags, ATTACH_GLOBAL | ATTACH_HOST) || flags == ATTACH_SINGLE && can_own;
-        ensure(valid, Error::InvalidValue)?;
+        let to_all = matches!(flags, ATTACH_GLOBAL | ATTACH_HOST);
+        ensure(to_all || flags == ATTACH_SINGLE && can_own, Error::InvalidValue)?;
         // Zero bytes means the whole allocation.
         attributes::check_managed(address, bytes.max(1))
     };
@@ -124,15 +129,23 @@ entry_points! {
 fn pinned(address: Address) -> Result<Arc<Allocation>> {
     Context::current()?;
     let found = Allocation::containing(address);
-    found.filter(|found| found.kind().is_host()).ok_or(Error::InvalidValue)
+    found
+        .filter(|found| found.kind().is_host())
+        .ok_or(Error::InvalidValue)
 }
 
 /// # Safety
 ///
 /// `place` must be null, or have room for the attribute's type.
-unsafe fn write_attribute(place: *mut c_void, attribute: u32, address: Address, found: Option<&Allocation>) -> Result {
+unsafe fn write_attribute(
+    place: *mut c_void,
+    attribute: u32,
+    address: Address,
+    found: Option<&Allocation>,
+) -> Result {
     ensure(!place.is_null(), Error::InvalidValue)?;
-    let value = attributes::pointer_attribute(address, found, PointerAttribute::from_number(attribute)?);
+    let value =
+        attributes::pointer_attribute(address, found, PointerAttribute::from_number(attribute)?);
     // SAFETY: the value has the width of the attribute's type.
     unsafe {
         match value {

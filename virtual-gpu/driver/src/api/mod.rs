@@ -29,17 +29,34 @@ macro_rules! entry_points {
     };
 }
 
-macro_rules! families {
-    ($($family:ident),*) => {
-        $(mod $family; pub use $family::*;)*
-        const FAMILIES: &[&[Variant]] = &[$($family::VARIANTS,)* unsupported::VARIANTS];
-    };
-}
-
+mod code;
+mod context;
+mod device;
+mod graph;
+mod launch;
+mod lookup;
+mod memory;
+mod stream;
+mod transfer;
 mod unsupported;
-families!(
-    code, context, device, graph, launch, lookup, memory, stream, transfer
-);
+
+pub use self::{
+    code::*, context::*, device::*, graph::*, launch::*, lookup::*, memory::*, stream::*,
+    transfer::*,
+};
+
+const FAMILIES: &[&[Variant]] = &[
+    code::VARIANTS,
+    context::VARIANTS,
+    device::VARIANTS,
+    graph::VARIANTS,
+    launch::VARIANTS,
+    lookup::VARIANTS,
+    memory::VARIANTS,
+    stream::VARIANTS,
+    transfer::VARIANTS,
+    unsupported::VARIANTS,
+];
 
 fn call(body: impl FnOnce() -> Result) -> Status {
     body().into()

@@ -7,13 +7,15 @@ use crate::work::stream::Stream;
 use crate::work::{Work, capture};
 
 entry_points! {
-    cuStreamCreate 2000 (stream: Out<Handle>, flags: u32) => stream.put_with(|| Stream::create(flags, 0));
+    cuStreamCreate 2000 (stream: Out<Handle>, flags: u32) =>
+        stream.put_with(|| Stream::create(flags, 0));
     cuStreamCreateWithPriority 5050 (stream: Out<Handle>, flags: u32, priority: i32) =>
         stream.put_with(|| Stream::create(flags, priority));
     cuStreamDestroy 2000, cuStreamDestroy_v2 4000 (stream: Handle) => Stream::destroy(stream);
     cuStreamSynchronize 2000, cuStreamSynchronize_ptsz 7000 (stream: Handle) =>
         Stream::get(DEFAULT, stream)?.synchronize();
-    cuStreamQuery 2000, cuStreamQuery_ptsz 7000 (stream: Handle) => Stream::get(DEFAULT, stream)?.query();
+    cuStreamQuery 2000, cuStreamQuery_ptsz 7000 (stream: Handle) =>
+        Stream::get(DEFAULT, stream)?.query();
     cuStreamGetCtx 9020, cuStreamGetCtx_ptsz 9020 (stream: Handle, context: Out<Handle>) =>
         context.put(Stream::get(DEFAULT, stream)?.context.handle);
     cuStreamGetCtx_v2 12050, cuStreamGetCtx_v2_ptsz 12050
@@ -31,7 +33,8 @@ entry_points! {
     cuStreamGetPriority 5050, cuStreamGetPriority_ptsz 7000 (stream: Handle, priority: Out<i32>) =>
         priority.put(Stream::get(DEFAULT, stream)?.queue.priority);
 
-    cuLaunchHostFunc 10000, cuLaunchHostFunc_ptsz 10000 (stream: Handle, function: HostFunction, data: usize) => {
+    cuLaunchHostFunc 10000, cuLaunchHostFunc_ptsz 10000
+        (stream: Handle, function: HostFunction, data: usize) => {
         let function = function.ok_or(Error::InvalidValue)?;
         Stream::get(DEFAULT, stream)?.submit(Work::Host { function, data }).map(drop)
     };
@@ -45,13 +48,16 @@ entry_points! {
     cuEventDestroy 2000, cuEventDestroy_v2 4000 (event: Handle) => Event::destroy(event);
     cuEventRecord 2000, cuEventRecord_ptsz 7000 (event: Handle, stream: Handle) =>
         Event::get(event)?.record(&Stream::get(DEFAULT, stream)?);
-    cuEventRecordWithFlags 11010, cuEventRecordWithFlags_ptsz 11010 (event: Handle, stream: Handle, flags: u32) =>
+    cuEventRecordWithFlags 11010, cuEventRecordWithFlags_ptsz 11010
+        (event: Handle, stream: Handle, flags: u32) =>
         Event::get(event)?.record(&event_stream(DEFAULT, stream, flags)?);
-    cuStreamWaitEvent 3020, cuStreamWaitEvent_ptsz 7000 (stream: Handle, event: Handle, flags: u32) =>
+    cuStreamWaitEvent 3020, cuStreamWaitEvent_ptsz 7000
+        (stream: Handle, event: Handle, flags: u32) =>
         Event::get(event)?.hold_back(&event_stream(DEFAULT, stream, flags)?);
     cuEventSynchronize 2000 (event: Handle) => Event::get(event)?.synchronize();
     cuEventQuery 2000 (event: Handle) => Event::get(event)?.query();
-    cuEventElapsedTime 2000, cuEventElapsedTime_v2 12080 (milliseconds: Out<f32>, start: Handle, end: Handle) =>
+    cuEventElapsedTime 2000, cuEventElapsedTime_v2 12080
+        (milliseconds: Out<f32>, start: Handle, end: Handle) =>
         milliseconds.put(Event::get(start)?.milliseconds_until(&*Event::get(end)?)?);
 }
 

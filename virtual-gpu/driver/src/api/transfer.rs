@@ -63,7 +63,12 @@ fn copy(to: Side, from: Side, row_bytes: u64, rows: u64) -> impl FnOnce(&Stream,
 }
 
 /// The synchronous form comes after all pending work of both contexts.
-fn copy_between(contexts: [Handle; 2], to: Address, from: Address, bytes: u64) -> impl FnOnce(&Stream, Call) -> Result {
+fn copy_between(
+    contexts: [Handle; 2],
+    to: Address,
+    from: Address,
+    bytes: u64,
+) -> impl FnOnce(&Stream, Call) -> Result {
     move |stream, call| {
         let contexts = [Context::named(contexts[0])?, Context::named(contexts[1])?];
         let copy = || copy(Side::device(to), Side::device(from), bytes, 1)(stream, call);
@@ -80,8 +85,15 @@ fn copy_2d(wanted: &Memcpy2D) -> Result<impl FnOnce(&Stream, Call) -> Result> {
 }
 
 fn side(side: &Memcpy2DSide) -> Result<Side> {
-    let offset = side.y.checked_mul(side.pitch).and_then(|rows| rows.checked_add(side.x));
-    let at = |start: Address| offset.and_then(|offset| start.checked_add(offset as u64)).ok_or(Error::InvalidValue);
+    let offset = side
+        .y
+        .checked_mul(side.pitch)
+        .and_then(|rows| rows.checked_add(side.x));
+    let at = |start: Address| {
+        offset
+            .and_then(|offset| start.checked_add(offset as u64))
+            .ok_or(Error::InvalidValue)
+    };
     let found = match side.memory_type {
         memory_type::HOST => Side::anywhere(at(side.host)?),
         memory_type::DEVICE => Side::device(at(side.device)?),
@@ -91,6 +103,21 @@ fn side(side: &Memcpy2DSide) -> Result<Side> {
     Ok(found.pitched(side.pitch as u64))
 }
 
-fn fill<const BYTES: usize>(to: Address, pitch: u64, element: [u8; BYTES], width: u64, rows: u64) -> impl FnOnce(&Stream, Call) -> Result {
-    move |stream, call| transfer::fill(stream, call, Side::device(to).pitched(pitch), &element, width, rows)
+fn fill<const BYTES: usize>(
+    to: Address,
+    pitch: u64,
+    element: [u8; BYTES],
+    width: u64,
+    rows: u64,
+) -> impl FnOnce(&Stream, Call) -> Result {
+    move |stream, call| {
+        transfer::fill(
+            stream,
+            call,
+            Side::device(to).pitched(pitch),
+            &element,
+            width,
+            rows,
+        )
+    }
 }

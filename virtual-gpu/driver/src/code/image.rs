@@ -42,7 +42,7 @@ pub enum Source<'a> {
 impl<'a> Source<'a> {
     /// # Safety
     ///
-    /// `image` must be null, or point to a wrapper, fat binary, cubin or C string that outlives `'a`.
+    /// `image` must be null, or point to a wrapper, fat binary, cubin or string that outlives `'a`.
     pub unsafe fn from_pointer(image: *const c_void) -> Result<Self> {
         ensure(!image.is_null(), Error::InvalidValue)?;
         // SAFETY: no magic number has a zero byte, so this stops within even a short string.

@@ -20,14 +20,18 @@ entry_points! {
     at_once {
         abi12_cudaRuntimeGetVersion (version: Out<i32>) => version.put(VERSION_12);
         abi13_cudaRuntimeGetVersion (version: Out<i32>) => version.put(VERSION_13);
-        cudaDriverGetVersion (version: Out<i32>) => version.put(ask(driver::cuDriverGetVersion).unwrap_or(0));
+        cudaDriverGetVersion (version: Out<i32>) =>
+            version.put(ask(driver::cuDriverGetVersion).unwrap_or(0));
         cudaGetDeviceCount (count: Out<i32>) => {
             let found = context::init_driver().and_then(|()| ask(driver::cuDeviceGetCount));
             count.put(found.unwrap_or(0)).and(found.map(drop))
         };
-        cudaGetDriverEntryPoint, cudaGetDriverEntryPoint_ptsz
+        abi12_cudaGetDriverEntryPoint, abi12_cudaGetDriverEntryPoint_ptsz
             (name: Text, address: Out<usize>, flags: u64, outcome: Out<u32>) =>
             entry_point(DEFAULT, name, address, VERSION_12, flags, outcome);
+        abi13_cudaGetDriverEntryPoint, abi13_cudaGetDriverEntryPoint_ptsz
+            (name: Text, address: Out<usize>, flags: u64, outcome: Out<u32>) =>
+            entry_point(DEFAULT, name, address, VERSION_13, flags, outcome);
         cudaGetDriverEntryPointByVersion, cudaGetDriverEntryPointByVersion_ptsz
             (name: Text, address: Out<usize>, version: i32, flags: u64, outcome: Out<u32>) =>
             entry_point(DEFAULT, name, address, version, flags, outcome);
@@ -43,10 +47,12 @@ entry_points! {
             }
             context::primary(device).map(drop)
         };
-        cudaSetDeviceFlags (flags: u32) => driver::cuDevicePrimaryCtxSetFlags(context::device()?, flags);
+        cudaSetDeviceFlags (flags: u32) =>
+            driver::cuDevicePrimaryCtxSetFlags(context::device()?, flags);
         cudaGetDeviceFlags (flags: Out<u32>) => {
             let device = context::device()?;
-            flags.put(ask(|set| driver::cuDevicePrimaryCtxGetState(device, set, Out::new(&mut 0)))? | MAP_HOST)
+            let set = ask(|set| driver::cuDevicePrimaryCtxGetState(device, set, Out::new(&mut 0)))?;
+            flags.put(set | MAP_HOST)
         };
 
         cudaGetDeviceProperties_v2 (properties: Out<[u8; BYTES_12]>, device: i32) =>
@@ -67,16 +73,20 @@ entry_points! {
 
     with_context {
         cudaDeviceSynchronize, cudaThreadSynchronize () => driver::cuCtxSynchronize();
-        cudaDeviceGetLimit, cudaThreadGetLimit (value: Out<usize>, limit: u32) => driver::cuCtxGetLimit(value, limit);
-        cudaDeviceSetLimit, cudaThreadSetLimit (limit: u32, value: usize) => driver::cuCtxSetLimit(limit, value);
+        cudaDeviceGetLimit, cudaThreadGetLimit (value: Out<usize>, limit: u32) =>
+            driver::cuCtxGetLimit(value, limit);
+        cudaDeviceSetLimit, cudaThreadSetLimit (limit: u32, value: usize) =>
+            driver::cuCtxSetLimit(limit, value);
         cudaDeviceGetCacheConfig, cudaThreadGetCacheConfig (preference: Out<u32>) =>
             driver::cuCtxGetCacheConfig(preference);
-        cudaDeviceSetCacheConfig, cudaThreadSetCacheConfig (preference: u32) => driver::cuCtxSetCacheConfig(preference);
+        cudaDeviceSetCacheConfig, cudaThreadSetCacheConfig (preference: u32) =>
+            driver::cuCtxSetCacheConfig(preference);
         cudaDeviceGetStreamPriorityRange (least: Out<i32>, greatest: Out<i32>) =>
             driver::cuCtxGetStreamPriorityRange(least, greatest);
         cudaDeviceEnablePeerAccess (peer: i32, flags: u32) =>
             driver::cuCtxEnablePeerAccess(context::primary(peer)?, flags);
-        cudaDeviceDisablePeerAccess (peer: i32) => driver::cuCtxDisablePeerAccess(context::primary(peer)?);
+        cudaDeviceDisablePeerAccess (peer: i32) =>
+            driver::cuCtxDisablePeerAccess(context::primary(peer)?);
         cudaProfilerStart () => driver::cuProfilerStart();
         cudaProfilerStop () => driver::cuProfilerStop();
     }

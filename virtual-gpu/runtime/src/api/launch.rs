@@ -44,12 +44,16 @@ thread_local! {
 
 entry_points! {
     at_once {
-        __cudaPushCallConfiguration (grid: Dim3, block: Dim3, shared_bytes: u64, stream: Handle) => {
-            PENDING.with(|pending| pending.borrow_mut().push(Configuration { grid, block, shared_bytes, stream }));
+        __cudaPushCallConfiguration
+            (grid: Dim3, block: Dim3, shared_bytes: u64, stream: Handle) => {
+            let configuration = Configuration { grid, block, shared_bytes, stream };
+            PENDING.with(|pending| pending.borrow_mut().push(configuration));
             Ok(())
         };
-        __cudaPopCallConfiguration (grid: Out<Dim3>, block: Out<Dim3>, shared_bytes: Out<u64>, stream: Out<Handle>) => {
-            let popped = PENDING.with(|pending| pending.borrow_mut().pop()).ok_or(Error::MissingConfiguration)?;
+        __cudaPopCallConfiguration
+            (grid: Out<Dim3>, block: Out<Dim3>, shared_bytes: Out<u64>, stream: Out<Handle>) => {
+            let popped = PENDING.with(|pending| pending.borrow_mut().pop());
+            let popped = popped.ok_or(Error::MissingConfiguration)?;
             grid.put(popped.grid)?;
             block.put(popped.block)?;
             shared_bytes.put(popped.shared_bytes)?;
@@ -58,28 +62,37 @@ entry_points! {
     }
 
     with_driver {
-        cudaGetKernel, __cudaGetKernel (kernel: Out<Handle>, host: Address) => kernel.put(registry::kernel(host)?);
-        cudaFuncGetName (name: Out<Text>, host: Address) => driver::cuKernelGetName(name, registry::kernel(host)?);
+        cudaGetKernel, __cudaGetKernel (kernel: Out<Handle>, host: Address) =>
+            kernel.put(registry::kernel(host)?);
+        cudaFuncGetName (name: Out<Text>, host: Address) =>
+            driver::cuKernelGetName(name, registry::kernel(host)?);
     }
 
     with_context {
-        cudaLaunchKernel, cudaLaunchKernel_ptsz, __cudaLaunchKernel, __cudaLaunchKernel_ptsz
-            (host: Address, grid: Dim3, block: Dim3, arguments: PointerList, shared_bytes: u64, stream: Handle) =>
-            launch(host, Configuration { grid, block, shared_bytes, stream }, |function, shared_bytes| {
-                let ([i, j, k], [x, y, z]) = (grid.0, block.0);
-                driver::cuLaunchKernel(DEFAULT, function, i, j, k, x, y, z, shared_bytes, stream, arguments, null())
-            });
-        cudaLaunchCooperativeKernel, cudaLaunchCooperativeKernel_ptsz
-            (host: Address, grid: Dim3, block: Dim3, arguments: PointerList, shared_bytes: u64, stream: Handle) =>
-            launch(host, Configuration { grid, block, shared_bytes, stream }, |function, shared_bytes| {
-                let ([i, j, k], [x, y, z]) = (grid.0, block.0);
-                driver::cuLaunchCooperativeKernel(DEFAULT, function, i, j, k, x, y, z, shared_bytes, stream, arguments)
-            });
+        cudaLaunchKernel, cudaLaunchKernel_ptsz, __cudaLaunchKernel, __cudaLaunchKernel_ptsz (
+            host: Address, grid: Dim3, block: Dim3, arguments: PointerList,
+            shared_bytes: u64, stream: Handle,
+        ) => launch(host, grid, block, shared_bytes, |function, shape| {
+            let ([i, j, k], [x, y, z], shared) = (grid.0, block.0, shape.dynamic_shared_bytes);
+            driver::cuLaunchKernel(
+                DEFAULT, function, i, j, k, x, y, z, shared, stream, arguments, null(),
+            )
+        });
+        cudaLaunchCooperativeKernel, cudaLaunchCooperativeKernel_ptsz (
+            host: Address, grid: Dim3, block: Dim3, arguments: PointerList,
+            shared_bytes: u64, stream: Handle,
+        ) => launch(host, grid, block, shared_bytes, |function, shape| {
+            let ([i, j, k], [x, y, z], shared) = (grid.0, block.0, shape.dynamic_shared_bytes);
+            driver::cuLaunchCooperativeKernel(
+                DEFAULT, function, i, j, k, x, y, z, shared, stream, arguments,
+            )
+        });
         cudaLaunchKernelExC, cudaLaunchKernelExC_ptsz
-            (configuration: Option<&ExtendedConfiguration>, host: Address, arguments: PointerList) =>
-            launch_extended(DEFAULT, configuration.ok_or(Error::InvalidValue)?, host, arguments);
+            (wanted: Option<&ExtendedConfiguration>, host: Address, arguments: PointerList) =>
+            launch_extended(DEFAULT, wanted.ok_or(Error::InvalidValue)?, host, arguments);
 
-        cudaGetFuncBySymbol (function: Out<Handle>, host: Address) => function.put(registry::function(host)?);
+        cudaGetFuncBySymbol (function: Out<Handle>, host: Address) =>
+            function.put(registry::function(host)?);
         cudaFuncGetAttributes (attributes: Out<FunctionAttributes>, host: Address) =>
             attributes.put(function_attributes(registry::function(host)?)?);
         cudaFuncSetAttribute (host: Address, attribute: u32, value: i32) =>
@@ -88,7 +101,8 @@ entry_points! {
             driver::cuFuncSetCacheConfig(registry::function(host)?, preference);
         cudaFuncGetParamInfo (host: Address, index: usize, offset: Out<usize>, bytes: Out<usize>) =>
             driver::cuFuncGetParamInfo(registry::function(host)?, index, offset, bytes);
-        cudaOccupancyMaxActiveBlocksPerMultiprocessor (blocks: Out<i32>, host: Address, threads: i32, shared_bytes: u64) =>
+        cudaOccupancyMaxActiveBlocksPerMultiprocessor
+            (blocks: Out<i32>, host: Address, threads: i32, shared_bytes: u64) =>
             occupancy(blocks, host, threads, shared_bytes, 0);
         cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
             (blocks: Out<i32>, host: Address, threads: i32, shared_bytes: u64, flags: u32) =>
@@ -96,26 +110,30 @@ entry_points! {
     }
 }
 
-/// `submit` gets the driver's handle for the kernel, and the dynamic shared memory.
+/// `submit` gets the driver's handle for the kernel.
 fn launch(
     host: Address,
-    configuration: Configuration,
-    submit: impl FnOnce(Handle, u32) -> Result,
+    grid: Dim3,
+    block: Dim3,
+    shared_bytes: u64,
+    submit: impl FnOnce(Handle, Shape) -> Result,
 ) -> Result {
-    let shared_bytes = configuration
-        .shared_bytes
-        .try_into()
-        .map_err(|_| Error::InvalidValue)?;
-    match submit(registry::launch_handle(host)?, shared_bytes) {
-        Err(Error::InvalidValue) if !fits_device(configuration)? => {
-            Err(Error::InvalidConfiguration)
-        }
+    let dynamic_shared_bytes = shared_bytes.try_into().map_err(|_| Error::InvalidValue)?;
+    match submit(
+        registry::launch_handle(host)?,
+        Shape {
+            grid,
+            block,
+            dynamic_shared_bytes,
+        },
+    ) {
+        Err(Error::InvalidValue) if !fits_device(grid, block)? => Err(Error::InvalidConfiguration),
         result => result,
     }
 }
 
 /// The driver has no error of its own for a grid or block that no kernel could have.
-fn fits_device(Configuration { grid, block, .. }: Configuration) -> Result<bool> {
+fn fits_device(grid: Dim3, block: Dim3) -> Result<bool> {
     use DeviceAttribute::*;
     let device = context::device()?;
     let limits = [
@@ -150,20 +168,21 @@ fn launch_extended(
         attributes,
         attribute_count,
     } = configuration;
-    launch(host, basic, |function, dynamic_shared_bytes| {
-        let shape = Shape {
-            grid: basic.grid,
-            block: basic.block,
-            dynamic_shared_bytes,
-        };
-        let config = LaunchConfig {
-            shape,
-            stream: basic.stream,
-            attributes,
-            attribute_count,
-        };
-        driver::cuLaunchKernelEx(default, &config, function, arguments, null())
-    })
+    launch(
+        host,
+        basic.grid,
+        basic.block,
+        basic.shared_bytes,
+        |function, shape| {
+            let config = LaunchConfig {
+                shape,
+                stream: basic.stream,
+                attributes,
+                attribute_count,
+            };
+            driver::cuLaunchKernelEx(default, &config, function, arguments, null())
+        },
+    )
 }
 
 fn function_attributes(function: Handle) -> Result<FunctionAttributes> {

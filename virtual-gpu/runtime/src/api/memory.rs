@@ -21,7 +21,9 @@ entry_points! {
         cudaMalloc (address: Out<Address>, bytes: u64) =>
             allocate(address, bytes, |address| driver::cuMemAlloc(address, bytes));
         cudaMallocPitch (address: Out<Address>, pitch: Out<u64>, width: u64, height: u64) =>
-            allocate(address, width.min(height), |address| driver::cuMemAllocPitch(address, pitch, width, height, 4));
+            allocate(address, width.min(height), |address| {
+                driver::cuMemAllocPitch(address, pitch, width, height, 4)
+            });
         cudaMallocManaged (address: Out<Address>, bytes: u64, flags: u32) =>
             allocate(address, bytes, |address| driver::cuMemAllocManaged(address, bytes, flags));
         cudaMallocHost (address: Out<Address>, bytes: u64) =>
@@ -29,8 +31,11 @@ entry_points! {
         cudaHostAlloc (address: Out<Address>, bytes: u64, flags: u32) =>
             allocate(address, bytes, |address| driver::cuMemHostAlloc(address, bytes, flags));
         cudaMallocAsync, cudaMallocAsync_ptsz (address: Out<Address>, bytes: u64, stream: Handle) =>
-            allocate(address, bytes, |address| driver::cuMemAllocAsync(DEFAULT, address, bytes, stream));
-        cudaHostRegister (address: Address, bytes: u64, flags: u32) => driver::cuMemHostRegister(address, bytes, flags);
+            allocate(address, bytes, |address| {
+                driver::cuMemAllocAsync(DEFAULT, address, bytes, stream)
+            });
+        cudaHostRegister (address: Address, bytes: u64, flags: u32) =>
+            driver::cuMemHostRegister(address, bytes, flags);
 
         cudaFree (address: Address) => free(address, driver::cuMemFree);
         cudaFreeHost (address: Address) => free(address, driver::cuMemFreeHost);
@@ -44,8 +49,10 @@ entry_points! {
         cudaHostGetFlags (flags: Out<u32>, host: Address) => driver::cuMemHostGetFlags(flags, host);
         cudaPointerGetAttributes (attributes: Out<PointerAttributes>, address: Address) =>
             attributes.put(pointer_attributes(address)?);
-        cudaGetSymbolAddress (address: Out<Address>, symbol: Address) => address.put(registry::variable(symbol)?.0);
-        cudaGetSymbolSize (bytes: Out<u64>, symbol: Address) => bytes.put(registry::variable(symbol)?.1);
+        cudaGetSymbolAddress (address: Out<Address>, symbol: Address) =>
+            address.put(registry::variable(symbol)?.0);
+        cudaGetSymbolSize (bytes: Out<u64>, symbol: Address) =>
+            bytes.put(registry::variable(symbol)?.1);
 
         abi12_cudaMemPrefetchAsync, abi12_cudaMemPrefetchAsync_ptsz
             (address: Address, bytes: u64, device: i32, stream: Handle) =>
@@ -56,7 +63,8 @@ entry_points! {
             driver::cuMemPrefetchAsync(DEFAULT, address, bytes, location, flags, stream);
         abi12_cudaMemAdvise (address: Address, bytes: u64, advice: u32, device: i32) =>
             driver::cuMemAdvise(address, bytes, advice, Location::of(device));
-        abi13_cudaMemAdvise, cudaMemAdvise_v2 (address: Address, bytes: u64, advice: u32, location: Location) =>
+        abi13_cudaMemAdvise, cudaMemAdvise_v2
+            (address: Address, bytes: u64, advice: u32, location: Location) =>
             driver::cuMemAdvise(address, bytes, advice, location);
         cudaStreamAttachMemAsync, cudaStreamAttachMemAsync_ptsz
             (stream: Handle, address: Address, bytes: u64, flags: u32) =>

@@ -10,7 +10,9 @@ use crate::context;
 /// that its rows run through.
 macro_rules! entry_points {
     ($($call:ident { $($($symbol:ident),+ ($($parameters:tt)*) => $body:expr;)* })*) => {
-        $($(uvmprof_virtual_abi::export!(super::$call, [$($symbol)+] ($($parameters)*) => $body);)*)*
+        $($(
+            uvmprof_virtual_abi::export!(super::$call, [$($symbol)+] ($($parameters)*) => $body);
+        )*)*
     };
 }
 

@@ -14,7 +14,8 @@ entry_points! {
             registry::add_symbol(binary, SymbolKind::Kernel, host, name.get()?);
         __cudaRegisterVar (binary: Handle, host: Address, _device: Text, name: Text) =>
             registry::add_symbol(binary, SymbolKind::Variable, host, name.get()?);
-        __cudaRegisterManagedVar (binary: Handle, pointer: &'static AtomicU64, _device: Text, name: Text) =>
+        __cudaRegisterManagedVar
+            (binary: Handle, pointer: &'static AtomicU64, _device: Text, name: Text) =>
             registry::add_managed(binary, pointer, name.get()?);
         __cudaRegisterFatBinaryEnd () => Ok(());
         __cudaUnregisterFatBinary (binary: Handle) => registry::remove_binary(binary);

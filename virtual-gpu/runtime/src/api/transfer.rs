@@ -49,7 +49,8 @@ macro_rules! either {
 /// Each row makes synchronous entry points, and asynchronous ones that also take a stream. The
 /// function at its end gets the queue and then the arguments.
 macro_rules! transfers {
-    ($($($synchronous:ident)+, $($asynchronous:ident)+ ($($name:ident: $type:ty),*) => $function:ident;)*) => {
+    ($($($synchronous:ident)+, $($asynchronous:ident)+ ($($name:ident: $type:ty),*) =>
+    $function:ident;)*) => {
         entry_points! { with_context {$(
             $($synchronous),+ ($($name: $type),*) => $function(Queue(DEFAULT, None), $($name),*);
             $($asynchronous),+ ($($name: $type,)* stream: Handle) =>
@@ -63,14 +64,17 @@ transfers! {
         (to: Address, from: Address, bytes: u64, kind: u32) => copy;
     cudaMemcpyToSymbol cudaMemcpyToSymbol_ptds, cudaMemcpyToSymbolAsync cudaMemcpyToSymbolAsync_ptsz
         (symbol: Address, from: Address, bytes: u64, offset: u64, kind: u32) => copy_to_symbol;
-    cudaMemcpyFromSymbol cudaMemcpyFromSymbol_ptds, cudaMemcpyFromSymbolAsync cudaMemcpyFromSymbolAsync_ptsz
+    cudaMemcpyFromSymbol cudaMemcpyFromSymbol_ptds,
+    cudaMemcpyFromSymbolAsync cudaMemcpyFromSymbolAsync_ptsz
         (to: Address, symbol: Address, bytes: u64, offset: u64, kind: u32) => copy_from_symbol;
     cudaMemcpyPeer, cudaMemcpyPeerAsync
         (to: Address, to_device: i32, from: Address, from_device: i32, bytes: u64) => copy_between;
-    cudaMemcpy2D cudaMemcpy2D_ptds, cudaMemcpy2DAsync cudaMemcpy2DAsync_ptsz
-        (to: Address, to_pitch: usize, from: Address, from_pitch: usize, width: usize, height: usize, kind: u32) =>
-        copy_2d;
-    cudaMemset cudaMemset_ptds, cudaMemsetAsync cudaMemsetAsync_ptsz (to: Address, value: i32, bytes: u64) => fill;
+    cudaMemcpy2D cudaMemcpy2D_ptds, cudaMemcpy2DAsync cudaMemcpy2DAsync_ptsz (
+        to: Address, to_pitch: usize, from: Address, from_pitch: usize,
+        width: usize, height: usize, kind: u32
+    ) => copy_2d;
+    cudaMemset cudaMemset_ptds, cudaMemsetAsync cudaMemsetAsync_ptsz
+        (to: Address, value: i32, bytes: u64) => fill;
     cudaMemset2D cudaMemset2D_ptds, cudaMemset2DAsync cudaMemset2DAsync_ptsz
         (to: Address, pitch: u64, value: i32, width: u64, height: u64) => fill_2d;
 }
