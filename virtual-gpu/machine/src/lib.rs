@@ -3,11 +3,28 @@
 //! [`Program::link`] loads PTX texts. The caller places the program's [`Variable`]s in its
 //! [`Memory`], fills them from [`Program::initial_bytes`], and calls [`Program::run`], which runs
 //! one grid on the calling thread. Any number of threads may run grids of one program at once.
+//!
+//! Inside, `link` resolves names; `decode` turns a function into `code` at its first call, by the
+//! rules in `instructions`; and `run` schedules blocks, warps and lanes over that code.
 
+#![deny(unsafe_code)]
+
+mod code;
+mod decode;
 mod error;
+mod format;
+mod instructions;
 mod launch;
+mod link;
+#[allow(unsafe_code)]
 mod memory;
 mod program;
+mod row;
+mod run;
+mod types;
+#[allow(unsafe_code)]
+mod view;
+mod window;
 
 pub use error::{Fault, LoadError, RunError};
 pub use launch::{Launch, Outcome, PAGE_BYTES, PageLog};

@@ -1,11 +1,21 @@
 //! Linked PTX, and what a driver needs to know about it.
 
-use crate::{Launch, LoadError, Memory, Outcome, RunError};
+use crate::link::{self, Function, Image, KernelLayout, Symbols};
+use crate::{Launch, LoadError, Memory, Outcome, RunError, run};
 
 /// One or more PTX texts, linked. It is `Send` and `Sync`, and tied to no device.
+#[derive(Default)]
 pub struct Program {
-    kernels: Vec<Kernel>,
-    variables: Vec<Variable>,
+    pub(crate) kernels: Vec<Kernel>,
+    /// One for each kernel.
+    pub(crate) layouts: Vec<KernelLayout>,
+    pub(crate) variables: Vec<Variable>,
+    /// One for each variable.
+    pub(crate) images: Vec<Image>,
+    /// Each `.const` variable's address in its state space, and its number; ascending in both.
+    pub(crate) constant_bank: Vec<(u64, usize)>,
+    pub(crate) functions: Vec<Function>,
+    pub(crate) symbols: Symbols,
 }
 
 /// An entry point.
@@ -67,8 +77,8 @@ pub enum VariableSpace {
 impl Program {
     /// Parses and links `texts`. Functions are decoded when they first run, so an unknown
     /// instruction or an undefined function is an error only for a grid that reaches it.
-    pub fn link(_texts: &[&str]) -> Result<Self, LoadError> {
-        todo!()
+    pub fn link(texts: &[&str]) -> Result<Self, LoadError> {
+        link::link(texts)
     }
 
     /// The entry points.
@@ -86,12 +96,12 @@ impl Program {
     /// # Panics
     ///
     /// If `variable` or `variable_addresses` does not match [`Program::variables`].
-    pub fn initial_bytes(&self, _variable: usize, _variable_addresses: &[u64]) -> Vec<u8> {
-        todo!()
+    pub fn initial_bytes(&self, variable: usize, variable_addresses: &[u64]) -> Vec<u8> {
+        self.images[variable].bytes(self.variables[variable].bytes, variable_addresses)
     }
 
     /// Runs one grid to its end on the calling thread.
-    pub fn run(&self, _launch: &Launch<'_>, _memory: &dyn Memory) -> Result<Outcome, RunError> {
-        todo!()
+    pub fn run(&self, launch: &Launch<'_>, memory: &dyn Memory) -> Result<Outcome, RunError> {
+        run::run_grid(self, launch, memory)
     }
 }

@@ -1,0 +1,102 @@
+//! `atom` and `red`. All are sequentially consistent, whatever they ask for.
+
+use super::float::pick_extreme;
+use super::memory::{Qualifiers, skip_cache_policy};
+use crate::decode::{Decoded, Decoder, lacking};
+use crate::format::{Exact, Format, NEAREST};
+use crate::row::LaneValue;
+use crate::run::AtomicFn;
+use crate::types::Type;
+
+/// `atom{.semantics}{.scope}{.space}.op{.vN}.type d, [a], b{, c}`, and `red` without `d`
+pub(super) fn atomic(d: &mut Decoder<'_>, opcode: &str) -> Decoded {
+    if let Some(form) = d.one_of(&["async", "b128"]) {
+        return lacking(&format!("{opcode}.{form}"));
+    }
+    let name = d.mode(&[
+        "and", "or", "xor", "cas", "exch", "add", "inc", "dec", "min", "max",
+    ])?;
+    d.ignore(&["noftz"]);
+    let qualifiers = Qualifiers::take(d)?;
+    let Qualifiers { ty, count, .. } = qualifiers;
+    let registers = match opcode {
+        "atom" => d.destination_vector(count)?,
+        _ => (0..count).map(|_| d.temporary()).collect(),
+    };
+    let (access, values) = (qualifiers.access(d)?, d.source_vector(ty, count)?);
+    let swapped = if name == "cas" {
+        d.source(ty)?
+    } else {
+        values[0]
+    };
+    skip_cache_policy(d)?;
+    let operands = values.into_iter().map(|value| [value, swapped]);
+    let elements: Vec<_> = registers.into_iter().zip(operands).collect();
+    let operation = match ty.format() {
+        Some(format) if !matches!(name, "exch" | "cas") => float_operation(name, ty, format)?,
+        _ => integer_operation(name, ty),
+    };
+    d.step(move |context, lanes| context.modify(&access, lanes, &elements, &*operation));
+    Ok(())
+}
+
+/// The operations that `redux` also has.
+pub(super) fn reduction(name: &str) -> fn(i128, i128) -> i128 {
+    match name {
+        "and" => |a, b| a & b,
+        "or" => |a, b| a | b,
+        "xor" => |a, b| a ^ b,
+        "min" => i128::min,
+        "max" => i128::max,
+        _ => |a, b| a + b,
+    }
+}
+
+fn integer_operation(name: &str, ty: Type) -> Box<AtomicFn> {
+    let f: fn(i128, i128) -> i128 = match name {
+        "cas" => {
+            return Box::new(
+                move |old, b, c, _| if ty.value(old) == ty.value(b) { c } else { old },
+            );
+        }
+        "exch" => |_, b| b,
+        "inc" => |old, limit| if old >= limit { 0 } else { old + 1 },
+        "dec" => |old, limit| {
+            if old == 0 || old > limit {
+                limit
+            } else {
+                old - 1
+            }
+        },
+        _ => reduction(name),
+    };
+    Box::new(move |old, b, _, _| f(ty.value(old), ty.value(b)) as u64)
+}
+
+fn float_operation(name: &str, ty: Type, format: Format) -> Decoded<Box<AtomicFn>> {
+    let is_min = name == "min";
+    Ok(match (name, format) {
+        ("add", Format::F64) => {
+            Box::new(|old, b, _, _| (f64::from_lane(old) + f64::from_lane(b)).to_lane())
+        }
+        // Hardware flushes subnormals in global memory, but not in shared memory.
+        ("add", Format::F32) if !ty.paired => Box::new(move |old, b, _, global| {
+            let flush = |bits| if global { format.flush(bits) } else { bits };
+            flush((f32::from_lane(flush(old)) + f32::from_lane(flush(b))).to_lane())
+        }),
+        ("add", _) => Box::new(move |old, b, _, _| {
+            ty.map_scalars([old, b, 0, 0], |[a, b, ..]| {
+                format.compute(Exact::Add, [a, b, 0], NEAREST)
+            })
+        }),
+        ("min" | "max", _) => Box::new(move |old, b, _, _| {
+            ty.map_scalars([old, b, 0, 0], |[a, b, ..]| {
+                format.narrow(
+                    pick_extreme(is_min, format.widen(a), format.widen(b)),
+                    NEAREST,
+                )
+            })
+        }),
+        _ => return lacking("this atomic on floating-point values"),
+    })
+}

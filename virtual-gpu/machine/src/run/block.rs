@@ -1,0 +1,98 @@
+//! One resident block, whose warps take turns.
+
+use std::cell::Cell;
+
+use super::barriers::Barriers;
+use super::grid::Grid;
+use super::spin::Pause;
+use super::warp::Warp;
+use crate::row::{ALL_LANES, POISON, WARP_SIZE};
+use crate::{Fault, RunError};
+
+/// A GPU hands out shared memory in pieces of this size, and faults only beyond the last.
+const SHARED_GRANULE: u64 = 128;
+
+/// What the warps of a block share.
+#[derive(Default)]
+pub(crate) struct BlockState {
+    /// `%ctaid`
+    pub id: [u32; 3],
+    pub sm_id: u32,
+    pub(super) shared: Vec<Cell<u64>>,
+    pub(super) barriers: Barriers,
+}
+
+#[derive(Default)]
+pub(super) struct Block<'a> {
+    pub state: Box<BlockState>,
+    warps: Vec<Warp<'a>>,
+}
+
+/// Why warps gave way.
+#[derive(Default, Clone, Copy)]
+pub(super) struct Turn {
+    /// One seemed to wait for memory to change.
+    pub spun: bool,
+    /// One used its time without seeming to wait.
+    pub worked: bool,
+}
+
+impl<'a> Block<'a> {
+    /// Starts the block with this linear `number`, in the memory of a finished one if there is one.
+    pub fn start(grid: &Grid<'a>, number: u64, finished: Option<Self>) -> Self {
+        let mut block = finished.unwrap_or_default();
+        let launch = grid.launch;
+        let [width, height, _] = launch.grid.map(u64::from);
+        let state = &mut block.state;
+        state.id = [
+            number % width,
+            number / width % height,
+            number / width / height,
+        ]
+        .map(|n| n as u32);
+        state.sm_id = launch.sm_ids[(number % launch.sm_ids.len() as u64) as usize];
+        let bytes = grid.layout.dynamic_start + u64::from(launch.dynamic_shared_bytes);
+        state.shared.clear();
+        state.shared.resize(
+            bytes.next_multiple_of(SHARED_GRANULE) as usize / 8,
+            Cell::new(POISON),
+        );
+
+        let threads = grid.block_threads as usize;
+        let warps = threads.div_ceil(WARP_SIZE);
+        let lanes = |warp: usize| ALL_LANES >> ((warp + 1) * WARP_SIZE).saturating_sub(threads);
+        state.barriers.reset((0..warps).map(lanes));
+        block.warps.resize_with(warps, Warp::default);
+        for (index, warp) in block.warps.iter_mut().enumerate() {
+            warp.start(index, lanes(index), grid.entry);
+        }
+        block
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.warps.iter().all(Warp::is_finished)
+    }
+
+    /// Runs until the block finishes or one of its warps asks to give way.
+    pub fn turn(&mut self, grid: &mut Grid<'a>) -> Result<Turn, RunError> {
+        loop {
+            let mut turn = Turn::default();
+            for warp in self.warps.iter_mut().filter(|warp| !warp.is_finished()) {
+                match warp.turn(grid, &mut self.state)? {
+                    Some(Pause::Spinning) => turn.spun = true,
+                    Some(Pause::OutOfTime) => turn.worked = true,
+                    None => {}
+                }
+            }
+            if turn.spun || turn.worked {
+                return Ok(turn);
+            }
+            let Some(waiting) = self.warps.iter().find_map(Warp::any_place) else {
+                return Ok(turn);
+            };
+            if !self.state.barriers.any_released() {
+                return Err(grid.error(self.state.id, waiting.text(grid.program), Fault::Deadlock));
+            }
+        }
+    }
+}

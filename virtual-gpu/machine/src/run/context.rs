@@ -1,0 +1,70 @@
+//! Everything that an op may touch.
+
+use super::block::BlockState;
+use super::grid::Grid;
+use super::path::Place;
+use super::spin::SpinDetector;
+use super::stack::Stack;
+use crate::Fault;
+use crate::code::{Origin, Register, Source};
+use crate::row::{Lanes, Row, WARP_SIZE};
+
+pub(crate) struct Context<'w, 'a> {
+    pub grid: &'w mut Grid<'a>,
+    pub block: &'w mut BlockState,
+    /// The warp's number in its block.
+    pub warp: usize,
+    pub spin: &'w mut SpinDetector,
+    pub(super) stack: &'w mut Stack,
+    /// The call that the running lanes are in.
+    pub(super) place: Place<'a>,
+}
+
+impl Context<'_, '_> {
+    #[inline(always)]
+    pub fn read(&self, source: Source) -> &Row {
+        self.place.read(&self.stack.registers, source)
+    }
+
+    #[inline(always)]
+    pub fn register(&mut self, register: Register) -> &mut Row {
+        &mut self.stack.registers[self.place.row(register)]
+    }
+
+    #[inline(always)]
+    pub fn write(&mut self, register: Register, lanes: Lanes, values: &Row) {
+        self.register(register).assign(lanes, values);
+    }
+
+    /// The lanes of this warp that have not exited.
+    pub fn live_lanes(&self) -> Lanes {
+        self.block.barriers.live(self.warp)
+    }
+
+    /// The address of `origin` in its own state space.
+    #[inline(always)]
+    pub fn origin(&self, origin: Origin) -> Result<u64, Fault> {
+        Ok(match origin {
+            Origin::Zero => 0,
+            Origin::Frame => self.place.frame,
+            Origin::Variable(number) => self.grid.launch.variable_addresses[number],
+            Origin::DynamicShared => self.grid.layout.dynamic_start,
+            // Only a call through a forged pointer reaches a variable that the kernel lacks.
+            Origin::Shared(number) => match self.grid.layout.shared_address(number) {
+                Some(address) => address,
+                None => return Err(Fault::IllegalAddress(0)),
+            },
+        })
+    }
+
+    /// The `%tid` of a lane.
+    pub fn thread_id(&self, lane: usize) -> [u32; 3] {
+        let [width, height, _] = self.grid.launch.block;
+        let thread = (self.warp * WARP_SIZE + lane) as u32;
+        [
+            thread % width,
+            thread / width % height,
+            thread / width / height,
+        ]
+    }
+}

@@ -1,0 +1,77 @@
+//! One run's knowledge of global memory: the regions that it has met and the pages it has touched.
+
+use crate::row::{Lanes, Row, each_lane};
+use crate::view::{Intent, View};
+use crate::{Fault, Memory, PAGE_BYTES, PageLog, Region};
+
+pub(super) struct GlobalMemory<'a> {
+    memory: &'a dyn Memory,
+    /// Ascending and disjoint.
+    regions: Vec<Region>,
+    pub log: Option<PageLog>,
+}
+
+impl<'a> GlobalMemory<'a> {
+    pub fn new(memory: &'a dyn Memory, log_pages: bool) -> Self {
+        Self {
+            memory,
+            regions: Vec::new(),
+            log: log_pages.then(PageLog::default),
+        }
+    }
+
+    pub fn into_log(self) -> PageLog {
+        self.log.unwrap_or_default()
+    }
+
+    /// The region that holds `address`, and the log.
+    #[inline(always)]
+    pub fn view(&mut self, address: u64) -> Result<(View<'_>, Option<&mut PageLog>), Fault> {
+        let mut index = self
+            .regions
+            .partition_point(|region| region.device.end <= address);
+        if self
+            .regions
+            .get(index)
+            .is_none_or(|region| region.device.start > address)
+        {
+            index = self.fetch(address)?;
+        }
+        Ok((View::of_region(&self.regions[index]), self.log.as_mut()))
+    }
+
+    #[cold]
+    fn fetch(&mut self, address: u64) -> Result<usize, Fault> {
+        let region = self
+            .memory
+            .region(address)
+            .filter(|each| each.device.contains(&address));
+        let region = region.ok_or(Fault::IllegalAddress(address))?;
+        let first = self
+            .regions
+            .partition_point(|each| each.device.end <= region.device.start);
+        let end = self
+            .regions
+            .partition_point(|each| each.device.start < region.device.end);
+        self.regions.splice(first..end, [region]);
+        Ok(first)
+    }
+}
+
+impl PageLog {
+    /// No access crosses a page, because each is aligned to its size.
+    pub(super) fn record(&mut self, addresses: &Row, lanes: Lanes, intent: Intent) {
+        let mut previous = None;
+        for page in each_lane(lanes).map(|lane| addresses[lane] / PAGE_BYTES) {
+            if previous.replace(page) == Some(page) {
+                continue;
+            }
+            if intent != Intent::Write {
+                self.read.insert(page);
+            }
+            if intent != Intent::Read {
+                self.written.insert(page);
+            }
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! Runs a grid on one thread: blocks take turns, and within them warps, and within those lanes.
+
+mod access;
+mod barriers;
+mod block;
+mod builtins;
+mod call;
+mod context;
+mod global;
+mod grid;
+mod path;
+mod spin;
+mod stack;
+mod warp;
+
+pub(crate) use access::{Access, AtomicFn};
+pub(crate) use context::Context;
+pub(crate) use grid::run_grid;
