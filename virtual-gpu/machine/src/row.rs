@@ -83,21 +83,21 @@ impl Row {
     /// Replaces the value of each of `lanes`. `new` also runs for other lanes, to no effect.
     #[inline(always)]
     pub fn update(&mut self, lanes: Lanes, new: impl Fn(usize, u64) -> u64) {
-        if lanes == ALL_LANES {
-            for (lane, value) in self.iter_mut().enumerate() {
-                *value = new(lane, *value);
-            }
-        } else {
-            for (lane, value) in self.iter_mut().enumerate() {
-                let keep = (u64::from(lanes) & LANE_BITS[lane] == 0).to_lane();
-                *value = *value & keep | new(lane, *value) & !keep;
-            }
-        }
+        // Through a copy, which the compiler knows to overlap nothing.
+        let values = Self::from_fn(|lane| new(lane, self[lane]));
+        self.assign(lanes, &values);
     }
 
     #[inline(always)]
     pub fn assign(&mut self, lanes: Lanes, from: &Row) {
-        self.update(lanes, |lane, _| from[lane]);
+        if lanes == ALL_LANES {
+            *self = *from;
+        } else {
+            *self = Self::from_fn(|lane| {
+                let keep = (u64::from(lanes) & LANE_BITS[lane] == 0).to_lane();
+                self[lane] & keep | from[lane] & !keep
+            });
+        }
     }
 }
 
