@@ -1,8 +1,9 @@
 //! What a link gains: our library, ahead of all others, and NVIDIA's shared runtime.
 
 use std::env;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -20,28 +21,24 @@ pub fn add_libraries(
     if step.has("-static") || arguments.has(&["-r", "--relocatable-link"]) {
         return Ok(());
     }
-    let mut linker = Linker { command, paths: 0 };
+    let folder_of = |library: &'_ Path| library.parent().unwrap_or(ours.cache).to_owned();
     // Nothing refers to our library, and `--as-needed` would drop it.
-    linker.option("--push-state,--no-as-needed");
-    linker.path("", ours.runtime_library);
-    linker.option("--pop-state");
-    linker.path(
-        "-rpath=",
-        ours.runtime_library.parent().unwrap_or(ours.cache),
-    );
+    command
+        .arg("-Xlinker=--push-state,--no-as-needed")
+        .args(linker_option("", ours.runtime_library))
+        .arg("-Xlinker=--pop-state")
+        .args(linker_option("-rpath=", &folder_of(ours.runtime_library)));
 
     let by_default = !arguments.has(&["-cudart", "--cudart"]);
     if !by_default && !step.has("-lcudart") {
         return Ok(());
     }
     let runtime = find_shared_runtime(plan, step).ok_or(Error::NoSharedRuntime)?;
-    linker.path("-rpath=", runtime.parent().unwrap_or(ours.cache));
+    command.args(linker_option("-rpath=", &folder_of(&runtime)));
     // NVIDIA's Python packages have only the versioned name.
     if !runtime.ends_with("libcudart.so") {
-        linker.path(
-            "-L",
-            &folder_with_link(ours.cache, "libcudart.so", &runtime)?,
-        );
+        let folder = folder_with_link(ours.cache, "libcudart.so", &runtime)?;
+        command.arg("-L").arg(folder);
     }
     if by_default {
         // The static runtime brings these three, and programs on glibc 2.31 rely on that.
@@ -50,23 +47,16 @@ pub fn add_libraries(
     Ok(())
 }
 
-struct Linker<'a> {
-    command: &'a mut Command,
-    paths: u32,
-}
-
-impl Linker<'_> {
-    fn option(&mut self, option: &str) {
-        self.command.args(["-Xlinker", option]);
+/// nvcc escapes only `$` and `'` before it hands the option to a shell.
+fn linker_option(prefix: &str, path: &Path) -> [OsString; 2] {
+    let mut option = Vec::from(prefix);
+    for &byte in path.as_os_str().as_bytes() {
+        if b" !#&()*;<>?[]^`{|}~".contains(&byte) {
+            option.push(b'\\');
+        }
+        option.push(byte);
     }
-
-    /// nvcc splits at commas and hands the rest to a shell, so a path travels in a variable.
-    fn path(&mut self, prefix: &str, path: &Path) {
-        self.paths += 1;
-        let variable = format!("_UVMPROF_PATH_{}", self.paths);
-        self.option(&format!("\"{prefix}${variable}\""));
-        self.command.env(variable, path);
-    }
+    ["-Xlinker".into(), OsString::from_vec(option)]
 }
 
 fn find_shared_runtime(plan: &Plan<'_>, step: &Step) -> Option<PathBuf> {

@@ -1,0 +1,106 @@
+//! Builds the shared libraries that travel inside the executables, as `cargo install` copies
+//! nothing else. Each is a Rust static library linked by `cc`, because a `cdylib` cannot carry
+//! the symbol versions that programs expect of NVIDIA's runtime.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+
+/// Each package's folder and name, and the sonames that it is linked as. The folder has a linker
+/// script for each.
+const PACKAGES: [(&str, &str, &[&str]); 3] = [
+    ("runtime-host", "uvmprof-runtime-host", &["libuvmprof.so"]),
+    (
+        "virtual-gpu/driver",
+        "uvmprof-virtual-driver",
+        &["libcuda.so.1"],
+    ),
+    (
+        "virtual-gpu/runtime",
+        "uvmprof-virtual-runtime",
+        &["libcudart.so.12", "libcudart.so.13"],
+    ),
+];
+const SOURCES: [&str; 7] = [
+    "Cargo.toml",
+    "Cargo.lock",
+    "trace",
+    "ptx",
+    "runtime-device",
+    "runtime-host",
+    "virtual-gpu",
+];
+
+fn main() -> Result<()> {
+    let target = env::var("TARGET")?;
+    ensure!(
+        target == "x86_64-unknown-linux-gnu",
+        "uvmprof runs on x86-64 Linux with glibc, not {target}"
+    );
+    let root = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("..");
+    for source in SOURCES {
+        println!("cargo::rerun-if-changed={}", root.join(source).display());
+    }
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    // Beside the profiles' folders (target/PROFILE/build/PACKAGE/out), so that they share one build.
+    let target_folder = out.ancestors().nth(4).unwrap_or(&out).join("libraries");
+
+    build_archives(&root, &target_folder)?;
+
+    let mut digest = DefaultHasher::new();
+    for (folder, package, sonames) in PACKAGES {
+        let archive = target_folder.join(format!("release/lib{}.a", package.replace('-', "_")));
+        for soname in sonames {
+            let library = out.join(soname);
+            link(
+                &archive,
+                &root.join(folder).join(format!("{soname}.ld")),
+                soname,
+                &library,
+            )?;
+            fs::read(&library)?.hash(&mut digest);
+        }
+    }
+    println!("cargo::rustc-env=LIBRARIES_DIGEST={:016x}", digest.finish());
+    Ok(())
+}
+
+fn build_archives(root: &Path, target_folder: &Path) -> Result<()> {
+    run(Command::new(env::var("CARGO")?)
+        .args(["build", "--release"])
+        .args(PACKAGES.map(|(_, package, _)| format!("--package={package}")))
+        .arg("--target-dir")
+        .arg(target_folder)
+        .current_dir(root)
+        // These belong to the outer build, which may be clippy's.
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .env_remove("CARGO_ENCODED_RUSTFLAGS")
+        .env_remove("CARGO_BUILD_TARGET")
+        .env("CARGO_BUILD_BUILD_DIR", target_folder))
+}
+
+fn link(archive: &Path, script: &Path, soname: &str, library: &Path) -> Result<()> {
+    run(cc::Build::new()
+        .try_get_compiler()?
+        .to_command()
+        .args(["-shared", "-Wl,--whole-archive"])
+        .arg(archive)
+        .arg("-Wl,--no-whole-archive")
+        .arg(script)
+        .arg(format!("-Wl,-soname,{soname}"))
+        // Their threads outlive any `dlclose`.
+        .args(["-Wl,-z,nodelete,-z,defs,-Bsymbolic,--gc-sections,--strip-all"])
+        .args(["-lpthread", "-ldl", "-lm", "-lrt", "-o"])
+        .arg(library))
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let status = command
+        .status()
+        .with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(status.success(), "{command:?} failed");
+    Ok(())
+}

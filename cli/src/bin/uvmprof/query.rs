@@ -1,0 +1,116 @@
+//! The options that `report` and `export` share: which trace, which part of it, and where to.
+
+use std::fs::File;
+use std::io::{self, BufReader, BufWriter, Write};
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use uvmprof_analysis::{Filter, View};
+use uvmprof_trace::{Epoch, Memory, PageSize, Trace, is_trace};
+
+#[derive(clap::Args)]
+pub struct Query {
+    /// The file that `uvmprof run` wrote
+    trace: PathBuf,
+    /// Count in pages of 4KiB, 64KiB or 2MiB
+    #[arg(long, value_name = "SIZE", default_value = "4KiB")]
+    page_size: PageSize,
+    /// Only these epochs of each GPU: 3, 3-7, or 3- for all from 3
+    #[arg(long, value_name = "RANGE", value_parser = parse_epochs)]
+    epochs: Option<RangeInclusive<Epoch>>,
+    /// Only epochs in which this kernel ran
+    #[arg(long, value_name = "NAME")]
+    kernel: Option<String>,
+    /// Only the allocations with this id, name or FILE:LINE
+    #[arg(long, value_name = "WHICH")]
+    allocation: Option<String>,
+    /// Only this kind of memory
+    #[arg(long, value_name = "KIND", value_parser = one_of(&Memory::ALL, Memory::name))]
+    memory: Option<Memory>,
+    /// Write to this file instead of stdout
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl Query {
+    pub fn answer(
+        self,
+        write: impl FnOnce(&View<'_>, &mut BufWriter<Box<dyn Write>>) -> io::Result<()>,
+    ) -> Result<()> {
+        let Self {
+            trace: path,
+            page_size,
+            epochs,
+            kernel,
+            allocation,
+            memory,
+            output,
+        } = self;
+        let read = || Trace::read(BufReader::new(File::open(&path)?));
+        let trace = read().with_context(|| format!("cannot read {}", path.display()))?;
+        let view = View::new(
+            &trace,
+            Filter {
+                page_size,
+                epochs,
+                kernel,
+                allocation,
+                memory,
+            },
+        )?;
+
+        let name = output
+            .as_ref()
+            .map_or("the output".into(), |path| path.display().to_string());
+        let cannot_write = || format!("cannot write {name}");
+        let sink: Box<dyn Write> = match &output {
+            Some(path) => {
+                let holds_trace = path.is_file() && File::open(path).is_ok_and(is_trace);
+                ensure!(
+                    !holds_trace,
+                    "{name} is a trace, and is not replaced; choose another name for -o"
+                );
+                Box::new(File::create(path).with_context(cannot_write)?)
+            }
+            None => Box::new(io::stdout().lock()),
+        };
+        let mut sink = BufWriter::new(sink);
+        write(&view, &mut sink)
+            .and_then(|()| sink.flush())
+            .with_context(cannot_write)
+    }
+}
+
+/// Parses a value of a type that knows nothing of clap, by its name.
+pub fn one_of<T: Copy + Send + Sync>(
+    all: &'static [T],
+    name: fn(T) -> &'static str,
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(all.iter().copied().map(name)).try_map(move |given| {
+        all.iter()
+            .copied()
+            .find(|value| name(*value) == given)
+            .ok_or("unknown value")
+    })
+}
+
+fn parse_epochs(text: &str) -> Result<RangeInclusive<Epoch>> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let number = |digits: &str| {
+        digits
+            .trim()
+            .parse()
+            .map(Epoch)
+            .ok()
+            .context("give an epoch (3) or a range (3-7, or 3-)")
+    };
+    let range = number(first)?..=if last.is_empty() {
+        Epoch(u64::MAX)
+    } else {
+        number(last)?
+    };
+    ensure!(!range.is_empty(), "the range ends before it starts");
+    Ok(range)
+}

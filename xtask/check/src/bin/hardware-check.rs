@@ -1,0 +1,206 @@
+//! The one command in the kit.
+
+#![forbid(unsafe_code)]
+
+use std::env;
+use std::fs::{self, File};
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use uvmprof_check::{ExampleOutput, on_virtual_gpus, run};
+use uvmprof_trace::Trace;
+
+/// Runs each example with and without probes, on one GPU, two, four and so on up to all.
+///
+/// An example passes if its trace has exactly the pages that it claims, and its result is the same
+/// as without probes. The slowdown compares the fastest kernel phase of each build.
+#[derive(Parser)]
+struct Options {
+    /// Test the kit itself, on this many GPUs simulated on the CPU
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=16))]
+    virtual_gpus: Option<u32>,
+    /// How large the examples are [default: 64, or 1 on virtual GPUs]
+    #[arg(long)]
+    scale: Option<u32>,
+    /// How often to run each build [default: 3, or 1 on virtual GPUs]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: Option<u32>,
+}
+
+struct Kit {
+    folder: PathBuf,
+    scratch: tempfile::TempDir,
+    virtual_gpus: Option<u32>,
+    scale: u32,
+    runs: u32,
+}
+
+fn main() -> Result<ExitCode> {
+    let Options {
+        virtual_gpus,
+        scale,
+        runs,
+    } = Options::parse();
+    let (default_scale, default_runs) = if virtual_gpus.is_some() {
+        (1, 1)
+    } else {
+        (64, 3)
+    };
+    let kit = Kit {
+        folder: env::current_exe()?.with_file_name(""),
+        scratch: tempfile::tempdir()?,
+        virtual_gpus,
+        scale: scale.unwrap_or(default_scale),
+        runs: runs.unwrap_or(default_runs),
+    };
+    let mut examples: Vec<_> = fs::read_dir(kit.folder.join("examples"))
+        .context("this is not an unpacked kit")?
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
+    examples.retain(|path| path.extension().is_none());
+    examples.sort();
+
+    // Every example makes a context on each GPU, so any trace lists them.
+    let first = examples.first().context("the kit has no examples")?;
+    let gpus: Vec<_> = kit
+        .record(first, None, 1)
+        .context("cannot record on this machine")?
+        .1
+        .gpus
+        .into_values()
+        .collect();
+    for gpu in &gpus {
+        println!("{}: {}, {} SMs", gpu.id, gpu.name, gpu.sm_count);
+    }
+    if virtual_gpus.is_some() {
+        println!(
+            "These GPUs are virtual: the times are the simulator's, and say nothing of hardware."
+        );
+    }
+
+    println!(
+        "\n{:<14}{:>5}{:>12}{:>12}{:>10}  result",
+        "example", "GPUs", "plain ms", "probed ms", "slowdown"
+    );
+    let visible =
+        env::var("CUDA_VISIBLE_DEVICES").map(|list| list.split(',').map(str::to_owned).collect());
+    let visible: Vec<String> =
+        visible.unwrap_or_else(|_| (0..gpus.len()).map(|gpu| gpu.to_string()).collect());
+    let (mut passed, mut failed) = (0, 0);
+    for count in (1..=gpus.len()).filter(|count| count.is_power_of_two() || *count == gpus.len()) {
+        for example in &examples {
+            print!(
+                "{:<14}{count:>5}",
+                example.file_name().unwrap_or_default().to_string_lossy()
+            );
+            match kit.check(example, &visible[..count].join(",")) {
+                Ok(Timing {
+                    plain,
+                    probed,
+                    pages,
+                }) => {
+                    passed += 1;
+                    println!(
+                        "{:>12.2}{:>12.2}{:>9.2}x  pass ({pages} page accesses)",
+                        plain * 1e3,
+                        probed * 1e3,
+                        probed / plain
+                    );
+                }
+                Err(error) => {
+                    failed += 1;
+                    println!("{:>34}  FAIL: {error:#}", "");
+                }
+            }
+        }
+    }
+    println!("\n{passed} passed, {failed} failed");
+    Ok(if failed == 0 {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
+}
+
+struct Timing {
+    plain: f64,
+    probed: f64,
+    pages: u64,
+}
+
+impl Kit {
+    fn check(&self, example: &Path, devices: &str) -> Result<Timing> {
+        let mut best = Timing {
+            plain: f64::INFINITY,
+            probed: f64::INFINITY,
+            pages: 0,
+        };
+        for _ in 0..self.runs {
+            let mut command = self.command(&example.with_extension("plain"), Some(devices));
+            if let Some(gpus) = self.virtual_gpus {
+                on_virtual_gpus(&mut command, gpus)?;
+            }
+            let plain = run_example(&mut command, self.scale).context("without probes")?;
+            let (probed, trace) = self.record(example, Some(devices), self.scale)?;
+            ensure!(
+                probed.results == plain.results,
+                "the result differs from that without probes"
+            );
+            best = Timing {
+                plain: best.plain.min(plain.seconds),
+                probed: best.probed.min(probed.seconds),
+                pages: probed.claims.check(&trace)?,
+            };
+        }
+        Ok(best)
+    }
+
+    fn record(
+        &self,
+        example: &Path,
+        devices: Option<&str>,
+        scale: u32,
+    ) -> Result<(ExampleOutput, Trace)> {
+        let trace = self.scratch.path().join("example.uvmprof");
+        let mut command = self.command(&self.folder.join("uvmprof"), devices);
+        command.args(["run", "--force", "-o"]).arg(&trace);
+        command.args(
+            self.virtual_gpus
+                .map(|gpus| format!("--virtual-gpus={gpus}")),
+        );
+        let output = run_example(command.arg("--").arg(example), scale)?;
+        Ok((
+            output,
+            Trace::read(BufReader::new(
+                File::open(trace).context("no trace was written")?,
+            ))?,
+        ))
+    }
+
+    fn command(&self, program: &Path, devices: Option<&str>) -> Command {
+        let mut libraries = self.folder.join("lib").into_os_string();
+        libraries.extend(
+            env::var_os("LD_LIBRARY_PATH")
+                .into_iter()
+                .flat_map(|inherited| [":".into(), inherited]),
+        );
+        let mut command = Command::new(program);
+        command
+            .env("LD_LIBRARY_PATH", libraries)
+            .env("UVMPROF_HOME", self.scratch.path());
+        command.envs(devices.map(|devices| ("CUDA_VISIBLE_DEVICES", devices)));
+        command
+    }
+}
+
+fn run_example(command: &mut Command, scale: u32) -> Result<ExampleOutput> {
+    ExampleOutput::parse(
+        &run(command.arg(scale.to_string()).arg("--check"))?
+            .success()?
+            .stdout,
+    )
+}

@@ -1,0 +1,18 @@
+//! Compares traces with what programs really touched.
+//!
+//! The truth has two sources that know nothing of the recorder: a virtual GPU's access log of the
+//! build without probes, and the claims that an example works out by host arithmetic.
+
+#![forbid(unsafe_code)]
+
+mod access_log;
+mod bench;
+mod example;
+mod process;
+mod truth;
+
+pub use access_log::AccessLog;
+pub use bench::{Bench, testdata, toolkits};
+pub use example::ExampleOutput;
+pub use process::{Finished, on_virtual_gpus, run};
+pub use truth::Truth;

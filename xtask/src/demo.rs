@@ -1,0 +1,57 @@
+//! From a fresh checkout to a sharing matrix.
+
+use std::ffi::{c_int, c_uint};
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::toolkit;
+
+const VIRTUAL_GPUS: &str = "4";
+
+pub fn run(shell: &Shell) -> Result<()> {
+    let bin = crate::build_release(shell)?;
+    if shell.var_os("UVMPROF_NVCC").is_none() && which::which("nvcc").is_err() {
+        let nvcc = toolkit::cuda(toolkit::VERSIONS[0])?.join("bin/nvcc");
+        eprintln!(
+            "No nvcc is on PATH, so using UVMPROF_NVCC={}",
+            nvcc.display()
+        );
+        shell.set_var("UVMPROF_NVCC", nvcc);
+        toolkit::choose_host_compiler(shell)?;
+    }
+    let (architecture, devices) = if real_gpus().is_some_and(|count| count > 0) {
+        ("-arch=native", vec![])
+    } else {
+        eprintln!(
+            "No NVIDIA GPU is here, so the example runs on {VIRTUAL_GPUS} virtual GPUs, simulated on the CPU."
+        );
+        ("-arch=sm_80", vec!["--virtual-gpus", VIRTUAL_GPUS])
+    };
+
+    let source = crate::root().join("testdata/programs/stencil.cu");
+    shell.change_dir(shell.create_dir(crate::target().join("demo"))?);
+    cmd!(shell, "{bin}/uvmprof-cc {architecture} {source} -o stencil").run()?;
+    cmd!(
+        shell,
+        "{bin}/uvmprof run {devices...} --force -o stencil.uvmprof -- ./stencil"
+    )
+    .run()?;
+    cmd!(shell, "{bin}/uvmprof report stencil.uvmprof").run()?;
+    Ok(())
+}
+
+fn real_gpus() -> Option<c_int> {
+    let mut count = 0;
+    // SAFETY: these are the signatures in `cuda.h`. The driver stays loaded, as it starts threads.
+    unsafe {
+        let driver = Box::leak(Box::new(libloading::Library::new("libcuda.so.1").ok()?));
+        let init = driver
+            .get::<extern "C" fn(c_uint) -> c_int>("cuInit")
+            .ok()?;
+        let get_count = driver
+            .get::<extern "C" fn(&mut c_int) -> c_int>("cuDeviceGetCount")
+            .ok()?;
+        (init(0) == 0 && get_count(&mut count) == 0).then_some(count)
+    }
+}
