@@ -3,7 +3,6 @@
 #![forbid(unsafe_code)]
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, fs};
@@ -64,8 +63,7 @@ fn run() -> Result<ExitCode> {
                 runtime_library,
                 cache,
             };
-            let error = nvcc::command(&compiler, words, &ours, warn)?.exec();
-            return Err(error).with_context(|| format!("cannot run {}", compiler.display()));
+            return Ok(exit_code(nvcc::run(&compiler, words, &ours, warn)?));
         }
     }
     Ok(ExitCode::SUCCESS)

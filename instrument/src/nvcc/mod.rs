@@ -10,9 +10,10 @@ mod shim;
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::{fs, io};
+use std::process::{Command, ExitStatus, Stdio};
+use std::{env, fs, io};
 
 use self::arguments::Arguments;
 use self::plan::Plan;
@@ -29,6 +30,8 @@ pub enum Error {
     Cache { path: PathBuf, source: io::Error },
     #[error("cannot write {}: {source}", .path.display())]
     Write { path: PathBuf, source: io::Error },
+    #[error("the output has no probes, because nvcc --dryrun fails with these arguments: {0}")]
+    NoPlan(String),
     #[error("nvcc --dryrun does not print {0}; uvmprof-cc needs the nvcc of CUDA 12 or 13")]
     Unrecognised(&'static str),
     #[error(
@@ -47,33 +50,46 @@ pub struct Installation<'a> {
     pub cache: &'a Path,
 }
 
-/// The command that does what `nvcc words` would, with probes. `warn` is told what it changes.
-pub fn command(
+/// Does what `nvcc words` would, with probes, and may not return. `warn` is told what it changes.
+pub fn run(
     nvcc: &Path,
     words: Vec<OsString>,
     ours: &Installation<'_>,
     warn: impl Fn(&str),
-) -> Result<Command, Error> {
+) -> Result<ExitStatus, Error> {
     let mut arguments = Arguments::new(words);
     if arguments.remove_link_time_optimisation() {
         warn("device link-time optimisation is turned off, because it would bypass the probes");
     }
     let mut command = Command::new(nvcc);
+    let spawn_error = |source| Error::Spawn {
+        program: nvcc.into(),
+        source,
+    };
+    // The dry run of nvcc 12.6 fails with several threads. This variable has the last word.
+    let appended = env::var("NVCC_APPEND_FLAGS").unwrap_or_default() + " --threads=1";
     let dry_run = Command::new(nvcc)
         .arg("--dryrun")
         .args(arguments.words())
+        .env("NVCC_APPEND_FLAGS", appended.trim_start())
         .stdin(Stdio::null())
-        .output();
-    let dry_run = dry_run.map_err(|source| Error::Spawn {
-        program: nvcc.into(),
-        source,
-    })?;
-    // If nvcc objects, it says so again in its own words.
-    let plan = Plan::parse(if dry_run.status.success() {
-        &dry_run.stderr
-    } else {
-        &[]
-    });
+        .output()
+        .map_err(spawn_error)?;
+    if !dry_run.status.success() {
+        // If nvcc objects, it says so again in its own words.
+        let status = command
+            .args(arguments.words())
+            .status()
+            .map_err(spawn_error)?;
+        let complaint = String::from_utf8_lossy(&dry_run.stderr);
+        let complaint = complaint.lines().last().unwrap_or_default().into();
+        return if status.success() {
+            Err(Error::NoPlan(complaint))
+        } else {
+            Ok(status)
+        };
+    }
+    let plan = Plan::parse(&dry_run.stderr);
 
     if plan.emits_ptx() {
         shim::install(&plan, ours, &mut command)?;
@@ -97,8 +113,8 @@ pub fn command(
     if let Some(step) = plan.host_link() {
         link::add_libraries(&plan, step, &arguments, ours, &mut command)?;
     }
-    command.args(arguments.words());
-    Ok(command)
+    // In our place, so that signals reach it.
+    Err(spawn_error(command.args(arguments.words()).exec()))
 }
 
 /// A folder in the cache that holds just `name`, a link to `target`.

@@ -1,0 +1,80 @@
+//! The gate, against NVIDIA's real runtime.
+
+use std::collections::BTreeSet;
+
+use uvmprof_check::run;
+
+use crate::*;
+
+/// Name, version and flags, as both runtimes ask for them.
+const NEEDED: [&str; 16] = [
+    "cuLaunchKernel 4000 0",
+    "cuLaunchKernel 7000 2",
+    "cuLaunchKernelEx 11060 0",
+    "cuLaunchKernelEx 11060 2",
+    "cuLaunchCooperativeKernel 9000 0",
+    "cuLaunchCooperativeKernel 9000 2",
+    "cuGraphLaunch 10000 0",
+    "cuGraphLaunch 10000 2",
+    "cuMemAlloc 3020 0",
+    "cuMemAllocManaged 6000 0",
+    "cuMemHostAlloc 2020 0",
+    "cuMemFree 3020 0",
+    "cuDevicePrimaryCtxRetain 7000 0",
+    "cuDevicePrimaryCtxRelease 7000 0",
+    "cuDevicePrimaryCtxReset 7000 0",
+    "cuLibraryUnload 12000 0",
+];
+
+#[test]
+fn nvidias_runtime_receives_our_hooks_however_it_is_linked() {
+    for bench in benches() {
+        bench.run("nvcc -shared -cudart=none -Xcompiler=-fPIC -x c++ @/harness/logging_driver.cu -Xlinker=-soname=libcuda.so.1,-Bsymbolic -o libcuda.so.1");
+        let libraries = std::env::join_paths([bench.path(""), bench.toolkit.join("lib")]).unwrap();
+        for runtime in ["static", "shared"] {
+            for (compiler, command) in [("uvmprof-cc", "./app"), ("nvcc", "uvmprof run ./app")] {
+                bench.run(&format!(
+                    "{compiler} -arch=sm_80 -cudart={runtime} @/programs/stencil.cu -ldl -o app"
+                ));
+                let finished =
+                    run(bench.command(command).env("LD_LIBRARY_PATH", &libraries)).unwrap();
+                let held_from = |library| -> BTreeSet<_> {
+                    finished
+                        .stdout
+                        .lines()
+                        .filter_map(|line| line.strip_suffix(library))
+                        .collect()
+                };
+                let (ours, drivers) = (held_from(" libuvmprof.so"), held_from(" libcuda.so.1"));
+
+                let context = format!("{} {runtime} {compiler}", bench.toolkit.display());
+                assert!(
+                    NEEDED.iter().all(|request| ours.contains(request)),
+                    "{context}: {ours:?}"
+                );
+                assert!(
+                    drivers.len() > 300 && drivers.contains("cuGetExportTable 3000 0"),
+                    "{context}"
+                );
+                // No version or flag of a function that we hook may slip past.
+                let name = |request: &str| request.split(' ').next().map(str::to_owned);
+                let hooked: BTreeSet<_> = ours.iter().map(|request| name(request)).collect();
+                let slipped: Vec<_> = drivers
+                    .iter()
+                    .filter(|request| hooked.contains(&name(request)))
+                    .collect();
+                assert!(slipped.is_empty(), "{context}: {slipped:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn rtld_next_still_starts_from_its_caller() {
+    let bench = bench();
+    bench.run("nvcc -shared -cudart=none -Xcompiler=-fPIC -x c++ @/harness/next_symbol.cu -ldl -o libwrap.so");
+    bench.run(
+        "uvmprof-cc -arch=sm_80 @/programs/stencil.cu -Xlinker=--no-as-needed,./libwrap.so -o app",
+    );
+    assert_mentions(&bench.record("./app", 1).0.stdout, &["found the next"]);
+}

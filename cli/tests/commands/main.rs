@@ -1,0 +1,36 @@
+//! The two executables, used as a user would.
+
+mod compiling;
+mod intercepting;
+mod probing;
+mod recording;
+mod reporting;
+
+use uvmprof_check::{Bench, Finished, toolkits};
+
+const UVMPROF: &str = env!("CARGO_BIN_EXE_uvmprof");
+
+fn benches() -> impl Iterator<Item = Bench> {
+    toolkits()
+        .into_iter()
+        .map(|toolkit| Bench::new(UVMPROF, &toolkit))
+}
+
+/// With the oldest toolkit.
+fn bench() -> Bench {
+    benches().next().unwrap()
+}
+
+#[track_caller]
+fn assert_mentions(text: &str, phrases: &[&str]) {
+    let unwrapped = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    for phrase in phrases {
+        assert!(unwrapped.contains(phrase), "no {phrase:?} in:\n{text}");
+    }
+}
+
+#[track_caller]
+fn assert_fails(finished: Finished, status: i32, phrases: &[&str]) {
+    assert_eq!(finished.status.code(), Some(status), "{}", finished.stderr);
+    assert_mentions(&finished.stderr, phrases);
+}

@@ -1,0 +1,100 @@
+//! Checks that the comparison with the access log can fail.
+
+use std::fs;
+
+use crate::*;
+
+#[test]
+fn taking_out_any_one_kind_of_probe_is_noticed() {
+    let bench = bench();
+    bench.run("nvcc -cudart=shared @/harness/load_ptx.cu -lcuda -o load");
+    bench.run("nvcc -arch=sm_80 -ptx @/programs/forms.cu -o plain.ptx");
+    bench.run("uvmprof-cc -arch=sm_80 -ptx @/programs/forms.cu -o probed.ptx");
+    let (_, log) = bench.log("./load plain.ptx", 1);
+    let verdict = |ptx: &str| {
+        fs::write(bench.path("mutant.ptx"), ptx).unwrap();
+        let (_, trace) = bench.record("./load mutant.ptx", 1);
+        log.truth_for(&trace)
+            .unwrap()
+            .check(&trace)
+            .map_err(|error| error.to_string())
+    };
+    let probed = fs::read_to_string(bench.path("probed.ptx")).unwrap();
+    assert_eq!(verdict(&probed), Ok(22));
+
+    let global = [
+        "ld.global",
+        "st.global",
+        "atom.global",
+        "red.global",
+        "cp.async",
+    ];
+    let generic = ["ld.volatile", "st.release", "atom.cas", "red.or"];
+    for kind in global.into_iter().chain(generic).chain(["@p ", "@!p "]) {
+        let error = verdict(&without_probes_before(&probed, kind)).expect_err(kind);
+        assert!(error.contains("missed"), "{kind}: {error}");
+    }
+    let unguarded = probed.replace("@!p bra $uvmprof_done;", "");
+    assert!(verdict(&unguarded).unwrap_err().contains("spurious"));
+}
+
+fn without_probes_before(ptx: &str, instruction: &str) -> String {
+    let mut kept = String::new();
+    for piece in ptx.split_inclusive("$uvmprof_done: } ") {
+        if let Some(probe) = kept
+            .rfind("{ .reg .pred %uvmprof_skip")
+            .filter(|_| piece.starts_with(instruction))
+        {
+            kept.truncate(probe);
+        }
+        kept += piece;
+    }
+    kept
+}
+
+#[test]
+fn without_the_register_limit_a_full_block_would_not_fit() {
+    for bench in benches() {
+        let registers = |command: &str| {
+            let log = bench
+                .run(&format!("{command} -arch=sm_80 -cubin -Xptxas=-v"))
+                .stderr;
+            log.split_once("Used ")
+                .unwrap()
+                .1
+                .split(' ')
+                .next()
+                .unwrap()
+                .parse::<u32>()
+                .unwrap()
+        };
+        assert!((57..=64).contains(&registers("nvcc @/programs/registers.cu")));
+        assert!(registers("uvmprof-cc @/programs/registers.cu") <= 64);
+
+        bench.run("uvmprof-cc -arch=sm_80 -ptx @/programs/registers.cu -o probed.ptx");
+        let unlimited = fs::read_to_string(bench.path("probed.ptx"))
+            .unwrap()
+            .replace(".maxnreg 64", "");
+        fs::write(bench.path("probed.ptx"), unlimited).unwrap();
+        assert!(registers("nvcc probed.ptx") > 64);
+    }
+}
+
+#[test]
+fn ptxas_accepts_the_collector() {
+    for bench in benches() {
+        fs::write(
+            bench.path("collector.ptx"),
+            uvmprof_runtime_device::collector_module(),
+        )
+        .unwrap();
+        for sm in [80, 90] {
+            assert_eq!(
+                bench
+                    .run(&format!("nvcc -arch=sm_{sm} -cubin collector.ptx"))
+                    .stderr,
+                ""
+            );
+        }
+    }
+}

@@ -1,0 +1,286 @@
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use rustix::process::{Pid, Signal, kill_process};
+use uvmprof_check::run;
+use uvmprof_trace::{Damage, Memory};
+
+use crate::*;
+
+const RUN: &str = "uvmprof run --virtual-gpus 1 -o trace";
+
+fn endings() -> Bench {
+    let bench = bench();
+    bench.run("uvmprof-cc -arch=sm_80 @/harness/endings.cu -o app");
+    bench
+}
+
+fn report(bench: &Bench) -> String {
+    bench.run("uvmprof report trace").stdout
+}
+
+#[test]
+fn output_and_status_are_the_programs() {
+    let finished = endings().attempt(&format!("{RUN} ./app status"));
+    assert_eq!(finished.stdout, "to stdout\n");
+    assert_fails(
+        finished,
+        7,
+        &["recorded 1 launch on 1 virtual GPU in trace"],
+    );
+}
+
+#[test]
+fn a_killed_program_leaves_what_it_had_finished() {
+    let bench = endings();
+    assert_fails(
+        bench.attempt(&format!("{RUN} ./app killed")),
+        128 + 9,
+        &["incomplete"],
+    );
+    let trace = bench.trace("trace");
+    assert_eq!(
+        (trace.damage, trace.collections[0].writes.len()),
+        (Some(Damage::Unfinished), 1)
+    );
+    assert_mentions(
+        &report(&bench),
+        &["Not seen: The trace is incomplete", "killed"],
+    );
+}
+
+#[test]
+fn a_signal_reaches_the_program() {
+    let bench = endings();
+    let mut child = bench
+        .command(&format!("{RUN} ./app waits"))
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    BufReader::new(child.stdout.take().unwrap())
+        .read_line(&mut String::new())
+        .unwrap();
+    kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(128 + 15));
+}
+
+#[test]
+fn launches_still_queued_at_exit_are_collected_and_refused_ones_are_not_listed() {
+    let bench = endings();
+    for (ending, launches) in [("unsynchronised", 1), ("refused", 2)] {
+        let (_, trace) = bench.record(&format!("./app {ending}"), 1);
+        assert_eq!(
+            (trace.launches.len(), trace.collections.len(), trace.damage),
+            (launches, launches, None)
+        );
+        assert!(
+            trace
+                .collections
+                .iter()
+                .all(|epoch| epoch.writes.len() == 1 && epoch.overlapping.is_empty())
+        );
+    }
+}
+
+#[test]
+fn a_kernel_that_faults_or_never_ends_is_a_lost_epoch() {
+    let bench = endings();
+    for ending in ["fault", "spinning"] {
+        let (_, trace) = bench.record(&format!("./app {ending}"), 1);
+        assert_eq!(
+            (trace.launches.len(), trace.collections.len(), trace.damage),
+            (2, 1, None)
+        );
+        assert_mentions(&report(&bench), &["Not seen: 1 epoch lost"]);
+    }
+}
+
+#[test]
+fn an_address_outside_every_allocation_is_reported() {
+    let bench = endings();
+    bench.record("./app variable", 1);
+    let report: serde_json::Value =
+        serde_json::from_str(&bench.run("uvmprof report trace --format json").stdout).unwrap();
+    let pages = |key: &str| report["coverage"][key].as_u64().unwrap();
+    assert_eq!(pages("stray_pages") + pages("unknown_pages"), 1);
+}
+
+#[test]
+fn a_full_arena_is_reported_with_the_fix() {
+    let bench = endings();
+    assert_eq!(
+        bench.record("./app vast", 1).1.collections[1].writes.len(),
+        1
+    );
+    let mut small = bench.command(&format!("{RUN} --force ./app vast"));
+    run(small.env("UVMPROF_ARENA_MIB", "5"))
+        .unwrap()
+        .success()
+        .unwrap();
+    assert_mentions(
+        &report(&bench),
+        &[
+            "At least 1 page",
+            "arena of gpu0 is full",
+            "raise UVMPROF_ARENA_MIB",
+        ],
+    );
+}
+
+#[test]
+fn children_leave_their_parents_trace_alone() {
+    let bench = endings();
+    let (finished, trace) = bench.record("./app forks", 1);
+    assert_eq!((trace.collections.len(), trace.damage), (2, None));
+    assert_mentions(
+        &finished.stderr,
+        &[
+            "recorded 2 launches",
+            "recorded 1 launch on 1 virtual GPU in trace.",
+        ],
+    );
+}
+
+#[test]
+fn allocations_have_their_kind_line_name_and_lifetime() {
+    let source = fs::read_to_string(uvmprof_check::testdata("programs/pipeline.cu")).unwrap();
+    let line_of = |call| source.lines().position(|line| line.contains(call)).unwrap() as u32 + 1;
+    for (bench, flags) in benches().zip(["-O0", "-O3"]) {
+        bench.run(&format!(
+            "uvmprof-cc -arch=sm_80 {flags} @/programs/pipeline.cu -o app"
+        ));
+        let (_, trace) = bench.record("./app", 2);
+        let found = trace.allocations.values().map(|allocation| {
+            let site = &trace.sites[&allocation.site];
+            let (file, line) = site.frames[0].source.clone().unwrap();
+            assert!(file.ends_with("/pipeline.cu"), "{file}");
+            (
+                allocation.memory,
+                line,
+                site.variable.as_deref().unwrap(),
+                trace.frees.contains_key(&allocation.id),
+            )
+        });
+        let expected = [
+            (
+                Memory::Pinned,
+                line_of("cudaHostAlloc("),
+                "buffers[0]",
+                true,
+            ),
+            (
+                Memory::Managed,
+                line_of("cudaMallocManaged("),
+                "buffers[gpu + 1]",
+                false,
+            ),
+            (
+                Memory::Device,
+                line_of("cudaMalloc("),
+                "buffers[gpu + 1]",
+                true,
+            ),
+        ];
+        assert_eq!(found.collect::<Vec<_>>(), expected);
+    }
+}
+
+#[test]
+fn only_launches_that_overlap_share_an_epoch_and_a_reset_frees_memory() {
+    let bench = bench();
+    bench.run("uvmprof-cc -arch=sm_80 @/programs/streams.cu -o app");
+    let (_, trace) = bench.record("./app", 1);
+    let (together, after) = trace.collections.split_at(4);
+    assert!(together.iter().any(|epoch| !epoch.overlapping.is_empty()));
+    assert_eq!(
+        after
+            .iter()
+            .map(|epoch| (epoch.epoch.0, epoch.overlapping.len()))
+            .collect::<Vec<_>>(),
+        [(4, 0), (5, 0), (6, 0)]
+    );
+    assert_eq!((trace.allocations.len(), trace.frees.len()), (3, 2));
+}
+
+#[test]
+fn a_program_without_probes_is_told_how_to_get_them() {
+    let bench = bench();
+    bench.run("nvcc -arch=sm_80 -cudart=shared @/programs/stencil.cu -o app");
+    assert_mentions(
+        &bench.record("./app", 2).0.stderr,
+        &["no kernel had probes", "uvmprof-cc"],
+    );
+    assert_mentions(
+        &report(&bench),
+        &["Not seen: 1 kernel ran without probes: diffuse"],
+    );
+    assert_mentions(
+        &bench.run("uvmprof export trace --table accesses").stderr,
+        &["without probes"],
+    );
+    assert_mentions(
+        &bench.run("uvmprof run --virtual-gpus 1 true").stderr,
+        &["nothing was recorded"],
+    );
+}
+
+#[test]
+fn a_static_runtime_on_virtual_gpus_is_told_to_link_the_shared_one() {
+    for bench in benches() {
+        bench.run("uvmprof-cc -arch=sm_80 -cudart static @/programs/stencil.cu -o app");
+        assert_fails(
+            bench.attempt(&format!("{RUN} ./app")),
+            125,
+            &[
+                "static",
+                "-cudart shared",
+                "CMAKE_CUDA_RUNTIME_LIBRARY=Shared",
+            ],
+        );
+    }
+}
+
+#[test]
+fn a_missing_driver_is_named_with_the_way_round_it() {
+    let bench = bench();
+    // Hides a real driver, if the machine has one.
+    fs::write(bench.path("libcuda.so.1"), "").unwrap();
+    let finished = run(bench
+        .command("uvmprof run true")
+        .env("LD_LIBRARY_PATH", bench.path("")))
+    .unwrap();
+    assert_fails(finished, 125, &["libcuda.so.1", "--virtual-gpus"]);
+}
+
+#[test]
+fn own_failures_have_their_own_statuses_and_lose_nothing() {
+    let bench = bench();
+    fs::write(bench.path("trace"), "earlier").unwrap();
+    assert_fails(
+        bench.attempt(&format!("{RUN} true")),
+        125,
+        &["trace exists", "--force"],
+    );
+    assert_fails(
+        bench.attempt(&format!("{RUN} --force ./absent")),
+        127,
+        &["./absent"],
+    );
+    assert_fails(
+        bench.attempt(&format!("{RUN} --force ./trace")),
+        126,
+        &["./trace"],
+    );
+    assert_fails(
+        bench.attempt("uvmprof run --virtual-gpus 1 -o absent/trace true"),
+        125,
+        &["cannot write a trace in"],
+    );
+    assert_fails(
+        bench.attempt("uvmprof run --virtual-gpus 0 true"),
+        125,
+        &["--virtual-gpus"],
+    );
+    assert_eq!(fs::read(bench.path("trace")).unwrap(), b"earlier");
+}
