@@ -22,8 +22,8 @@ entry_points! {
     cuGetErrorString 6000 (status: Status, text: Out<Text<'static>>) =>
         describe(status, text, |names| Some(&names.description));
     cuGetExportTable 3000 () => stop(
-        "this program, or a library in it, has NVIDIA's own CUDA runtime linked in, which works \
-         only with NVIDIA's driver; link it with uvmprof-cc or `-cudart shared` (under CMake, set \
+        "this program, or a library in it, has NVIDIA's static CUDA runtime linked in, which \
+         works only with NVIDIA's driver; link it with uvmprof-cc or `-cudart shared` (under CMake, set \
          CMAKE_CUDA_RUNTIME_LIBRARY=Shared)"
     );
 }

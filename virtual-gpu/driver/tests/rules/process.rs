@@ -1,0 +1,133 @@
+//! The environment, the access log, and the ways in which a run ends.
+
+use serde_json::{Value, json};
+use uvmprof_virtual_abi::{Error, Handle, Out};
+
+use crate::rig::*;
+
+#[test]
+fn visible_devices_renumber_gpus_but_keep_their_uuids() {
+    passes(
+        &[
+            ("UVMPROF_VIRTUAL_GPUS", "16"),
+            ("CUDA_VISIBLE_DEVICES", "15,GPU-02"),
+        ],
+        || {
+            ok!(cuInit(0));
+            assert_eq!(get!(|out| cuDeviceGetCount(out)), 2);
+            assert_eq!(
+                [0, 1].map(|gpu| get!(|out| cuDeviceGetUuid_v2(out, gpu))[0]),
+                [15, 2]
+            );
+            assert_eq!(ask!(|out| cuDeviceGet(out, 2)), Err(Error::InvalidDevice));
+        },
+    );
+}
+
+#[test]
+fn hiding_every_gpu_is_no_device() {
+    passes(&[("CUDA_VISIBLE_DEVICES", "")], || {
+        assert_eq!(cu!(cuInit(0)), Err(Error::NoDevice))
+    });
+}
+
+#[test]
+fn a_bad_count_stops_the_run() {
+    stops(&[("UVMPROF_VIRTUAL_GPUS", "17")], "from 1 to 16", || {
+        ok!(cuInit(0))
+    });
+}
+
+#[test]
+fn the_static_runtime_stops_the_run() {
+    stops(&[], "`-cudart shared`", || ok!(cuGetExportTable()));
+}
+
+#[test]
+fn an_unsupported_function_stops_the_run() {
+    stops(&[], "cuTexObjectCreate", || {
+        let address = get!(|out| cuGetProcAddress_v2(
+            c"cuTexObjectCreate".into(),
+            out,
+            12060,
+            0,
+            Out::null()
+        ));
+        // SAFETY: it reads no argument.
+        unsafe { std::mem::transmute::<usize, extern "C" fn()>(address)() };
+    });
+}
+
+#[test]
+fn exit_does_not_wait_for_a_kernel() {
+    on_gpu(|_| {
+        let library = get!(|out| cuLibraryLoadData(out, ptx_image()));
+        let (relay, never) = (
+            get!(|out| cuLibraryGetKernel(out, library, c"relay".into())),
+            Word::new(),
+        );
+        launch(relay, Handle::NULL, never.0, never.0).unwrap();
+        ok!(cuLibraryUnload(library));
+    });
+}
+
+#[test]
+fn a_forked_child_gets_errors_instead_of_hanging() {
+    on_gpu(|_| {
+        let mut status = -1;
+        // SAFETY: the child makes one call, which takes no lock, and then exits.
+        unsafe {
+            match libc::fork() {
+                0 => libc::_exit(uvmprof_virtual_driver::api::cuCtxSynchronize().0),
+                child => libc::waitpid(child, &mut status, 0),
+            };
+        }
+        assert_eq!(libc::WEXITSTATUS(status), Error::InitializationError as i32);
+    });
+}
+
+#[test]
+fn the_log_has_each_allocation_and_kernel_when_it_happens() {
+    const VARIABLE: &str = "UVMPROF_VIRTUAL_LOG";
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let path = file.path().to_str().unwrap().to_owned();
+    passes(&[(VARIABLE, &path)], || {
+        // The child made a file of its own on the way here, and exits without dropping it.
+        std::fs::remove_file(&path).unwrap();
+        let gpu = Gpu::start(1);
+        let (managed, stream) = (managed_memory(8192), blocking_stream());
+        gpu.launch(c"store", stream, managed, 1);
+        ok!(cuStreamBeginCapture_v2(stream, 0));
+        gpu.launch(c"relay", stream, managed + 4096, managed);
+        gpu.launch(c"increase", stream, managed, 1);
+        let graph = get!(|out| cuStreamEndCapture(stream, out));
+        ok!(cuGraphLaunch(
+            get!(|out| cuGraphInstantiateWithFlags(out, graph, 0)),
+            stream
+        ));
+        ok!(cuMemFree_v2(managed));
+        let pinned = get!(|out| cuMemAllocHost_v2(out, 3));
+        ok!(cuDevicePrimaryCtxReset(1));
+
+        let text = std::fs::read_to_string(std::env::var(VARIABLE).unwrap()).unwrap();
+        let lines: Vec<Value> = text
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect();
+        let page = managed / 4096;
+        let kernel = |launch, name, reads: &[u64], writes: &[u64], instructions| {
+            json!({"event": "kernel", "gpu": 1, "launch": launch, "name": name,
+                   "reads": reads, "writes": writes, "instructions": instructions})
+        };
+        let expected = [
+            json!({"event": "allocate", "address": managed, "bytes": 8192, "memory": "managed"}),
+            kernel(0, "store", &[], &[page], 4),
+            kernel(1, "relay", &[page], &[page + 1], 8),
+            kernel(1, "increase", &[page], &[page], 4),
+            json!({"event": "free", "address": managed}),
+            json!({"event": "allocate", "address": pinned, "bytes": 3, "memory": "pinned"}),
+            json!({"event": "free", "address": pinned}),
+        ];
+        assert_eq!(lines, expected);
+    });
+}
