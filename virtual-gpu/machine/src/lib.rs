@@ -11,8 +11,11 @@
 
 mod code;
 mod decode;
+mod device;
 mod error;
 mod format;
+#[allow(dead_code)]
+mod heap;
 mod instructions;
 mod launch;
 mod link;
@@ -21,12 +24,16 @@ mod memory;
 mod program;
 mod row;
 mod run;
+mod texture;
 mod types;
 #[allow(unsafe_code)]
 mod view;
 mod window;
 
+pub use device::{Device, Query};
 pub use error::{Fault, LoadError, RunError};
+pub use heap::Heap;
 pub use launch::{Launch, Outcome, PAGE_BYTES, PageLog};
 pub use memory::{Memory, Region};
 pub use program::{Kernel, Parameter, Program, Variable, VariableSpace};
+pub use texture::{AddressMode, Channel, Level, Texture};

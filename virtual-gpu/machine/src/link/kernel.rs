@@ -55,6 +55,7 @@ impl KernelLayout {
                 .map_err(|_| format!("`{}` has too much shared memory", function.name))?,
             max_threads: dimensions("maxntid"),
             required_threads: dimensions("reqntid"),
+            required_cluster: dimensions("reqnctapercluster"),
             max_registers: dimensions("maxnreg").map(|values| values[0]),
         })
     }
