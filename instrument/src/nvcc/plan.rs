@@ -62,6 +62,8 @@ impl<'a> Plan<'a> {
                 str::from_utf8(&line[..name_bytes]),
                 line[name_bytes..].strip_prefix(b"="),
             ) {
+                // Echoes of the environment, with quotes that nvcc would not take back.
+                (Ok("NVCC_PREPEND_FLAGS" | "NVCC_APPEND_FLAGS"), Some(_)) => {}
                 (Ok(name), Some(value)) => plan.variables.push((name, OsStr::from_bytes(value))),
                 _ => plan
                     .steps

@@ -23,6 +23,8 @@ enum Entry {
         reads: Vec<u64>,
         writes: Vec<u64>,
     },
+    #[serde(other)]
+    Other,
 }
 
 pub struct AccessLog(Vec<Entry>);
@@ -67,7 +69,7 @@ impl AccessLog {
                         twin.address >> 12,
                     ));
                 }
-                Entry::Free {} => {}
+                Entry::Free {} | Entry::Other => {}
                 Entry::Kernel {
                     gpu,
                     launch,
