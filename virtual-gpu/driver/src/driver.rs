@@ -24,8 +24,7 @@ pub struct Driver {
 impl Driver {
     pub fn init(flags: u32) -> Result {
         ensure(flags == 0, Error::InvalidValue)?;
-        let driver = DRIVER.get_or_init(Self::from_environment);
-        ensure(!driver.gpus.is_empty(), Error::NoDevice)?;
+        ensure(!Self::started().gpus.is_empty(), Error::NoDevice)?;
         Self::get().map(drop)
     }
 
@@ -41,9 +40,9 @@ impl Driver {
             .ok_or(Error::InitializationError)
     }
 
-    /// The access log, on any thread.
-    pub fn log() -> Option<&'static Log> {
-        DRIVER.get()?.log.as_ref()
+    /// The driver, on any thread, for code that only runs after `cuInit`.
+    pub fn started() -> &'static Self {
+        DRIVER.get_or_init(Self::from_environment)
     }
 
     fn from_environment() -> Self {

@@ -1,4 +1,4 @@
-//! The access log: what was allocated, and which pages each kernel touched.
+//! The access log: what was allocated, and which pages each kernel and copy touched.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 use serde::Serialize;
 use uvmprof_virtual_abi::{Address, stop};
+
+use crate::driver::Driver;
 
 #[derive(Serialize)]
 #[serde(tag = "event", rename_all = "lowercase")]
@@ -26,8 +28,39 @@ pub enum Entry<'a> {
         name: &'a str,
         reads: &'a BTreeSet<u64>,
         writes: &'a BTreeSet<u64>,
+        #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+        indirect: &'a BTreeSet<u64>,
         instructions: u64,
     },
+    Copy {
+        gpu: i32,
+        reads: BTreeSet<u64>,
+        writes: BTreeSet<u64>,
+    },
+    Variable {
+        name: &'a str,
+        gpu: Option<i32>,
+        address: Address,
+        bytes: u64,
+    },
+    Heap {
+        gpu: i32,
+        address: Address,
+        bytes: u64,
+    },
+}
+
+impl Entry<'_> {
+    /// Does nothing unless there is a log.
+    pub fn write(&self) {
+        if let Some(log) = &Driver::started().log {
+            log.write(self);
+        }
+    }
+}
+
+pub fn is_kept() -> bool {
+    Driver::started().log.is_some()
 }
 
 pub struct Log {
@@ -43,7 +76,7 @@ impl Log {
         Self { path, file }
     }
 
-    pub fn write(&self, entry: &Entry) {
+    fn write(&self, entry: &Entry) {
         let mut line = serde_json::to_vec(entry).expect("entries hold only numbers and text");
         line.push(b'\n');
         if let Err(error) = self.file.lock().write_all(&line) {

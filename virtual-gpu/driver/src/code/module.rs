@@ -11,6 +11,7 @@ use super::image::Image;
 use crate::context::Context;
 use crate::driver::Driver;
 use crate::handles::{self, Table};
+use crate::log::Entry;
 use crate::memory::{Kind, Reservation};
 
 static MODULES: Table<Module> = Table::new(handles::Kind::Module);
@@ -76,6 +77,14 @@ impl Module {
         for (number, variable) in variables.iter().enumerate() {
             if !declared[number].managed || shared.insert(number, variable.clone()).is_none() {
                 variable.fill(&image.program.initial_bytes(number, &variable_addresses));
+                let declared = &declared[number];
+                Entry::Variable {
+                    name: &declared.name,
+                    gpu: (!declared.managed).then_some(context.gpu.ordinal),
+                    address: variable.address(),
+                    bytes: declared.bytes as u64,
+                }
+                .write();
             }
         }
         Ok(MODULES.insert_with(|handle| Self {

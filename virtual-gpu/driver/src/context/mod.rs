@@ -1,6 +1,7 @@
 //! Contexts: what owns memory, code and streams on a GPU.
 
 pub mod current;
+mod heaps;
 pub mod primary;
 
 use std::collections::HashSet;
@@ -14,9 +15,11 @@ use crate::device::Gpu;
 use crate::device::properties::DEFAULT_LIMITS;
 use crate::driver::Driver;
 use crate::handles::{Kind, Table};
+use crate::memory::Reservation;
 use crate::work::schedule::Schedule;
 use crate::work::{capture, event, stream};
 use crate::{code, memory};
+use heaps::{HEAP_LIMIT, Heaps};
 
 static CONTEXTS: Table<Context> = Table::new(Kind::Context);
 
@@ -34,6 +37,9 @@ pub struct Context {
     pub cancelled: AtomicBool,
     /// What kernels have printed since the last synchronisation.
     pub output: Mutex<Vec<u8>>,
+    pub heaps: Heaps,
+    /// Memory that lasts as long as the context works.
+    reservations: Mutex<Vec<Reservation>>,
     limits: Mutex<[usize; DEFAULT_LIMITS.len()]>,
     peers: Mutex<HashSet<u64>>,
     loading: Mutex<()>,
@@ -52,6 +58,8 @@ impl Context {
             schedule: Schedule::new(),
             cancelled: AtomicBool::new(false),
             output: Mutex::default(),
+            heaps: Heaps::default(),
+            reservations: Mutex::default(),
             limits: Mutex::new(DEFAULT_LIMITS),
             peers: Mutex::default(),
             loading: Mutex::default(),
@@ -152,6 +160,10 @@ impl Context {
     }
 
     pub fn set_limit(&self, limit: u32, value: usize) -> Result {
+        ensure(
+            limit != HEAP_LIMIT || !self.heaps.has_allocated(),
+            Error::InvalidValue,
+        )?;
         let mut limits = self.limits.lock();
         *limits
             .get_mut(limit as usize)
@@ -200,6 +212,7 @@ impl Context {
         stream::destroy_all(self.id);
         event::destroy_all(self.id);
         code::unload_all(self.id);
+        self.reservations.lock().clear();
         memory::free_all(self.id);
     }
 }

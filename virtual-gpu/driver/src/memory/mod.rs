@@ -13,7 +13,6 @@ use parking_lot::RwLock;
 use uvmprof_virtual_abi::{Address, Error, Result, ensure, stop_unsupported};
 
 use crate::context::Context;
-use crate::driver::Driver;
 use crate::log::Entry;
 use crate::work::capture;
 use crate::work::stream::Stream;
@@ -123,8 +122,8 @@ impl Allocation {
     }
 
     fn log(&self, entry: &Entry) {
-        if let Some(log) = Driver::log().filter(|_| !self.pool().internal) {
-            log.write(entry);
+        if !self.pool().internal {
+            entry.write();
         }
     }
 

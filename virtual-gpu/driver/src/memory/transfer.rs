@@ -1,10 +1,14 @@
 //! Copies and memsets, and when the host waits for them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use uvmprof_virtual_abi::{Address, Error, Result, ensure};
+use uvmprof_virtual_machine::PAGE_BYTES;
 
 use super::{Allocation, Kind, mapping};
+use crate::device::Gpu;
+use crate::log::{self, Entry};
 use crate::work::stream::Stream;
 use crate::work::{Work, capture};
 
@@ -55,6 +59,7 @@ pub enum Call {
 
 /// Rows of memory, found and checked.
 struct Rows {
+    address: Address,
     host: Address,
     pitch: u64,
     backing: Backing,
@@ -93,6 +98,7 @@ impl Rows {
             _ => return Err(Error::InvalidValue),
         };
         Ok(Self {
+            address,
             host,
             pitch,
             backing,
@@ -106,6 +112,14 @@ impl Rows {
         }
     }
 
+    fn pages(&self, extent: Extent) -> BTreeSet<u64> {
+        let rows = self.kind().map_or(0, |_| extent.rows);
+        let starts = (0..rows).map(|row| self.address + row * self.pitch);
+        starts
+            .flat_map(|start| start / PAGE_BYTES..=(start + extent.row_bytes - 1) / PAGE_BYTES)
+            .collect()
+    }
+
     fn row(&self, row: u64) -> *mut u8 {
         (self.host + row * self.pitch) as *mut u8
     }
@@ -115,6 +129,7 @@ impl Rows {
         let mut bytes = vec![0; (extent.row_bytes * extent.rows) as usize];
         let host = bytes.as_mut_ptr() as Address;
         let to = Self {
+            address: host,
             host,
             pitch: extent.row_bytes,
             backing: Backing::Staged { _bytes: bytes },
@@ -124,7 +139,7 @@ impl Rows {
             from: self,
             extent,
         };
-        copy.run();
+        copy.move_bytes();
         copy.to
     }
 }
@@ -136,7 +151,12 @@ pub struct Copy {
 }
 
 impl Copy {
-    pub fn run(&self) {
+    pub fn run(&self, gpu: &Gpu) {
+        self.move_bytes();
+        log_transfer(gpu, Some(&self.from), &self.to, self.extent);
+    }
+
+    fn move_bytes(&self) {
         for row in 0..self.extent.rows {
             // SAFETY: each side was checked against the allocation that it holds, or is a buffer
             // of that size, or is pageable memory that the program vouched for.
@@ -176,7 +196,8 @@ pub struct Fill {
 }
 
 impl Fill {
-    pub fn run(&self) {
+    pub fn run(&self, gpu: &Gpu) {
+        log_transfer(gpu, None, &self.to, self.extent);
         let row_bytes = self.extent.row_bytes as usize;
         for row in (0..self.extent.rows).map(|row| self.to.row(row)) {
             let mut filled = self.element.len();
@@ -227,6 +248,18 @@ pub fn fill(
         }),
         waits,
     )
+}
+
+fn log_transfer(gpu: &Gpu, from: Option<&Rows>, to: &Rows, extent: Extent) {
+    if log::is_kept() {
+        let reads = from.map(|from| from.pages(extent)).unwrap_or_default();
+        Entry::Copy {
+            gpu: gpu.ordinal,
+            reads,
+            writes: to.pages(extent),
+        }
+        .write();
+    }
 }
 
 fn submit(stream: &Stream, call: Call, work: Work, waits: bool) -> Result {

@@ -7,11 +7,12 @@ use uvmprof_virtual_abi::{
 };
 use uvmprof_virtual_machine::{Fault, Launch, Outcome, RunError};
 
+use super::progress::Progress;
+use super::running::Running;
 use crate::code::function::Function;
 use crate::context::Context;
 use crate::device::properties::{MAX_BLOCK, MAX_BLOCK_THREADS, MAX_GRID, SM_ID_LIMIT, SM_IDS};
-use crate::driver::Driver;
-use crate::log::Entry;
+use crate::log::{self, Entry};
 use crate::memory::{Kind, Reservation};
 
 /// Room for the barrier of `grid.sync()`.
@@ -81,17 +82,18 @@ impl Grid {
         if context.check().is_err() {
             return;
         }
-        match (self.execute(), Driver::log()) {
-            (Err(fault), _) => context.fail(fault),
-            (Ok(outcome), Some(log)) => log.write(&Entry::Kernel {
+        match self.execute() {
+            Err(fault) => context.fail(fault),
+            Ok(outcome) => Entry::Kernel {
                 gpu: context.gpu.ordinal,
                 launch,
                 name: &self.function.kernel().name,
                 reads: &outcome.pages.read,
                 writes: &outcome.pages.written,
+                indirect: &outcome.pages.indirect,
                 instructions: outcome.warp_instructions,
-            }),
-            (Ok(_), None) => {}
+            }
+            .write(),
         }
     }
 
@@ -111,9 +113,14 @@ impl Grid {
             cooperative_workspace: workspace.as_ref().map(Reservation::address),
             cancel: &context.cancelled,
             print: &|text| context.output.lock().extend_from_slice(text),
-            log_pages: Driver::log().is_some(),
+            log_pages: log::is_kept(),
         };
-        let outcome = module.image.program.run(&launch, &**context);
+        let (name, blocks) = (&self.function.kernel().name, self.shape.grid.volume());
+        let progress = Progress::start(name, context.gpu.ordinal, blocks);
+        let outcome = module
+            .image
+            .program
+            .execute(&launch, None, &Running { module, progress });
         outcome.map_err(|error| report(context, &error))
     }
 
@@ -174,6 +181,8 @@ fn report(context: &Context, error: &RunError) -> Error {
         Fault::Deadlock | Fault::InvalidLaunch(_) => {
             stop(format_args!("virtual GPU {gpu}: {error}"))
         }
+        #[allow(unreachable_patterns)]
+        _ => Error::IllegalInstruction,
     };
     eprintln!("uvmprof: fault on virtual GPU {gpu}: {error}");
     status

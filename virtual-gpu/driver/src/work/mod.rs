@@ -4,7 +4,9 @@ pub mod capture;
 pub mod event;
 pub mod graph;
 pub mod grid;
+mod progress;
 pub mod queue;
+mod running;
 pub mod schedule;
 pub mod stream;
 
@@ -39,8 +41,8 @@ impl Work {
         }
         match self {
             Self::Kernel(grid) => grid.run(launch),
-            Self::Copy(copy) => copy.run(),
-            Self::Fill(fill) => fill.run(),
+            Self::Copy(copy) => copy.run(context.gpu),
+            Self::Fill(fill) => fill.run(context.gpu),
             Self::Host { function, data } => {
                 context.flush_output();
                 function(*data);

@@ -112,7 +112,8 @@ fn the_log_has_each_allocation_and_kernel_when_it_happens() {
         let text = std::fs::read_to_string(std::env::var(VARIABLE).unwrap()).unwrap();
         let lines: Vec<Value> = text
             .lines()
-            .map(|line| serde_json::from_str(line).unwrap())
+            .map(|line| serde_json::from_str::<Value>(line).unwrap())
+            .filter(|line| line["event"] != "variable")
             .collect();
         let page = managed / 4096;
         let kernel = |launch, name, reads: &[u64], writes: &[u64], instructions| {

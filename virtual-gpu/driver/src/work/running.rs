@@ -1,0 +1,60 @@
+//! What a running grid asks of the driver.
+
+use uvmprof_virtual_abi::{Address, DeviceAttribute};
+use uvmprof_virtual_machine::{Device, Heap, Memory, Query, Region};
+
+use super::progress::Progress;
+use crate::code::module::Module;
+use crate::device::properties;
+use crate::driver::Driver;
+
+pub struct Running<'a> {
+    pub module: &'a Module,
+    pub progress: Progress<'a>,
+}
+
+impl Memory for Running<'_> {
+    fn region(&self, address: Address) -> Option<Region> {
+        self.module.context.region(address)
+    }
+}
+
+impl Device for Running<'_> {
+    fn heap(&self) -> Option<&Heap> {
+        let context = &self.module.context;
+        context.heaps.for_malloc(context)
+    }
+
+    fn launch_pool(&self) -> Option<&Heap> {
+        let context = &self.module.context;
+        context.heaps.for_launches(context)
+    }
+
+    fn query(&self, query: Query) -> Option<u64> {
+        let Module { context, image, .. } = self.module;
+        Some(match query {
+            Query::Ordinal => context.gpu.ordinal as u64,
+            Query::DeviceCount => Driver::started().gpus.len() as u64,
+            Query::Attribute(number) => {
+                let attribute = DeviceAttribute::from_number(number).ok()?;
+                properties::attribute(attribute, context.gpu.slot) as u64
+            }
+            Query::Limit(limit) => context.limit(limit).ok()? as u64,
+            Query::Registers(kernel) => image.footprint(kernel).registers.into(),
+            Query::BlocksPerSm {
+                kernel,
+                threads,
+                dynamic_shared_bytes,
+            } => {
+                let footprint = image.footprint(kernel);
+                footprint
+                    .blocks_per_sm(threads, dynamic_shared_bytes.into())
+                    .into()
+            }
+        })
+    }
+
+    fn progress(&self, blocks: u64, _warp_instructions: u64) {
+        self.progress.update(blocks);
+    }
+}
