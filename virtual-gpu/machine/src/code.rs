@@ -53,6 +53,8 @@ pub(crate) enum Action {
     Exit,
     Collective(Box<Collective>),
     Barrier(Box<Barrier>),
+    /// Tried again, while others run, until it says that the lanes may go on.
+    Wait(fn(&Context<'_, '_>, Lanes) -> bool),
 }
 
 /// A row in the current call's registers.
@@ -88,8 +90,16 @@ pub(crate) enum Origin {
 /// Where an argument or a result is kept, as a run of 8-byte words.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Slot {
-    Registers { first: Register, words: u32 },
-    Frame { offset: u64, words: u32 },
+    Registers {
+        first: Register,
+        words: u32,
+    },
+    Frame {
+        offset: u64,
+        words: u32,
+    },
+    /// An array parameter of no fixed size, as the local address of the caller's argument.
+    Reference(Register),
 }
 
 pub(crate) struct Call {

@@ -57,6 +57,12 @@ pub enum Fault {
     /// An atomic on memory that takes none.
     #[error("atomic refused at address {0:#x}")]
     AtomicRefused(u64),
+    /// An instruction used in a way that the ISA leaves undefined; the text says how.
+    #[error("illegal instruction: {0}")]
+    IllegalInstruction(&'static str),
+    /// A `free` of something that `malloc` did not return.
+    #[error("free of {0:#x}, which is not a block of the device heap")]
+    InvalidFree(u64),
     /// `trap` or `brkpt`.
     #[error("trap")]
     Trap,

@@ -97,6 +97,8 @@ impl Format {
         match self {
             Self::F64 => f64::from_lane(lane),
             Self::F32 => f32::from_lane(lane).into(),
+            Self::F16 => widen_half(lane).into(),
+            Self::BF16 => f32::from_lane(lane << 16).into(),
             _ => {
                 let bits = lane & low_mask(self.bits());
                 let wide = with_soft_type!(self, Soft => convert::<Soft, Double>(bits, NEAREST));
@@ -110,6 +112,8 @@ impl Format {
             Self::F64 => value.to_lane(),
             _ if value.is_nan() => self.nan(),
             Self::F32 if round == NEAREST => (value as f32).to_lane(),
+            Self::F16 if round == NEAREST => narrow_to_16_bits(value, 10),
+            Self::BF16 if round == NEAREST => narrow_to_16_bits(value, 7),
             _ => with_soft_type!(self, Soft => {
                 convert::<Double, Soft>(value.to_bits(), round).to_bits() as u64
             }),
@@ -127,6 +131,16 @@ impl Format {
     pub fn compute(self, operation: Exact, operands: [u64; 3], round: Round) -> u64 {
         let result = match self {
             _ if operation == Exact::SquareRoot => Some(self.square_root(operands[0], round)),
+            Self::F16 | Self::BF16 if round == NEAREST && self.is_safe_in_double(operation) => {
+                let [a, b, c] = operands.map(|bits| self.widen(bits));
+                let wide = match operation {
+                    Exact::Add => a + b,
+                    Exact::Subtract => a - b,
+                    Exact::Multiply => a * b,
+                    _ => a * b + c,
+                };
+                Some(self.narrow(wide, NEAREST))
+            }
             Self::F16 => soft::<Half>(operation, operands, round),
             Self::BF16 => soft::<BFloat>(operation, operands, round),
             Self::F32 => soft::<Single>(operation, operands, round),
@@ -134,6 +148,13 @@ impl Format {
             Self::E4M3 | Self::E5M2 => None,
         };
         result.unwrap_or(self.nan())
+    }
+
+    /// Whether rounding to double precision first cannot change a 16-bit result. With `bf16`'s
+    /// range, a tiny addend that should break a product's tie could be lost.
+    fn is_safe_in_double(self, operation: Exact) -> bool {
+        matches!(operation, Exact::Add | Exact::Subtract | Exact::Multiply)
+            || (self, operation) == (Self::F16, Exact::MultiplyAdd)
     }
 
     /// Rounds to nearest, then steps once if the exact square shows that to be the wrong side.
@@ -152,6 +173,30 @@ impl Format {
     }
 }
 
+/// The `f16` in the low bits of `lane`. Matrix products need this faster than software floats are.
+#[inline(always)]
+pub(crate) fn widen_half(lane: u64) -> f32 {
+    const BIAS_DIFFERENCE: f32 = (1_u128 << 112) as f32;
+    let (sign, moved) = ((lane as u32 & 0x8000) << 16, (lane as u32 & 0x7FFF) << 13);
+    let special = if moved >= 0x7C00 << 13 {
+        f32::INFINITY.to_bits()
+    } else {
+        0
+    };
+    f32::from_bits((f32::from_bits(moved) * BIAS_DIFFERENCE).to_bits() | special | sign)
+}
+
+/// Rounds a number to nearest in the 16-bit format that stores `fraction` bits after the point.
+fn narrow_to_16_bits(value: f64, fraction: i64) -> u64 {
+    let bias = (1 << (14 - fraction)) - 1;
+    let exponent = ((value.to_bits() >> 52 & 0x7FF) as i64 - 1023).clamp(1 - bias, bias + 1);
+    // Added to this, the value is rounded to whole units of the format's last place.
+    let magic = f64::from_bits(((exponent - fraction + 52 + 1023) as u64) << 52);
+    let units = (value.abs() + magic).to_bits() - magic.to_bits();
+    let magnitude = (((exponent + bias - 1) << fraction) as u64) + units;
+    value.to_bits() >> 63 << 15 | magnitude.min(((2 * bias + 1) << fraction) as u64)
+}
+
 /// `None` stands for NaN.
 fn soft<F: Float>(operation: Exact, operands: [u64; 3], round: Round) -> Option<u64> {
     let [a, b, c] = operands.map(|bits| F::from_bits(bits.into()));
@@ -165,4 +210,39 @@ fn soft<F: Float>(operation: Exact, operands: [u64; 3], round: Round) -> Option<
         Exact::SquareRoot => return None,
     };
     (!result.value.is_nan()).then(|| result.value.to_bits() as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Every value, the tie above it, and the numbers next to that tie.
+    fn check_conversions<F: FloatConvert<Double>>(format: Format)
+    where
+        Double: FloatConvert<F>,
+    {
+        let soft = |bits| f64::from_bits(convert::<F, Double>(bits, NEAREST).to_bits() as u64);
+        for bits in 0..=0xFFFF {
+            let value = soft(bits);
+            if value.is_nan() {
+                assert!(format.widen(bits).is_nan());
+                continue;
+            }
+            assert_eq!(format.widen(bits).to_bits(), value.to_bits());
+            let tie = value + (value - soft(bits ^ 1)) / 2.0;
+            for wide in [value, tie, tie.next_up(), tie.next_down(), value * 3e30] {
+                let expected = convert::<Double, F>(wide.to_bits(), NEAREST).to_bits() as u64;
+                assert!(
+                    wide.is_nan() || format.narrow(wide, NEAREST) == expected,
+                    "{wide}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn fast_conversions_equal_software_floats() {
+        check_conversions::<Half>(Format::F16);
+        check_conversions::<BFloat>(Format::BF16);
+    }
 }

@@ -8,7 +8,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 const ALIGNMENT: u64 = 16;
 
 /// A range of device addresses from which kernels allocate. Grids on any threads may share one.
-pub struct Heap(Mutex<Books>);
+pub struct Heap {
+    books: Mutex<Books>,
+    strings: Mutex<BTreeMap<&'static str, u64>>,
+}
 
 /// Each map goes from a block's start to its end.
 struct Books {
@@ -16,23 +19,36 @@ struct Books {
     used: BTreeMap<u64, u64>,
 }
 
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 impl Heap {
     /// A heap that is all free. Its [`Memory`](crate::Memory) must map `addresses`.
     pub fn new(addresses: Range<u64>) -> Self {
-        Self(Mutex::new(Books {
+        let books = Books {
             free: BTreeMap::from([(addresses.start, addresses.end)]),
             used: BTreeMap::new(),
-        }))
+        };
+        Self {
+            books: Mutex::new(books),
+            strings: Mutex::default(),
+        }
     }
 
-    fn books(&self) -> MutexGuard<'_, Books> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    /// The one block that is kept for `text` and its terminator.
+    pub(crate) fn place_of(&self, text: &'static str) -> Option<u64> {
+        let mut strings = lock(&self.strings);
+        if !strings.contains_key(text) {
+            strings.insert(text, self.allocate(text.len() as u64 + 1, 1)?);
+        }
+        Some(strings[text])
     }
 
     /// The lowest block that fits.
     pub(crate) fn allocate(&self, bytes: u64, alignment: u64) -> Option<u64> {
         let bytes = bytes.max(1).checked_next_multiple_of(ALIGNMENT)?;
-        let mut books = self.books();
+        let mut books = lock(&self.books);
         let (gap, block) = books.free.iter().find_map(|(&start, &end)| {
             let first = start.checked_next_multiple_of(alignment.max(ALIGNMENT))?;
             let last = first.checked_add(bytes).filter(|&last| last <= end)?;
@@ -47,7 +63,7 @@ impl Heap {
 
     /// Returns whether a block started at `address`.
     pub(crate) fn release(&self, address: u64) -> bool {
-        let mut books = self.books();
+        let mut books = lock(&self.books);
         let Some(end) = books.used.remove(&address) else {
             return false;
         };

@@ -1,7 +1,7 @@
 //! Executes PTX on the CPU.
 //!
 //! [`Program::link`] loads PTX texts. The caller places the program's [`Variable`]s in its
-//! [`Memory`], fills them from [`Program::initial_bytes`], and calls [`Program::run`], which runs
+//! [`Memory`], fills them from [`Program::initial_bytes`], and calls [`Program::execute`], which runs
 //! one grid on the calling thread. Any number of threads may run grids of one program at once.
 //!
 //! Inside, `link` resolves names; `decode` turns a function into `code` at its first call, by the
@@ -14,7 +14,6 @@ mod decode;
 mod device;
 mod error;
 mod format;
-#[allow(dead_code)]
 mod heap;
 mod instructions;
 mod launch;

@@ -1,7 +1,7 @@
 //! Linked PTX, and what a driver needs to know about it.
 
 use crate::link::{self, Function, Image, KernelLayout, Symbols};
-use crate::{Device, Launch, LoadError, Memory, Outcome, Region, RunError, run};
+use crate::{Device, Launch, LoadError, Outcome, RunError, run};
 
 /// One or more PTX texts, linked. It is `Send` and `Sync`, and tied to no device.
 #[derive(Default)]
@@ -102,26 +102,14 @@ impl Program {
         self.images[variable].bytes(self.variables[variable].bytes, variable_addresses)
     }
 
-    /// Runs one grid to its end on the calling thread.
-    pub fn run(&self, launch: &Launch<'_>, memory: &dyn Memory) -> Result<Outcome, RunError> {
-        struct Bare<'m>(&'m dyn Memory);
-        impl Memory for Bare<'_> {
-            fn region(&self, address: u64) -> Option<Region> {
-                self.0.region(address)
-            }
-        }
-        impl Device for Bare<'_> {}
-        self.execute(launch, None, &Bare(memory))
-    }
-
     /// Runs one grid, and every child that it launches, to their end on the calling thread.
     /// `cluster` is the launch's cluster dimension, if it has that attribute.
     pub fn execute(
         &self,
         launch: &Launch<'_>,
-        _cluster: Option<[u32; 3]>,
+        cluster: Option<[u32; 3]>,
         device: &dyn Device,
     ) -> Result<Outcome, RunError> {
-        run::run_grid(self, launch, device)
+        run::run_grid(self, launch, cluster, device)
     }
 }

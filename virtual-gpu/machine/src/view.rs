@@ -82,6 +82,38 @@ impl<'m> View<'m> {
         }
     }
 
+    /// The host address of `address`, and how many of `wanted` bytes from there are in this view.
+    #[inline(always)]
+    fn span(self, address: u64, wanted: usize) -> Result<(*mut u8, usize), Fault> {
+        let offset = address.wrapping_sub(self.start);
+        if offset >= self.length {
+            return Err(Fault::IllegalAddress(address));
+        }
+        let length = wanted.min((self.length - offset) as usize);
+        Ok((self.host.wrapping_add(offset as usize), length))
+    }
+
+    /// Fills as much of `out` as lies in this view, which must hold `address`; says how much.
+    #[inline(always)]
+    pub fn read_bytes(self, address: u64, out: &mut [u8]) -> Result<usize, Fault> {
+        let (host, length) = self.span(address, out.len())?;
+        // SAFETY: the span is in live memory, to which no reference such as `out` may point.
+        unsafe { host.copy_to_nonoverlapping(out.as_mut_ptr(), length) };
+        Ok(length)
+    }
+
+    /// Writes as many of `bytes` as fit this view, which must hold `address`; says how many.
+    #[inline(always)]
+    pub fn write_bytes(self, address: u64, bytes: &[u8]) -> Result<usize, Fault> {
+        let (host, length) = self.span(address, bytes.len())?;
+        if !self.writable {
+            return Err(Fault::IllegalAddress(address));
+        }
+        // SAFETY: the span is in live, writable memory, to which no reference may point.
+        unsafe { host.copy_from_nonoverlapping(bytes.as_ptr(), length) };
+        Ok(length)
+    }
+
     /// Checks the accesses of those `lanes` that fall in this view, as the first of them must.
     #[inline(always)]
     pub fn check(

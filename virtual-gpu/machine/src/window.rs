@@ -16,6 +16,9 @@ pub(crate) enum Window {
 /// Shared memory that the system keeps, before a kernel's own. Cooperative groups use it.
 pub(crate) const RESERVED_SHARED_BYTES: u64 = 1024;
 
+/// The bits of a shared address that name another block of the cluster.
+pub(crate) const BLOCK_TAG: u64 = 0x7F << 24;
+
 const WINDOW_SHIFT: u32 = 56;
 
 impl Window {

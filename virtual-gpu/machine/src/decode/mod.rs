@@ -36,6 +36,7 @@ pub(crate) struct Decoder<'a> {
     temporaries: Vec<Register>,
     temporaries_used: usize,
     carry: Option<Register>,
+    stack_pointer: Option<Register>,
     guard: Option<Guard>,
     modifiers: Vec<&'a str>,
     operands: &'a [Operand<'a>],
@@ -67,6 +68,7 @@ fn decode(program: &Program, id: usize, function: &Function, syntax: &ptx::Funct
         temporaries: Vec::new(),
         temporaries_used: 0,
         carry: None,
+        stack_pointer: None,
         guard: None,
         modifiers: Vec::new(),
         operands: &[],
@@ -75,7 +77,8 @@ fn decode(program: &Program, id: usize, function: &Function, syntax: &ptx::Funct
     let parameters = decoder.declare_parameters(syntax);
     let mut statics = function.statics.iter();
     let mut first_ops = Vec::with_capacity(statements.len());
-    let mut spans: Vec<Span> = Vec::new();
+    decoder.start_stack_pointer(syntax);
+    let mut spans: Vec<Span> = vec![0..0; decoder.ops.len()];
     for (index, statement) in statements.iter().enumerate() {
         first_ops.push(decoder.ops.len());
         match &statement.kind {
@@ -143,6 +146,12 @@ impl<'a> Decoder<'a> {
 
     fn declare_slots(&mut self, variables: &'a [ptx::Variable<'a>]) -> Vec<Slot> {
         let declare = |variable: &'a ptx::Variable<'a>| {
+            if variable.dimensions == [None] {
+                let first = self.scopes.fresh_rows(1);
+                let register = Slot::Registers { first, words: 1 };
+                self.scopes.bind(variable.name, Binding::Slot(register));
+                return Slot::Reference(first);
+            }
             self.scopes.declare(variable);
             match self.scopes.find(variable.name) {
                 Ok(Binding::Slot(slot)) => slot,
@@ -153,6 +162,26 @@ impl<'a> Decoder<'a> {
             }
         };
         variables.iter().map(declare).collect()
+    }
+
+    /// Only a function that moves its stack pointer has one.
+    fn start_stack_pointer(&mut self, syntax: &ptx::Function<'_>) {
+        let mut instructions = syntax.body.iter().flat_map(|body| body.instructions());
+        if instructions.any(|(_, each)| matches!(each.opcode, "alloca" | "stacksave")) {
+            let pointer = self.scopes.fresh_rows(1);
+            self.stack_pointer = Some(pointer);
+            self.step(move |context, lanes| {
+                let top = context.grow_frame(0)?;
+                context.write(pointer, lanes, &Row::splat(top));
+                Ok(())
+            });
+        }
+    }
+
+    /// The register that holds the local address at which `alloca` goes on.
+    pub fn stack_pointer(&self) -> Decoded<Register> {
+        self.stack_pointer
+            .map_or_else(|| lacking("stackrestore without stacksave"), Ok)
     }
 
     /// An instruction that cannot be decoded becomes an op that faults if it ever runs.

@@ -266,7 +266,9 @@ impl<'a> Decoder<'a> {
 impl Binding {
     fn address(self, offset: i64) -> Address {
         let (window, register, origin, start) = match self {
-            Self::Slot(Slot::Registers { first, .. }) => (None, Some(first), Origin::Zero, 0),
+            Self::Slot(Slot::Registers { first, .. } | Slot::Reference(first)) => {
+                (None, Some(first), Origin::Zero, 0)
+            }
             Self::Slot(Slot::Frame { offset, .. }) => {
                 (Some(Window::Local), None, Origin::Frame, offset)
             }

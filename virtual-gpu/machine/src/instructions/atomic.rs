@@ -1,21 +1,22 @@
 //! `atom` and `red`. All are sequentially consistent, whatever they ask for.
 
 use super::float::pick_extreme;
-use super::memory::{Qualifiers, skip_cache_policy};
+use super::mbarrier::complete_store;
+use super::memory::{Qualifiers, lock_wide, skip_cache_policy};
+use crate::code::{Register, Source};
 use crate::decode::{Decoded, Decoder, lacking};
 use crate::format::{Exact, Format, NEAREST};
-use crate::row::LaneValue;
-use crate::run::AtomicFn;
+use crate::row::{LaneValue, each_lane};
+use crate::run::{Access, AtomicFn};
 use crate::types::Type;
 
-/// `atom{.semantics}{.scope}{.space}.op{.vN}.type d, [a], b{, c}`, and `red` without `d`
+pub(super) const OPERATIONS: &[&str] = &[
+    "and", "or", "xor", "cas", "exch", "add", "inc", "dec", "min", "max",
+];
+
+/// `atom{.semantics}{.scope}{.space}.op{.vN}.type d, [a], b{, c}`, and `red{.async}` without `d`
 pub(super) fn atomic(d: &mut Decoder<'_>, opcode: &str) -> Decoded {
-    if let Some(form) = d.one_of(&["async", "b128"]) {
-        return lacking(&format!("{opcode}.{form}"));
-    }
-    let name = d.mode(&[
-        "and", "or", "xor", "cas", "exch", "add", "inc", "dec", "min", "max",
-    ])?;
+    let (name, is_async) = (d.mode(OPERATIONS)?, d.flag("async"));
     d.ignore(&["noftz"]);
     let qualifiers = Qualifiers::take(d)?;
     let Qualifiers { ty, count, .. } = qualifiers;
@@ -24,20 +25,58 @@ pub(super) fn atomic(d: &mut Decoder<'_>, opcode: &str) -> Decoded {
         _ => (0..count).map(|_| d.temporary()).collect(),
     };
     let (access, values) = (qualifiers.access(d)?, d.source_vector(ty, count)?);
-    let swapped = if name == "cas" {
-        d.source(ty)?
-    } else {
-        values[0]
+    let swapped = match name {
+        "cas" => d.source_vector(ty, count)?,
+        _ => values.clone(),
     };
     skip_cache_policy(d)?;
-    let operands = values.into_iter().map(|value| [value, swapped]);
+    if matches!(name, "cas" | "exch") && count == 2 {
+        let expected = (name == "cas").then_some(values);
+        swap_wide(d, access, registers, expected, swapped);
+        return Ok(());
+    }
+    let operands = values.into_iter().zip(swapped).map(<[_; 2]>::from);
     let elements: Vec<_> = registers.into_iter().zip(operands).collect();
-    let operation = match ty.format() {
-        Some(format) if !matches!(name, "exch" | "cas") => float_operation(name, ty, format)?,
-        _ => integer_operation(name, ty),
-    };
+    let operation = operation(name, ty)?;
     d.step(move |context, lanes| context.modify(&access, lanes, &elements, &*operation));
+    if is_async {
+        complete_store(d, &access)?;
+    }
     Ok(())
+}
+
+/// `atom.cas.b128`, or with nothing `expected`, `atom.exch.b128`
+fn swap_wide(
+    d: &mut Decoder<'_>,
+    access: Access,
+    to: Vec<Register>,
+    expected: Option<Vec<Source>>,
+    new: Vec<Source>,
+) {
+    let old = [d.temporary(), d.temporary()];
+    let halves = [0, 1].map(|half| (old[half], [new[half]; 2]));
+    d.step(move |context, lanes| {
+        let _whole = lock_wide();
+        for lane in each_lane(lanes) {
+            context.modify(&access, 1 << lane, &halves, &|old, _, _, _| old)?;
+            let is_old = |(&half, old): (&Source, Register)| {
+                context.read(half)[lane] == context.read(old.into())[lane]
+            };
+            if expected.iter().flatten().zip(old).all(is_old) {
+                context.modify(&access, 1 << lane, &halves, &|_, new, _, _| new)?;
+            }
+        }
+        Ok(())
+    });
+    d.copy_all(to.into_iter().zip(old.map(Source::from)).collect());
+}
+
+/// One of [`OPERATIONS`].
+pub(super) fn operation(name: &str, ty: Type) -> Decoded<Box<AtomicFn>> {
+    match ty.format() {
+        Some(format) if !matches!(name, "exch" | "cas") => float_operation(name, ty, format),
+        _ => Ok(integer_operation(name, ty)),
+    }
 }
 
 /// The operations that `redux` also has.

@@ -2,7 +2,7 @@
 
 use super::atomic::reduction;
 use crate::code::{Action, Barrier, Collective, Exchange, Finish, Reduction, Register, Source};
-use crate::decode::{Decoded, Decoder, lacking};
+use crate::decode::{Decoded, Decoder};
 use crate::row::{LaneValue, Lanes, Row, each_lane, first_lane};
 use crate::run::Context;
 use crate::types::{Type, low_mask};
@@ -10,7 +10,7 @@ use crate::types::{Type, low_mask};
 /// `bar{.cta}.sync a{, b}`, `.arrive a, b`, `.red.op.type d, a{, b}, p` and `.warp.sync members`
 pub(super) fn barrier(d: &mut Decoder<'_>) -> Decoded {
     if d.flag("cluster") {
-        return lacking("barrier.cluster");
+        return super::cluster::barrier(d);
     }
     if d.flag("warp") {
         let nothing = d.constant(0);

@@ -1,14 +1,16 @@
-//! Loads, stores, copies, fences and cache hints.
+//! Loads, stores, fences and cache hints.
 
 use std::sync::atomic::{self, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use uvmprof_ptx::{Operand, Space};
+use uvmprof_ptx::Space;
 
+use super::mbarrier::complete_store;
 use super::moves::elements;
 use crate::Fault;
-use crate::code::{Origin, Register, Source};
-use crate::decode::{Address, Decoded, Decoder, lacking};
-use crate::row::{Lanes, Row, first_lane};
+use crate::code::{Origin, Register};
+use crate::decode::{Address, Decoded, Decoder};
+use crate::row::Lanes;
 use crate::run::{Access, Context};
 use crate::types::{Type, low_mask};
 use crate::view::Shape;
@@ -39,6 +41,10 @@ impl Qualifiers {
         })
     }
 
+    fn is_wide_and_strong(&self) -> bool {
+        self.semantics.is_some() && (self.ty.bytes(), self.count) == (8, 2)
+    }
+
     /// Takes the address.
     pub fn access(&self, d: &mut Decoder<'_>) -> Decoded<Access> {
         let shape = Shape {
@@ -51,6 +57,12 @@ impl Qualifiers {
             weak: self.semantics.is_none(),
         })
     }
+}
+
+/// A 128-bit access is two of the CPU's. Strong ones hold this, so that no grid sees half of one.
+pub(super) fn lock_wide() -> MutexGuard<'static, ()> {
+    static WIDE: Mutex<()> = Mutex::new(());
+    WIDE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Drops `.L2::cache_hint` and the last operand, which goes with it.
@@ -73,7 +85,11 @@ pub(super) fn load(d: &mut Decoder<'_>) -> Decoded {
     if let Some(offset) = parameter_offset(&access) {
         d.step(move |context, lanes| load_parameter(context, lanes, to[0], offset, access.shape));
     } else {
-        d.step(move |context, lanes| context.load(&access, lanes, &to));
+        let is_wide = qualifiers.is_wide_and_strong();
+        d.step(move |context, lanes| {
+            let _whole = is_wide.then(lock_wide);
+            context.load(&access, lanes, &to)
+        });
     }
     if qualifiers.semantics == Some("acquire") {
         emit_fence(d, Ordering::Acquire);
@@ -113,11 +129,9 @@ fn load_parameter(
     Ok(())
 }
 
-/// `st{.semantics}{.scope}{.space}{.hints}{.vN}.type [a], b{, policy}`
+/// `st{.semantics}{.scope}{.space}{.hints}{.vN}.type [a], b{, policy}`, and `st.async`
 pub(super) fn store(d: &mut Decoder<'_>) -> Decoded {
-    if let Some(form) = d.one_of(&["async", "bulk"]) {
-        return lacking(&format!("st.{form}"));
-    }
+    let is_async = d.flag("async");
     let qualifiers = Qualifiers::take(d)?;
     let access = qualifiers.access(d)?;
     let sources = d.source_vector(qualifiers.ty, qualifiers.count)?;
@@ -125,7 +139,14 @@ pub(super) fn store(d: &mut Decoder<'_>) -> Decoded {
     if qualifiers.semantics == Some("release") {
         emit_fence(d, Ordering::Release);
     }
-    d.step(move |context, lanes| context.store(&access, lanes, &sources));
+    let is_wide = qualifiers.is_wide_and_strong();
+    d.step(move |context, lanes| {
+        let _whole = is_wide.then(lock_wide);
+        context.store(&access, lanes, &sources)
+    });
+    if is_async {
+        complete_store(d, &access)?;
+    }
     Ok(())
 }
 
@@ -140,122 +161,28 @@ fn emit_fence(d: &mut Decoder<'_>, ordering: Ordering) {
 pub(super) fn fence(d: &mut Decoder<'_>) -> Decoded {
     d.ignore(SCOPES);
     d.ignore(&[
-        "gl", "sc", "acq_rel", "acquire", "release", "proxy", "alias", "async",
+        "gl",
+        "sc",
+        "acq_rel",
+        "acquire",
+        "release",
+        "proxy",
+        "alias",
+        "async",
+        "mbarrier_init",
+        "async::generic",
+        "tensormap::generic",
+        "sync_restrict::shared::cta",
+        "sync_restrict::shared::cluster",
     ]);
     d.space();
+    d.skip_operands();
     d.step(|context, _| {
         atomic::fence(Ordering::SeqCst);
         context.spin.poll(0);
         Ok(())
     });
     Ok(())
-}
-
-/// `cp.async.level.shared.global [to], [from], size{, from-size or ignore}{, policy}`
-///
-/// The copy is complete at once, which leaves its groups nothing to do.
-pub(super) fn copy_async(d: &mut Decoder<'_>) -> Decoded {
-    if let Some(form) = d.one_of(&["bulk", "mbarrier"]) {
-        return lacking(&format!("cp.async.{form}"));
-    }
-    d.mode(&["async"])?;
-    if d.one_of(&["commit_group", "wait_group", "wait_all"])
-        .is_some()
-    {
-        d.skip_operands();
-        return Ok(());
-    }
-    d.mode(&["ca", "cg"])?;
-    d.ignore_cache_levels();
-    let (to_space, from_space) = (d.space(), d.space());
-    let (to, from) = (d.address(to_space)?, d.address(from_space)?);
-    let &Operand::Integer(size @ (4 | 8 | 16)) = d.operand()? else {
-        return lacking("cp.async of this size");
-    };
-    let has_policy = d.flag("L2::cache_hint");
-    let wanted = match d.operands_left() > usize::from(has_policy) {
-        false => d.constant(size as u64),
-        true if d.next_is_predicate() => {
-            let sources = [
-                d.constant(0),
-                d.constant(size as u64),
-                d.source(Type::PREDICATE)?,
-            ];
-            d.computed(&sources, super::compare::BLEND)
-        }
-        true => d.source(Type::U32)?,
-    };
-    if has_policy {
-        d.operand()?;
-    }
-    let shape = Shape {
-        width: 4,
-        count: size as u32 / 4,
-    };
-    let copy = AsyncCopy {
-        to: Access {
-            address: to,
-            shape,
-            weak: true,
-        },
-        from: Access {
-            address: from,
-            shape,
-            weak: true,
-        },
-        wanted,
-        words: (0..shape.count).map(|_| d.temporary()).collect(),
-        byte: d.temporary(),
-    };
-    let words: Vec<Source> = copy.words.iter().map(|&word| word.into()).collect();
-    d.step(move |context, lanes| {
-        copy.read(context, lanes)?;
-        context.store(&copy.to, lanes, &words)
-    });
-    Ok(())
-}
-
-struct AsyncCopy {
-    to: Access,
-    from: Access,
-    /// How many bytes each lane reads; the rest of its copy is zeros.
-    wanted: Source,
-    words: Vec<Register>,
-    byte: Register,
-}
-
-impl AsyncCopy {
-    fn read(&self, context: &mut Context<'_, '_>, lanes: Lanes) -> Result<(), Fault> {
-        let (size, wanted) = (self.from.shape.bytes(), *context.read(self.wanted));
-        let wanting_over = |bytes| lanes & wanted.lanes_where(|_, n| u64::from(n as u32) > bytes);
-        let whole = wanting_over(size - 1);
-        context.load(&self.from, whole, &self.words)?;
-        if whole == lanes {
-            return Ok(());
-        }
-        let addresses = context.addresses(&self.from.address)?;
-        let misaligned = wanting_over(0) & addresses.lanes_where(|_, address| address % size != 0);
-        if misaligned != 0 {
-            return Err(Fault::MisalignedAddress(addresses[first_lane(misaligned)]));
-        }
-        for &word in &self.words {
-            context.write(word, lanes & !whole, &Row::splat(0));
-        }
-        // Bytes past those wanted may be unmapped, so a partial copy goes byte by byte.
-        for index in 0..size {
-            let reading = wanting_over(index) & !whole;
-            let mut access = Access {
-                shape: Shape::scalar(1),
-                ..self.from
-            };
-            access.address.offset = access.address.offset.wrapping_add(index);
-            context.load(&access, reading, &[self.byte])?;
-            let bytes = *context.read(self.byte.into());
-            let word = context.register(self.words[index as usize / 4]);
-            word.update(reading, |lane, old| old | bytes[lane] << (index % 4 * 8));
-        }
-        Ok(())
-    }
 }
 
 /// `prefetch`, `prefetchu`, `applypriority` and `discard`: they access nothing and never fault.

@@ -3,15 +3,21 @@
 
 mod atomic;
 mod bits;
+mod bulk;
+mod cluster;
 mod collective;
 mod compare;
 mod control;
 mod convert;
+mod copy;
 mod float;
 mod integer;
+mod matrix;
+mod mbarrier;
 mod memory;
 mod moves;
 mod special;
+mod stack;
 mod video;
 
 use crate::decode::{Decoded, Decoder, lacking};
@@ -56,12 +62,20 @@ pub(crate) fn decode(d: &mut Decoder<'_>, opcode: &str) -> Decoded {
 
         "ld" | "ldu" => memory::load(d),
         "st" => memory::store(d),
-        "cp" => memory::copy_async(d),
+        "cp" => copy::copy(d),
         "fence" | "membar" => memory::fence(d),
         "prefetch" | "prefetchu" | "applypriority" | "discard" => memory::cache_hint(d),
         "createpolicy" => memory::create_policy(d),
         "atom" | "red" => atomic::atomic(d, opcode),
+        "alloca" | "stacksave" | "stackrestore" => stack::stack(d, opcode),
+        "mapa" | "getctarank" => cluster::locate(d, opcode),
 
+        "wmma" => matrix::wmma(d),
+        "mma" => matrix::multiply(d, opcode),
+        "ldmatrix" | "stmatrix" => matrix::tiles(d, opcode),
+        "movmatrix" => matrix::transpose(d),
+
+        "mbarrier" => mbarrier::mbarrier(d),
         "bar" | "barrier" => collective::barrier(d),
         "shfl" => collective::shuffle(d),
         "vote" => collective::vote(d),

@@ -5,7 +5,7 @@ use uvmprof_ptx::{Operand, Space};
 use crate::decode::{Decoded, Decoder, lacking};
 use crate::row::{LaneValue, row_fn};
 use crate::types::{Type, low_mask};
-use crate::window::Window;
+use crate::window::{BLOCK_TAG, Window};
 
 /// Takes a type and a vector length. A `.b128` is two `.b64`.
 pub(super) fn elements(d: &mut Decoder<'_>) -> Decoded<(Type, u32)> {
@@ -84,9 +84,20 @@ pub(super) fn convert_address(d: &mut Decoder<'_>) -> Decoded {
 
 /// `isspacep.space p, a`. As on hardware, kernel parameters also count as global.
 pub(super) fn is_in_space(d: &mut Decoder<'_>) -> Decoded {
-    let window = named_window(d)?;
+    let in_cluster = d.flag("shared::cluster");
+    let window = if in_cluster {
+        Window::Shared
+    } else {
+        named_window(d)?
+    };
     let (to, a) = (d.destination()?, d.source(Type::U64)?);
-    if window == Window::Global {
+    if window == Window::Shared && !in_cluster {
+        d.compute(
+            to,
+            &[a],
+            row_fn!(|a: u64| Window::Shared.holds(a) & (a & BLOCK_TAG == 0)),
+        );
+    } else if window == Window::Global {
         d.compute(
             to,
             &[a],

@@ -1,9 +1,9 @@
-//! Special registers. Each block is a cluster of its own.
+//! Special registers.
 
 use crate::code::Source;
 use crate::decode::Decoder;
-use crate::row::{Lanes, Row, WARP_SIZE};
-use crate::run::Context;
+use crate::row::{LaneValue, Lanes, Row, WARP_SIZE};
+use crate::run::{Context, volume};
 use crate::window::RESERVED_SHARED_BYTES;
 
 /// `%nwarpid`: the warps that an SM can hold.
@@ -79,9 +79,7 @@ fn fixed(name: &str) -> Option<u64> {
     Some(match (name, numbered) {
         ("envreg1" | "envreg2", _) => return None,
         ("nwarpid", _) => WARP_SLOTS,
-        ("cluster_nctaid" | "cluster_nctarank", _) => 1,
-        ("cluster_ctaid" | "cluster_ctarank" | "is_explicit_cluster", _) => 0,
-        ("gridid" | "current_graph_exec" | "reserved_smem_offset_begin", _) => 0,
+        ("current_graph_exec" | "reserved_smem_offset_begin", _) => 0,
         ("reserved_smem_offset_end" | "reserved_smem_offset_cap", _) => RESERVED_SHARED_BYTES,
         ("reserved_smem_offset_1", _) => RESERVED_SHARED_BYTES / 2,
         (_, "envreg" | "pm" | "reserved_smem_offset") => 0,
@@ -92,8 +90,20 @@ fn fixed(name: &str) -> Option<u64> {
 fn uniform(name: &str) -> Option<Uniform> {
     Some(match name {
         "ntid" => |context, axis| context.grid.launch.block[axis].into(),
-        "ctaid" | "clusterid" => |context, axis| context.block.id[axis].into(),
-        "nctaid" | "nclusterid" => |context, axis| context.grid.launch.grid[axis].into(),
+        "ctaid" => |context, axis| context.block.id[axis].into(),
+        "nctaid" => |context, axis| context.grid.launch.grid[axis].into(),
+        "gridid" => |context, _| context.grid.id,
+        "clusterid" => {
+            |context, axis| (context.block.id[axis] / context.grid.cluster_shape()[axis]).into()
+        }
+        "nclusterid" => |context, axis| context.grid.clusters()[axis].into(),
+        "cluster_ctaid" => {
+            |context, axis| (context.block.id[axis] % context.grid.cluster_shape()[axis]).into()
+        }
+        "cluster_nctaid" => |context, axis| context.grid.cluster_shape()[axis].into(),
+        "cluster_ctarank" => |context, _| context.block.membership.rank.into(),
+        "cluster_nctarank" => |context, _| volume(context.grid.cluster_shape()),
+        "is_explicit_cluster" => |context, _| context.grid.cluster.is_some().to_lane(),
         "warpid" => |context, _| context.warp as u64,
         "smid" => |context, _| context.block.sm_id.into(),
         "nsmid" => |context, _| context.grid.launch.sm_id_limit.into(),

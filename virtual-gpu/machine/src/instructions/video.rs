@@ -12,6 +12,9 @@ type Operation = Box<dyn Fn(i128, i128) -> i128 + Send + Sync>;
 
 /// Decodes `opcode` if it is a video instruction.
 pub(super) fn video(d: &mut Decoder<'_>, opcode: &str) -> Option<Decoded> {
+    if opcode == "vmad" {
+        return Some(multiply_add(d));
+    }
     let name = opcode.trim_end_matches(['2', '4']);
     let plain = |f: fn(i128, i128) -> i128| Ok(Box::new(f) as Operation);
     let operation: Decoded<Operation> =
@@ -51,6 +54,46 @@ pub(super) fn video(d: &mut Decoder<'_>, opcode: &str) -> Option<Decoded> {
     }))
 }
 
+/// `vmad.dtype.atype.btype{.po}{.sat}{.scale} d, {-}a{.sel}, {-}b{.sel}, {-}c`
+fn multiply_add(d: &mut Decoder<'_>) -> Decoded {
+    let (_, types) = (
+        d.integer_type()?,
+        [d.integer_type()?, d.integer_type()?, Type::U32],
+    );
+    let (plus_one, saturates) = (d.flag("po"), d.flag("sat"));
+    let scale = d.modifier(|name| {
+        [("shr7", 7), ("shr15", 15)]
+            .into_iter()
+            .find(|each| each.0 == name)
+    });
+    let (to, mut sources, mut parts) = (d.destination()?, Vec::new(), Vec::new());
+    for ty in types {
+        let (operand, negated) = match d.operand()? {
+            Operand::Negated(inner) => (&**inner, true),
+            operand => (operand, false),
+        };
+        let (source, bits, at) = match selection_in(d, operand)? {
+            Some((register, bits, digits)) => (register.into(), bits, digits[0] * bits),
+            None => (d.source_in(operand, ty)?, 32, 0),
+        };
+        sources.push(source);
+        parts.push((Type { bits, ..ty }, at, negated));
+    }
+    let negated = [parts[0].2 != parts[1].2, parts[2].2];
+    let result = Type::integer(
+        types.iter().any(|ty| ty.is_signed()) || negated.contains(&true),
+        32,
+    );
+    d.per_lane(to, &sources, move |operands| {
+        let factor = |index: usize| parts[index].0.value(operands[index] >> parts[index].1);
+        let product = factor(0) * factor(1) * if negated[0] { -1 } else { 1 };
+        let addend = result.value(operands[2]) * if negated[1] { -1 } else { 1 };
+        let sum = (product + addend + i128::from(plus_one)) >> scale.map_or(0, |scale| scale.1);
+        (if saturates { result.saturate(sum) } else { sum }) as u64
+    });
+    Ok(())
+}
+
 struct Video {
     operation: Operation,
     /// Of the result and the two operands.
@@ -58,12 +101,22 @@ struct Video {
     saturates: bool,
 }
 
-/// Takes a register with an optional selector such as `.b0` or `.h10`, giving its width and digits.
-fn selected(d: &mut Decoder<'_>) -> Decoded<Option<(Register, u32, Vec<u32>)>> {
-    let Some(&Operand::Component(name, selector)) = d.peek() else {
+/// A register, and the width and digits of its selector, such as `.b0` or `.h10`.
+type Selection = (Register, u32, Vec<u32>);
+
+/// Takes the next operand if it has a selector.
+fn selected(d: &mut Decoder<'_>) -> Decoded<Option<Selection>> {
+    let Some(operand @ Operand::Component(..)) = d.peek() else {
         return Ok(None);
     };
     d.operand()?;
+    selection_in(d, operand)
+}
+
+fn selection_in<'a>(d: &mut Decoder<'a>, operand: &Operand<'a>) -> Decoded<Option<Selection>> {
+    let &Operand::Component(name, selector) = operand else {
+        return Ok(None);
+    };
     let bits = if selector.starts_with('b') { 8 } else { 16 };
     let digits = selector[1..].chars().map(|digit| digit.to_digit(64 / bits));
     match digits.rev().collect::<Option<Vec<_>>>() {

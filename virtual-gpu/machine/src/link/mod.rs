@@ -72,7 +72,13 @@ pub(crate) fn link(texts: &[&str]) -> Result<Program, LoadError> {
         })
     };
     let modules = texts.iter().copied().enumerate().map(parse);
-    let modules = modules.collect::<Result<Vec<_>, _>>()?;
+    let mut modules = modules.collect::<Result<Vec<_>, _>>()?;
+    for module in modules
+        .iter_mut()
+        .filter(|module| is_device_runtime(module))
+    {
+        module.items.clear();
+    }
     let mut linker = Linker::default();
     linker.define_all(&modules)?;
     linker.declare_the_rest(&modules)?;
@@ -82,6 +88,11 @@ pub(crate) fn link(texts: &[&str]) -> Result<Program, LoadError> {
     }
     linker.lay_out_kernels()?;
     Ok(linker.program)
+}
+
+/// Whether this is NVIDIA's libcudadevrt, which works only with NVIDIA's driver. Builtins replace it.
+fn is_device_runtime(module: &Module<'_>) -> bool {
+    (module.functions()).any(|each| each.name == "__cudaCDP2LaunchDeviceV2" && each.body.is_some())
 }
 
 fn items<'a>(modules: &'a [Module<'a>]) -> impl Iterator<Item = (Site<'a>, &'a ItemKind<'a>)> {

@@ -9,12 +9,12 @@ use super::block::BlockState;
 use super::context::Context;
 use super::grid::Grid;
 use super::stack::LocalAccess;
-use crate::Fault;
 use crate::code::{Register, Source};
 use crate::decode::Address;
 use crate::row::{Lanes, Row, first_lane};
 use crate::view::{Checked, Intent, Shape, View};
 use crate::window::Window;
+use crate::{Fault, PageLog};
 
 /// The decoded part of a load, store or atomic.
 #[derive(Clone, Copy)]
@@ -64,30 +64,13 @@ impl<'m> Request<'m> {
         'm: 'g,
     {
         let address = self.first_address();
-        // On hardware, kernel parameters lie within global memory.
-        let allowed = |window: &Window| match self.stated {
-            Some(Window::Global) => matches!(window, Window::Global | Window::Param),
-            stated => stated.is_none_or(|stated| stated == *window),
-        };
-        let (view, log) = match Window::of(address).filter(allowed) {
-            Some(Window::Global) => grid.global.view(address)?,
-            Some(Window::Shared) => (
-                View::of_words(Window::Shared.base(), &block.shared, true),
-                None,
-            ),
-            Some(Window::Param) => (
-                View::of_words(Window::Param.base(), &grid.parameters, false),
-                None,
-            ),
-            Some(Window::Const) => (constant_view(grid, address)?, None),
-            Some(Window::Local) if self.intent != Intent::Atomic => {
-                let part =
-                    LocalAccess::check(self.addresses, self.lanes, self.shape, self.local_top)?;
-                self.lanes &= !part.lanes;
-                return Ok(Part::Local(part));
-            }
-            _ => return Err(Fault::IllegalAddress(address)),
-        };
+        let may_be_local = self.stated.is_none_or(|stated| stated == Window::Local);
+        if Window::Local.holds(address) && may_be_local && self.intent != Intent::Atomic {
+            let part = LocalAccess::check(self.addresses, self.lanes, self.shape, self.local_top)?;
+            self.lanes &= !part.lanes;
+            return Ok(Part::Local(part));
+        }
+        let (view, log) = flat_view(grid, block, self.stated, address)?;
         let part = view.check(self.addresses, self.lanes, self.shape, self.intent)?;
         if let Some(log) = log.filter(|_| self.logged) {
             log.record(self.addresses, part.lanes(), self.intent);
@@ -95,6 +78,29 @@ impl<'m> Request<'m> {
         self.lanes &= !part.lanes();
         Ok(Part::Flat(part))
     }
+}
+
+/// The memory, other than local, behind a generic `address`; and the log, if it counts there.
+#[inline(always)]
+pub(super) fn flat_view<'g>(
+    grid: &'g mut Grid<'_>,
+    block: &'g BlockState,
+    stated: Option<Window>,
+    address: u64,
+) -> Result<(View<'g>, Option<&'g mut PageLog>), Fault> {
+    // On hardware, kernel parameters lie within global memory.
+    let allowed = |window: &Window| match stated {
+        Some(Window::Global) => matches!(window, Window::Global | Window::Param),
+        _ => stated.is_none_or(|stated| stated == *window),
+    };
+    let view = match Window::of(address).filter(allowed) {
+        Some(Window::Global) => return grid.global.view(address),
+        Some(Window::Shared) => block.shared_view(address)?,
+        Some(Window::Param) => View::of_words(Window::Param.base(), &grid.parameters, false),
+        Some(Window::Const) => constant_view(grid, address)?,
+        _ => return Err(Fault::IllegalAddress(address)),
+    };
+    Ok((view, None))
 }
 
 /// The `.const` variable at or before a generic `address`.
@@ -138,7 +144,7 @@ impl Context<'_, '_> {
         intent: Intent,
     ) -> Request<'m> {
         let (shape, stated) = (access.shape, access.address.window);
-        let local_top = self.place.local_top();
+        let local_top = self.place.top;
         Request {
             addresses,
             lanes,
@@ -191,17 +197,44 @@ impl Context<'_, '_> {
         Ok(())
     }
 
-    /// Reads a scalar at a generic address for one lane, on the system's behalf: not logged.
-    pub(super) fn peek(&mut self, lane: usize, address: u64, width: u32) -> Result<u64, Fault> {
-        let mut request = Request {
-            addresses: &Row::splat(address),
+    /// A scalar access by one lane at a generic address, on the system's behalf: not logged.
+    fn system_request<'m>(
+        &self,
+        addresses: &'m Row,
+        lane: usize,
+        width: u32,
+        intent: Intent,
+    ) -> Request<'m> {
+        Request {
+            addresses,
             lanes: 1 << lane,
             shape: Shape::scalar(width),
-            intent: Intent::Read,
+            intent,
             stated: None,
             logged: false,
-            local_top: self.place.local_top(),
-        };
+            local_top: self.place.top,
+        }
+    }
+
+    pub(super) fn poke(
+        &mut self,
+        lane: usize,
+        address: u64,
+        width: u32,
+        value: u64,
+    ) -> Result<(), Fault> {
+        let (addresses, values) = (Row::splat(address), Row::splat(value));
+        let mut request = self.system_request(&addresses, lane, width, Intent::Write);
+        match request.next_part(self.grid, self.block)? {
+            Part::Flat(part) => part.store(0, true, &values),
+            Part::Local(part) => part.store(&mut self.stack.local, 0, &values),
+        }
+        Ok(())
+    }
+
+    pub(super) fn peek(&mut self, lane: usize, address: u64, width: u32) -> Result<u64, Fault> {
+        let addresses = Row::splat(address);
+        let mut request = self.system_request(&addresses, lane, width, Intent::Read);
         let mut values = Row::splat(0);
         match request.next_part(self.grid, self.block)? {
             Part::Flat(part) => part.load(0, true, &mut values),

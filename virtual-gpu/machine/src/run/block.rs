@@ -1,16 +1,12 @@
 //! One resident block, whose warps take turns.
 
-use std::cell::Cell;
-
 use super::barriers::Barriers;
+use super::cluster::Membership;
 use super::grid::Grid;
 use super::spin::Pause;
 use super::warp::Warp;
-use crate::row::{ALL_LANES, POISON, WARP_SIZE};
+use crate::row::{ALL_LANES, WARP_SIZE};
 use crate::{Fault, RunError};
-
-/// A GPU hands out shared memory in pieces of this size, and faults only beyond the last.
-const SHARED_GRANULE: u64 = 128;
 
 /// What the warps of a block share.
 #[derive(Default)]
@@ -18,7 +14,9 @@ pub(crate) struct BlockState {
     /// `%ctaid`
     pub id: [u32; 3],
     pub sm_id: u32,
-    pub(super) shared: Vec<Cell<u64>>,
+    pub membership: Membership,
+    /// The device runtime's, for each thread up to the last that has asked.
+    pub(super) last_errors: Vec<u32>,
     pub(super) barriers: Barriers,
 }
 
@@ -38,25 +36,18 @@ pub(super) struct Turn {
 }
 
 impl<'a> Block<'a> {
-    /// Starts the block with this linear `number`, in the memory of a finished one if there is one.
-    pub fn start(grid: &Grid<'a>, number: u64, finished: Option<Self>) -> Self {
+    /// Starts a block, in the memory of a finished one if there is one.
+    pub fn start(
+        grid: &Grid<'a>,
+        id: [u32; 3],
+        sm_id: u32,
+        membership: Membership,
+        finished: Option<Self>,
+    ) -> Self {
         let mut block = finished.unwrap_or_default();
-        let launch = grid.launch;
-        let [width, height, _] = launch.grid.map(u64::from);
         let state = &mut block.state;
-        state.id = [
-            number % width,
-            number / width % height,
-            number / width / height,
-        ]
-        .map(|n| n as u32);
-        state.sm_id = launch.sm_ids[(number % launch.sm_ids.len() as u64) as usize];
-        let bytes = grid.layout.dynamic_start + u64::from(launch.dynamic_shared_bytes);
-        state.shared.clear();
-        state.shared.resize(
-            bytes.next_multiple_of(SHARED_GRANULE) as usize / 8,
-            Cell::new(POISON),
-        );
+        (state.id, state.sm_id, state.membership) = (id, sm_id, membership);
+        state.last_errors.clear();
 
         let threads = grid.block_threads as usize;
         let warps = threads.div_ceil(WARP_SIZE);

@@ -18,6 +18,7 @@ impl Slot {
             Self::Registers { first, words } => {
                 &mut stack.registers[place.row(first)..][..words as usize]
             }
+            Self::Reference(register) => &mut stack.registers[place.row(register)..][..1],
             Self::Frame { offset, words } => {
                 &mut stack.local[(place.frame + offset) as usize / 8..][..words as usize]
             }
@@ -33,6 +34,10 @@ fn transfer(
     (destinations, to): (&[Slot], &Place<'_>),
 ) {
     for (source, destination) in sources.iter().zip(destinations) {
+        if let (Slot::Frame { offset, .. }, Slot::Reference(_)) = (source, destination) {
+            destination.rows(stack, to)[0].assign(lanes, &Row::splat(from.frame + offset));
+            continue;
+        }
         let words = source
             .rows(stack, from)
             .len()
@@ -66,10 +71,8 @@ impl<'a> Path<'a> {
             return Err(Fault::StackOverflow);
         }
         let caller = self.place;
-        let callee = Place::entering(code, caller.register_top(), caller.local_top());
-        context
-            .stack
-            .reserve(callee.register_top(), callee.local_top())?;
+        let callee = Place::entering(code, caller.register_top(), caller.top);
+        context.stack.reserve(callee.register_top(), callee.top)?;
         transfer(
             context.stack,
             self.lanes,

@@ -57,6 +57,13 @@ impl Context<'_, '_> {
         })
     }
 
+    /// Makes the current call's frame reach at least to the local address `top`, and gives its end.
+    pub fn grow_frame(&mut self, top: u64) -> Result<u64, Fault> {
+        self.stack.reserve(0, top)?;
+        self.place.top = self.place.top.max(top);
+        Ok(self.place.top)
+    }
+
     /// The `%tid` of a lane.
     pub fn thread_id(&self, lane: usize) -> [u32; 3] {
         let [width, height, _] = self.grid.launch.block;

@@ -63,15 +63,35 @@ impl PageLog {
     pub(super) fn record(&mut self, addresses: &Row, lanes: Lanes, intent: Intent) {
         let mut previous = None;
         for page in each_lane(lanes).map(|lane| addresses[lane] / PAGE_BYTES) {
-            if previous.replace(page) == Some(page) {
-                continue;
-            }
-            if intent != Intent::Write {
-                self.read.insert(page);
-            }
-            if intent != Intent::Read {
-                self.written.insert(page);
+            if previous.replace(page) != Some(page) {
+                self.insert(page, Some(intent));
             }
         }
+    }
+
+    /// `length` is not zero. An access with no `intent` is indirect.
+    pub(super) fn record_span(&mut self, address: u64, length: usize, intent: Option<Intent>) {
+        for page in address / PAGE_BYTES..=(address + length as u64 - 1) / PAGE_BYTES {
+            self.insert(page, intent);
+        }
+    }
+
+    fn insert(&mut self, page: u64, intent: Option<Intent>) {
+        let Some(intent) = intent else {
+            self.indirect.insert(page);
+            return;
+        };
+        if intent != Intent::Write {
+            self.read.insert(page);
+        }
+        if intent != Intent::Read {
+            self.written.insert(page);
+        }
+    }
+
+    pub(super) fn absorb(&mut self, other: Self) {
+        self.read.extend(other.read);
+        self.written.extend(other.written);
+        self.indirect.extend(other.indirect);
     }
 }

@@ -4,17 +4,24 @@
 //! wait for something, as far as a real GPU would have room for them.
 
 use std::cell::Cell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::block::{Block, Turn};
+use super::children::Children;
+use super::cluster::{Cluster, Membership};
 use super::global::GlobalMemory;
+use super::little_endian;
 use crate::code::Code;
 use crate::link::KernelLayout;
-use crate::{Fault, Kernel, Launch, Memory, Outcome, Program, RunError};
+use crate::{Device, Fault, Launch, Outcome, Program, RunError, Texture};
 
 const MAX_BLOCK_THREADS: u64 = 1024;
 const MAX_SHARED_BYTES: u64 = 1 << 20;
+const MAX_CLUSTER_BLOCKS: u64 = 16;
 const THREADS_PER_SM: u64 = 2048;
 const BLOCKS_PER_SM: u64 = 32;
 
@@ -27,7 +34,13 @@ const NAP: Duration = Duration::from_micros(50);
 pub(crate) struct Grid<'a> {
     pub program: &'a Program,
     pub launch: &'a Launch<'a>,
+    pub device: &'a dyn Device,
     pub layout: &'a KernelLayout,
+    /// `%gridid`
+    pub id: u64,
+    /// The blocks of a cluster, if the launch or the kernel asks for clusters.
+    pub cluster: Option<[u32; 3]>,
+    pub textures: HashMap<u64, Rc<Texture>>,
     pub(super) entry: &'a Code,
     pub block_threads: u32,
     pub parameters: Vec<Cell<u64>>,
@@ -35,94 +48,165 @@ pub(crate) struct Grid<'a> {
     /// Whether global or shared memory may have changed in this round.
     pub(super) wrote: bool,
     pub(super) instructions: u64,
+    pub(super) finished_blocks: u64,
+    /// In a child, the finished blocks of the grid that the host launched.
+    pub(super) parent_blocks: Option<u64>,
+    pub(super) children: Children,
 }
 
 pub(crate) fn run_grid(
     program: &Program,
     launch: &Launch<'_>,
-    memory: &dyn Memory,
+    cluster: Option<[u32; 3]>,
+    device: &dyn Device,
 ) -> Result<Outcome, RunError> {
-    let mut grid = Grid::new(program, launch, memory).map_err(|problem| RunError {
-        kernel: (program.kernels.get(launch.kernel)).map_or_else(String::new, |k| k.name.clone()),
-        block: [0; 3],
-        instruction: String::new(),
-        fault: Fault::InvalidLaunch(problem.to_owned()),
-    })?;
+    let mut grid = Grid::new(program, launch, cluster, device)?;
     grid.run()?;
+    grid.run_children(true)?;
     Ok(Outcome {
         warp_instructions: grid.instructions,
         pages: grid.global.into_log(),
     })
 }
 
-fn volume(dimensions: [u32; 3]) -> u64 {
+pub(crate) fn volume(dimensions: [u32; 3]) -> u64 {
     dimensions
         .iter()
         .fold(1, |volume: u64, &size| volume.saturating_mul(size.into()))
 }
 
-fn check(kernel: &Kernel, launch: &Launch<'_>, variables: usize) -> Result<(), &'static str> {
-    let threads = volume(launch.block);
-    let shared = u64::from(kernel.static_shared_bytes) + u64::from(launch.dynamic_shared_bytes);
-    let rules = [
-        (volume(launch.grid) > 0, "the grid is empty"),
-        (
-            (1..=MAX_BLOCK_THREADS).contains(&threads),
-            "a block has 1 to 1024 threads",
-        ),
-        (
-            kernel.max_threads.is_none_or(|max| threads <= volume(max)),
-            "the block exceeds .maxntid",
-        ),
-        (
-            kernel.required_threads.is_none_or(|r| r == launch.block),
-            "the block is not .reqntid",
-        ),
-        (shared <= MAX_SHARED_BYTES, "too much shared memory"),
-        (
-            launch.parameters.len() >= kernel.parameter_bytes,
-            "too few parameter bytes",
-        ),
-        (
-            launch.variable_addresses.len() == variables,
-            "not one address for each variable",
-        ),
-        (!launch.sm_ids.is_empty(), "there is no SM"),
-    ];
-    rules
-        .iter()
-        .find(|(holds, _)| !holds)
-        .map_or(Ok(()), |(_, problem)| Err(*problem))
+/// The x, y and z of the element with this `number`.
+fn coordinates(number: u64, dimensions: [u32; 3]) -> [u32; 3] {
+    let [width, height, _] = dimensions.map(u64::from);
+    [
+        number % width,
+        number / width % height,
+        number / width / height,
+    ]
+    .map(|n| n as u32)
 }
 
 impl<'a> Grid<'a> {
-    fn new(
+    /// Gives the kernel's code and its cluster shape, or what is wrong with the launch.
+    pub(super) fn check(
+        program: &'a Program,
+        launch: &Launch<'_>,
+        cluster: Option<[u32; 3]>,
+    ) -> Result<(&'a Code, Option<[u32; 3]>), &'static str> {
+        let kernel = program.kernels.get(launch.kernel).ok_or("no such kernel")?;
+        let cluster = cluster.or(kernel.required_cluster);
+        let blocks = cluster.unwrap_or([1; 3]);
+        let threads = volume(launch.block);
+        let shared = u64::from(kernel.static_shared_bytes) + u64::from(launch.dynamic_shared_bytes);
+        let rules = [
+            (volume(launch.grid) > 0, "the grid is empty"),
+            (
+                (1..=MAX_BLOCK_THREADS).contains(&threads),
+                "a block has 1 to 1024 threads",
+            ),
+            (
+                kernel.max_threads.is_none_or(|max| threads <= volume(max)),
+                "the block exceeds .maxntid",
+            ),
+            (
+                kernel.required_threads.is_none_or(|r| r == launch.block),
+                "the block is not .reqntid",
+            ),
+            (shared <= MAX_SHARED_BYTES, "too much shared memory"),
+            (
+                launch.parameters.len() >= kernel.parameter_bytes,
+                "too few parameter bytes",
+            ),
+            (
+                launch.variable_addresses.len() == program.variables.len(),
+                "not one address for each variable",
+            ),
+            (!launch.sm_ids.is_empty(), "there is no SM"),
+            (
+                kernel
+                    .required_cluster
+                    .is_none_or(|required| required == blocks),
+                "the cluster is not .reqnctapercluster",
+            ),
+            (
+                (1..=MAX_CLUSTER_BLOCKS).contains(&volume(blocks)),
+                "a cluster has 1 to 16 blocks",
+            ),
+            (
+                (0..3).all(|axis| launch.grid[axis].is_multiple_of(blocks[axis])),
+                "the grid is not a whole number of clusters",
+            ),
+        ];
+        if let Some((_, problem)) = rules.iter().find(|(holds, _)| !holds) {
+            return Err(problem);
+        }
+        let entry = program.code(program.layouts[launch.kernel].function);
+        Ok((entry.ok_or("no such kernel")?, cluster))
+    }
+
+    pub(super) fn new(
         program: &'a Program,
         launch: &'a Launch<'a>,
-        memory: &'a dyn Memory,
-    ) -> Result<Self, &'static str> {
-        let kernel = program.kernels.get(launch.kernel).ok_or("no such kernel")?;
-        check(kernel, launch, program.variables.len())?;
-        let layout = &program.layouts[launch.kernel];
-        let word = |bytes: &[u8]| {
-            Cell::new(
-                bytes
-                    .iter()
-                    .rev()
-                    .fold(0, |word, &byte| word << 8 | u64::from(byte)),
-            )
-        };
+        cluster: Option<[u32; 3]>,
+        device: &'a dyn Device,
+    ) -> Result<Self, RunError> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        let (entry, cluster) =
+            Self::check(program, launch, cluster).map_err(|problem| RunError {
+                kernel: (program.kernels.get(launch.kernel))
+                    .map_or_else(String::new, |k| k.name.clone()),
+                block: [0; 3],
+                instruction: String::new(),
+                fault: Fault::InvalidLaunch(problem.to_owned()),
+            })?;
+        let words = launch.parameters.chunks(8).map(little_endian);
         Ok(Self {
             program,
             launch,
-            layout,
-            entry: program.code(layout.function).ok_or("no such kernel")?,
+            device,
+            layout: &program.layouts[launch.kernel],
+            id: NEXT_ID.fetch_add(1, Relaxed),
+            cluster,
+            textures: HashMap::new(),
+            entry,
             block_threads: volume(launch.block) as u32,
-            parameters: launch.parameters.chunks(8).map(word).collect(),
-            global: GlobalMemory::new(memory, launch.log_pages),
+            parameters: words.map(Cell::new).collect(),
+            global: GlobalMemory::new(device, launch.log_pages),
             wrote: false,
             instructions: 0,
+            finished_blocks: 0,
+            parent_blocks: None,
+            children: Children::default(),
         })
+    }
+
+    /// `%cluster_nctaid`
+    pub fn cluster_shape(&self) -> [u32; 3] {
+        self.cluster.unwrap_or([1; 3])
+    }
+
+    /// `%nclusterid`
+    pub fn clusters(&self) -> [u32; 3] {
+        [0, 1, 2].map(|axis| self.launch.grid[axis] / self.cluster_shape()[axis])
+    }
+
+    fn start_cluster(
+        &self,
+        number: u64,
+        resident: &mut Vec<Block<'a>>,
+        spare: &mut Option<Block<'a>>,
+    ) {
+        let (shape, sm_ids) = (self.cluster_shape(), self.launch.sm_ids);
+        let (blocks, corner) = (volume(shape), coordinates(number, self.clusters()));
+        let shared_bytes = self.layout.dynamic_start + u64::from(self.launch.dynamic_shared_bytes);
+        let cluster = Cluster::new(blocks as u32, self.block_threads, shared_bytes);
+        for rank in 0..blocks {
+            let within = coordinates(rank, shape);
+            let id = [0, 1, 2].map(|axis| corner[axis] * shape[axis] + within[axis]);
+            let sm_id = sm_ids[((number * blocks + rank) % sm_ids.len() as u64) as usize];
+            let membership = Membership::new(cluster.clone(), rank as u32);
+            resident.push(Block::start(self, id, sm_id, membership, spare.take()));
+        }
     }
 
     fn residency_limit(&self) -> u64 {
@@ -133,16 +217,19 @@ impl<'a> Grid<'a> {
         per_sm * self.launch.sm_ids.len() as u64
     }
 
-    fn run(&mut self) -> Result<(), RunError> {
-        let mut unstarted = 0..volume(self.launch.grid);
+    /// Runs the grid's own threads to their end.
+    pub(super) fn run(&mut self) -> Result<(), RunError> {
+        let (mut unstarted, cluster_blocks) =
+            (0..volume(self.clusters()), volume(self.cluster_shape()));
         let mut resident: Vec<Block<'a>> = Vec::new();
         let mut spare = None;
         let (mut spinning_rounds, mut idle_rounds) = (0_u32, 0_u32);
         let mut wanted = 1;
         loop {
-            let room = self.residency_limit() - resident.len() as u64;
-            for number in unstarted.by_ref().take(room.min(wanted) as usize) {
-                resident.push(Block::start(self, number, spare.take()));
+            let room = self.residency_limit().max(cluster_blocks) - resident.len() as u64;
+            let clusters = (room / cluster_blocks).min(u64::div_ceil(wanted, cluster_blocks));
+            for number in unstarted.by_ref().take(clusters as usize) {
+                self.start_cluster(number, &mut resident, &mut spare);
             }
             if resident.is_empty() {
                 return Ok(());
@@ -165,6 +252,8 @@ impl<'a> Grid<'a> {
             match idle_rounds {
                 0 => {}
                 1..PATIENCE => std::thread::yield_now(),
+                // It may be a child that they wait for.
+                _ if !self.children.ready.is_empty() => self.run_children(false)?,
                 _ => std::thread::sleep(NAP),
             }
         }
@@ -188,11 +277,14 @@ impl<'a> Grid<'a> {
             round.worked |= turn.worked;
             if block.is_finished() {
                 round.worked = true;
+                self.finished_blocks += 1;
                 *spare = Some(resident.remove(index));
             } else {
                 index += 1;
             }
         }
+        let blocks = self.parent_blocks.unwrap_or(self.finished_blocks);
+        self.device.progress(blocks, self.instructions);
         Ok(round)
     }
 

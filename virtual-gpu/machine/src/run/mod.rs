@@ -4,7 +4,10 @@ mod access;
 mod barriers;
 mod block;
 mod builtins;
+mod bytes;
 mod call;
+mod children;
+mod cluster;
 mod context;
 mod global;
 mod grid;
@@ -14,5 +17,6 @@ mod stack;
 mod warp;
 
 pub(crate) use access::{Access, AtomicFn};
+pub(crate) use bytes::{Location, little_endian};
 pub(crate) use context::Context;
-pub(crate) use grid::run_grid;
+pub(crate) use grid::{run_grid, volume};

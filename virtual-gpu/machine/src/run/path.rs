@@ -15,16 +15,20 @@ pub(super) struct Place<'a> {
     pub first_row: usize,
     /// The local address of the call's frame.
     pub frame: u64,
+    /// The end of that frame, with the most that `alloca` has taken in any of the lanes.
+    pub top: u64,
 }
 
 impl<'a> Place<'a> {
     /// The start of `code`, with its frame above the given tops of the stack.
     pub fn entering(code: &'a Code, first_row: usize, local_top: u64) -> Self {
+        let frame = local_top.next_multiple_of(code.frame_alignment);
         Self {
             code,
             pc: 0,
             first_row,
-            frame: local_top.next_multiple_of(code.frame_alignment),
+            frame,
+            top: frame + code.frame_bytes,
         }
     }
 
@@ -53,11 +57,6 @@ impl<'a> Place<'a> {
         self.first_row + self.code.rows
     }
 
-    #[inline(always)]
-    pub fn local_top(&self) -> u64 {
-        self.frame + self.code.frame_bytes
-    }
-
     /// The instruction here, on one line.
     pub fn text(&self, program: &Program) -> String {
         let source = program.functions[self.code.id]
@@ -68,8 +67,8 @@ impl<'a> Place<'a> {
         words.collect::<Vec<_>>().join(" ")
     }
 
-    fn key(&self) -> (usize, u32) {
-        (self.code.id, self.op().rank)
+    fn key(&self) -> (usize, u32, u64) {
+        (self.code.id, self.op().rank, self.frame)
     }
 }
 
@@ -111,8 +110,17 @@ impl<'a> Path<'a> {
             .callers
             .iter()
             .all(|call| Some(call.key()) == theirs.next());
-        let (function, rank) = theirs.next()?;
+        let (function, rank, _) = theirs.next()?;
         (same_calls && function == self.place.code.id).then_some(rank)
+    }
+
+    /// Takes in the lanes of a path at the same place.
+    pub fn absorb(&mut self, other: &Self) {
+        self.lanes |= other.lanes;
+        let places = self.callers.iter_mut().chain([&mut self.place]);
+        for (place, theirs) in places.zip(other.places()) {
+            place.top = place.top.max(theirs.top);
+        }
     }
 
     /// Takes `lanes` out into a path of their own.

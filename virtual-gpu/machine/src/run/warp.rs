@@ -61,7 +61,7 @@ impl<'a> Warp<'a> {
     ) -> Result<Option<Pause>, RunError> {
         let place = Place::entering(grid.entry, 0, 0);
         let stack = self.stack.get_or_insert_with(Stack::from_pool);
-        let reserved = stack.reserve(place.register_top(), place.local_top());
+        let reserved = stack.reserve(place.register_top(), place.top);
         let (warp, spin) = (self.index, &mut self.spin);
         let mut context = Context {
             grid,
@@ -134,7 +134,9 @@ impl<'a> Paths<'a> {
         let mut path = self.all.swap_remove(index);
         self.all.retain(|other| {
             let joins = is_ready(other) && other.compare(&path) == Ordering::Equal;
-            path.lanes |= if joins { other.lanes } else { 0 };
+            if joins {
+                path.absorb(other);
+            }
             !joins
         });
         let others = self.all.iter().filter(|other| is_ready(other));
@@ -169,11 +171,12 @@ impl<'a> Paths<'a> {
             }
             Action::Return if !path.callers.is_empty() => path.return_to_caller(context.stack),
             Action::Return | Action::Exit => {
-                context
-                    .block
-                    .barriers
-                    .exit(context.warp, std::mem::take(&mut path.lanes));
+                let lanes = std::mem::take(&mut path.lanes);
+                context.block.barriers.exit(context.warp, lanes);
+                context.block.membership.exit(context.warp, lanes);
             }
+            Action::Wait(may_go_on) if may_go_on(context, path.lanes) => path.resume(),
+            Action::Wait(_) => return Ok(Some(Pause::Spinning)),
             Action::Collective(collective) => self.arrive_at_collective(context, path, collective),
             Action::Barrier(barrier) => arrive_at_barrier(context, path, barrier)?,
             Action::Compute(..) | Action::Step(_) => unreachable!("these ops run straight"),

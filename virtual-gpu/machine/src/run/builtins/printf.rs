@@ -1,59 +1,12 @@
-//! The functions that CUDA's driver supplies: `vprintf` and `__assertfail`.
+//! Device `printf`.
 
 use fish_printf::{Arg, printf_c_locale};
 
-use super::context::Context;
+use super::Thread;
 use crate::Fault;
-use crate::code::Call;
-use crate::row::{Lanes, each_lane, first_lane};
 
 /// Wider fields are cut to this, so that a wild `%*d` cannot take all memory.
 const MAX_FIELD: i32 = 1 << 16;
-
-pub(super) fn call(
-    context: &mut Context<'_, '_>,
-    lanes: Lanes,
-    name: &str,
-    call: &Call,
-) -> Result<(), Fault> {
-    let place = context.place;
-    let arguments = call.arguments.iter();
-    let arguments: Vec<_> = arguments
-        .filter_map(|slot| slot.rows(context.stack, &place).first().copied())
-        .collect();
-    match (name, &arguments[..]) {
-        ("vprintf", [format, values]) => {
-            for lane in each_lane(lanes) {
-                let mut thread = Thread { context, lane };
-                let count = thread.printf(format[lane], values[lane])?;
-                for slot in &call.results {
-                    slot.rows(context.stack, &place)
-                        .iter_mut()
-                        .for_each(|row| row[lane] = count);
-                }
-            }
-            Ok(())
-        }
-        ("__assertfail", [message, file, line, function, _]) => {
-            let lane = first_lane(lanes);
-            let list = |[x, y, z]: [u32; 3]| format!("[{x},{y},{z}]");
-            let (block, id) = (list(context.block.id), list(context.thread_id(lane)));
-            let mut thread = Thread { context, lane };
-            let mut text = |address| thread.string(address);
-            let (message, file) = (text(message[lane])?, text(file[lane])?);
-            let (function, line) = (text(function[lane])?, line[lane] as u32);
-            Err(Fault::Assert(format!(
-                "{file}:{line}: {function}: block: {block}, thread: {id} Assertion `{message}` failed."
-            )))
-        }
-        _ => Err(Fault::UnsupportedCall(name.to_owned())),
-    }
-}
-
-struct Thread<'c, 'w, 'a> {
-    context: &'c mut Context<'w, 'a>,
-    lane: usize,
-}
 
 /// The packed arguments of a `printf`.
 struct Arguments {
@@ -62,22 +15,6 @@ struct Arguments {
 }
 
 impl Thread<'_, '_, '_> {
-    fn string(&mut self, address: u64) -> Result<String, Fault> {
-        if address == 0 {
-            return Ok("(null)".to_owned());
-        }
-        let mut bytes = Vec::new();
-        loop {
-            match self
-                .context
-                .peek(self.lane, address.wrapping_add(bytes.len() as u64), 1)?
-            {
-                0 => return Ok(String::from_utf8_lossy(&bytes).into_owned()),
-                byte => bytes.push(byte as u8),
-            }
-        }
-    }
-
     fn argument(&mut self, arguments: &mut Arguments, width: u32) -> Result<u64, Fault> {
         let address = arguments
             .next
@@ -89,7 +26,7 @@ impl Thread<'_, '_, '_> {
     }
 
     /// Returns the number of arguments taken, or -1 without a format, as CUDA does.
-    fn printf(&mut self, format: u64, values: u64) -> Result<u64, Fault> {
+    pub(super) fn printf(&mut self, format: u64, values: u64) -> Result<u64, Fault> {
         if format == 0 {
             return Ok(u64::MAX);
         }
