@@ -68,3 +68,24 @@ pub enum AddressMode {
     /// [`Texture::border`].
     Border,
 }
+
+impl Texture {
+    pub(crate) fn is_valid(&self) -> bool {
+        let has_texels = |level: &Level| !level.size.contains(&0);
+        (1..=4).contains(&self.channels)
+            && matches!(self.channel.bits(), 8 | 16 | 32)
+            && !self.levels.is_empty()
+            && self.levels.iter().all(has_texels)
+    }
+
+    pub(crate) fn texel_bytes(&self) -> u64 {
+        (self.channels * self.channel.bits() / 8).into()
+    }
+}
+
+impl Channel {
+    pub(crate) fn bits(self) -> u32 {
+        let (Self::Unsigned(bits) | Self::Signed(bits) | Self::Float(bits)) = self;
+        bits
+    }
+}

@@ -18,6 +18,7 @@ mod memory;
 mod moves;
 mod special;
 mod stack;
+mod texture;
 mod video;
 
 use crate::decode::{Decoded, Decoder, lacking};
@@ -69,6 +70,10 @@ pub(crate) fn decode(d: &mut Decoder<'_>, opcode: &str) -> Decoded {
         "atom" | "red" => atomic::atomic(d, opcode),
         "alloca" | "stacksave" | "stackrestore" => stack::stack(d, opcode),
         "mapa" | "getctarank" => cluster::locate(d, opcode),
+
+        "tex" | "tld4" => texture::fetch(d, opcode),
+        "txq" | "suq" => texture::query(d),
+        "suld" | "sust" | "sured" => texture::surface(d, opcode),
 
         "wmma" => matrix::wmma(d),
         "mma" => matrix::multiply(d, opcode),
