@@ -128,7 +128,8 @@ pub(crate) struct Collective {
 
 /// An instruction at which the warps of one block meet.
 pub(crate) struct Barrier {
-    pub id: Source,
+    /// `None` for the one that only the four warps of a group use.
+    pub id: Option<Source>,
     /// `None` for the whole block.
     pub threads: Option<Source>,
     /// False for `bar.arrive`.

@@ -25,6 +25,11 @@ pub trait Device: Memory {
         None
     }
 
+    /// `cudaGraphSetConditional`. Returns whether the running graph has such a handle.
+    fn set_conditional(&self, _handle: u64, _value: u32) -> bool {
+        false
+    }
+
     /// Told often how many blocks of the launched grid have finished, and how many instructions
     /// it and its children have executed.
     fn progress(&self, _blocks: u64, _warp_instructions: u64) {}

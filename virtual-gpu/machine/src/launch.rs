@@ -57,8 +57,8 @@ pub struct PageLog {
     pub read: BTreeSet<u64>,
     /// Pages written.
     pub written: BTreeSet<u64>,
-    /// Pages read or written where no instruction holds their address: through textures and
-    /// surfaces, and by copies and memsets that device code queues. They are in neither set above
-    /// for that.
+    /// Pages read or written where no instruction holds their address: through textures,
+    /// surfaces and tensor maps, and by copies and memsets that device code queues.
+    /// Such an access is in neither set above.
     pub indirect: BTreeSet<u64>,
 }

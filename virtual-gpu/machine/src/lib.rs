@@ -23,6 +23,7 @@ mod memory;
 mod program;
 mod row;
 mod run;
+mod tensor_map;
 mod texture;
 mod types;
 #[allow(unsafe_code)]
@@ -35,4 +36,5 @@ pub use heap::Heap;
 pub use launch::{Launch, Outcome, PAGE_BYTES, PageLog};
 pub use memory::{Memory, Region};
 pub use program::{Kernel, Parameter, Program, Variable, VariableSpace};
+pub use tensor_map::{TensorDimension, TensorMap};
 pub use texture::{AddressMode, Channel, Level, Texture};

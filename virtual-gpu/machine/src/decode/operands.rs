@@ -31,6 +31,18 @@ impl<'a> Decoder<'a> {
         }
     }
 
+    /// How many rows the next operand has, if it is a list or a register; otherwise 1.
+    pub fn next_length(&mut self) -> u32 {
+        match self.peek() {
+            Some(Operand::Vector(parts)) => parts.len() as u32,
+            Some(Operand::Name(name)) => match self.scopes.find(name) {
+                Ok(Binding::Slot(Slot::Registers { words, .. })) => words,
+                _ => 1,
+            },
+            _ => 1,
+        }
+    }
+
     pub fn operands_left(&self) -> usize {
         self.operands.len()
     }

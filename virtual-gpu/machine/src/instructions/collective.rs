@@ -19,7 +19,7 @@ pub(super) fn barrier(d: &mut Decoder<'_>) -> Decoded {
     d.ignore(&["cta", "aligned"]);
     let mode = d.mode(&["sync", "arrive", "red"])?;
     let destination = (mode == "red").then(|| d.destination()).transpose()?;
-    let id = d.source(Type::U32)?;
+    let id = Some(d.source(Type::U32)?);
     let has_count = d.operands_left() > usize::from(destination.is_some());
     let threads = has_count.then(|| d.source(Type::U32)).transpose()?;
     let reduction = destination.map(|destination| {

@@ -18,6 +18,7 @@ mod memory;
 mod moves;
 mod special;
 mod stack;
+mod tensor;
 mod texture;
 mod video;
 
@@ -76,6 +77,7 @@ pub(crate) fn decode(d: &mut Decoder<'_>, opcode: &str) -> Decoded {
         "suld" | "sust" | "sured" => texture::surface(d, opcode),
 
         "wmma" => matrix::wmma(d),
+        "wgmma" => matrix::warpgroup(d),
         "mma" => matrix::multiply(d, opcode),
         "ldmatrix" | "stmatrix" => matrix::tiles(d, opcode),
         "movmatrix" => matrix::transpose(d),

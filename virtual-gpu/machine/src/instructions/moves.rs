@@ -1,10 +1,10 @@
 //! Moves between registers, and between kinds of address.
 
-use uvmprof_ptx::{Operand, Space};
+use uvmprof_ptx::Space;
 
 use crate::decode::{Decoded, Decoder, lacking};
 use crate::row::{LaneValue, row_fn};
-use crate::types::{Type, low_mask};
+use crate::types::Type;
 use crate::window::{BLOCK_TAG, Window};
 
 /// Takes a type and a vector length. A `.b128` is two `.b64`.
@@ -16,42 +16,42 @@ pub(super) fn elements(d: &mut Decoder<'_>) -> Decoded<(Type, u32)> {
     }
 }
 
-/// The length of the next operand, if it is a vector whose parts make up one `ty`.
-fn parts_of(d: &Decoder<'_>, ty: Type) -> Option<(u32, Type)> {
-    let Operand::Vector(parts) = d.peek()? else {
-        return None;
-    };
-    let count = parts.len() as u32;
-    matches!(count, 2 | 4).then(|| (count, Type::integer(false, ty.bytes() * 8 / count)))
-}
-
 /// `mov.type d, a`, where either may be a vector to pack or unpack, and `mov.vN.type d, a`
 pub(super) fn mov(d: &mut Decoder<'_>) -> Decoded {
     let (ty, count) = elements(d)?;
-    if let Some((parts, part)) = parts_of(d, ty).filter(|_| count == 1) {
-        let (registers, packed) = (d.destination_vector(parts)?, d.source(ty)?);
+    // How many parts of the next operand, if more than one, make up each `ty`.
+    let split = |d: &mut Decoder<'_>| {
+        let parts = d.next_length() / count;
+        matches!(parts, 2 | 4).then(|| (parts, Type::integer(false, ty.bytes() * 8 / parts)))
+    };
+    if let Some((parts, part)) = split(d) {
+        let (registers, packed) = (
+            d.destination_vector(parts * count)?,
+            d.source_vector(ty, count)?,
+        );
         for (index, to) in (0..).zip(registers) {
-            let shift = d.constant(u64::from(index * part.bits));
-            d.compute(
-                to,
-                &[packed, shift],
-                row_fn!(|a: u64, n: u32| a.wrapping_shr(n)),
-            );
+            let shift = d.constant(u64::from(index % parts * part.bits));
+            let sources = [packed[(index / parts) as usize], shift];
+            d.compute(to, &sources, row_fn!(|a: u64, n: u32| a.wrapping_shr(n)));
         }
         return Ok(());
     }
     let registers = d.destination_vector(count)?;
-    if let Some((parts, part)) = parts_of(d, ty).filter(|_| count == 1) {
-        let sources = d.source_vector(part, parts)?;
-        d.per_lane(registers[0], &sources, move |values| {
-            let values = values[..parts as usize].iter().rev();
-            values.fold(0, |packed, value| {
-                packed << part.bits | value & low_mask(part.bits)
-            })
-        });
-    } else {
+    let Some((parts, part)) = split(d) else {
         let sources = d.source_vector(ty, count)?;
         d.copy_all(registers.into_iter().zip(sources).collect());
+        return Ok(());
+    };
+    let (sources, bits) = (
+        d.source_vector(part, parts * count)?,
+        d.constant(part.bits.into()),
+    );
+    let append = row_fn!(|high: u64, low: u64, bits: u32| high.wrapping_shl(bits)
+        | low & !u64::MAX.wrapping_shl(bits));
+    for (to, sources) in registers.into_iter().zip(sources.chunks(parts as usize)) {
+        let upper = sources[1..].iter().copied().rev();
+        let upper = upper.reduce(|high, low| d.computed(&[high, low, bits], append));
+        d.compute(to, &[upper.unwrap_or(bits), sources[0], bits], append);
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! A block's sixteen barriers. As on hardware they count warps, and a warp has arrived once all
+//! A block's sixteen barriers, and one for each warpgroup. As on hardware they count warps, and a warp has arrived once all
 //! its lanes that have not exited have.
 
 use crate::Fault;
@@ -36,7 +36,7 @@ struct Barrier {
 
 #[derive(Default)]
 pub(super) struct Barriers {
-    barriers: [Barrier; BARRIERS],
+    barriers: [Barrier; BARRIERS + MAX_WARPS / 4],
     /// A bit for each barrier at which a lane has arrived.
     in_use: u32,
     live: [Lanes; MAX_WARPS],
@@ -62,10 +62,16 @@ impl Barriers {
         self.live[warp]
     }
 
-    pub fn arrive(&mut self, id: u32, arrival: &Arrival) -> Result<(), Fault> {
-        let Some(barrier) = self.barriers.get_mut(id as usize) else {
-            return Err(Fault::UnsupportedInstruction(format!("barrier {id}")));
+    /// With no `id`, at the barrier of the warp's group.
+    pub fn arrive(&mut self, id: Option<u32>, arrival: &Arrival) -> Result<(), Fault> {
+        let id = match id {
+            Some(id) if id as usize >= BARRIERS => {
+                return Err(Fault::IllegalInstruction("a block has 16 barriers"));
+            }
+            Some(id) => id as usize,
+            None => BARRIERS + arrival.warp / 4,
         };
+        let barrier = &mut self.barriers[id];
         self.in_use |= 1 << id;
         barrier.arrived[arrival.warp] |= arrival.lanes;
         if arrival.waits {
@@ -74,7 +80,7 @@ impl Barriers {
         barrier.expected_threads = arrival.expected_threads;
         barrier.tally.yes += arrival.yes.count_ones();
         barrier.tally.threads += arrival.lanes.count_ones();
-        self.settle(id as usize, arrival.warp);
+        self.settle(id, arrival.warp);
         Ok(())
     }
 

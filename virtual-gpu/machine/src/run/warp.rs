@@ -301,7 +301,7 @@ fn arrive_at_barrier(
         expected_threads: barrier.threads.map(scalar),
         waits: barrier.waits,
     };
-    let id = scalar(barrier.id);
+    let id = barrier.id.map(scalar);
     if barrier.waits {
         path.state = State::AtBarrier;
     } else {

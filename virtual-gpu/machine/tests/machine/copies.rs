@@ -1,8 +1,10 @@
 //! Asynchronous copies, and the pages that accesses log.
 
+use uvmprof_virtual_machine::{TensorDimension, TensorMap};
+
 use crate::rig::{BASE, Rig, SEAM, pages};
 
-const SHARED: &str = ".shared .align 16 .b8 tile[12288]; .shared .b64 arrived;";
+const SHARED: &str = ".shared .align 1024 .b8 tile[12288]; .shared .b64 arrived;";
 
 #[test]
 fn accesses_log_their_pages() {
@@ -108,4 +110,65 @@ fn a_cluster_shares_copies_and_stores() {
         mad.wide.u32 d, r1, 4, base; st.u32 [d], r;",
     );
     assert_eq!(rig.words(0, 3), [1002, 1000, 1001]);
+}
+
+/// A map at offset 0 of 10 × 6 words, each its own 100y + x, whose row y is page y + 1.
+fn tensor(box_size: [u32; 2], step: u32, swizzle: u8) -> Rig {
+    let dimension = |size, box_size, step| TensorDimension {
+        size,
+        stride: 4096,
+        box_size,
+        step,
+    };
+    let mut map = TensorMap {
+        address: BASE + 4096,
+        data_type: 2,
+        swizzle,
+        fills_nan: false,
+        dimensions: vec![
+            dimension(10, box_size[0], 1),
+            dimension(6, box_size[1], step),
+        ],
+    };
+    let rig = Rig::new(1).declaring(SHARED);
+    rig.write(0, &map.encode().unwrap());
+    map.dimensions[1].stride += 8;
+    assert_eq!(map.encode(), None);
+    (0..6).for_each(|y| rig.write_words(4096 * (y as usize + 1), 100 * y..100 * y + 10));
+    rig
+}
+
+/// Loads the box at `corner`, which must bring exactly `bytes`, and copies those to offset 128.
+fn load_box(corner: &str, bytes: u32) -> String {
+    format!(
+        "mbarrier.init.shared.b64 [arrived], 1; mbarrier.arrive.expect_tx.shared.b64 _, [arrived], {bytes};
+        cp.async.bulk.tensor.2d.shared::cluster.global.tile.mbarrier::complete_tx::bytes [tile], [base, {{{corner}}}], [arrived];
+        mbarrier.test_wait.parity.shared.b64 p, [arrived], 0; @!p trap;
+        cp.async.bulk.global.shared::cta.bulk_group [base+128], [tile], {bytes};"
+    )
+}
+
+#[test]
+fn a_box_is_cut_at_the_edges_of_its_tensor() {
+    let rig = tensor([4, 5], 2, 0);
+    let add = "cp.reduce.async.bulk.tensor.2d.global.shared::cta.add.tile.bulk_group [base, {8, 0}], [tile];";
+    let log = rig.run(&(load_box("8, -1", 48) + add)).pages;
+    assert_eq!(
+        rig.words(128, 12),
+        [0, 0, 0, 0, 108, 109, 0, 0, 308, 309, 0, 0]
+    );
+    assert_eq!(rig.words(3 * 4096 + 28, 4), [207, 316, 318, 0]);
+    assert_eq!(pages(&log.indirect), [0, 1, 2, 3, 4, 5]);
+    assert!(log.read.is_empty());
+}
+
+#[test]
+fn a_swizzled_box_swaps_pieces_in_every_other_128_bytes() {
+    let rig = tensor([8, 6], 1, 1);
+    rig.run(&load_box("0, 0", 192));
+    let firsts: Vec<_> = rig.words(128, 48).into_iter().step_by(4).collect();
+    assert_eq!(
+        firsts,
+        [0, 4, 100, 104, 200, 204, 300, 304, 404, 400, 504, 500]
+    );
 }

@@ -421,3 +421,65 @@ fn wmma_needs_a_whole_warp_and_aligned_lines() {
         Fault::MisalignedAddress(BASE + 24)
     );
 }
+
+#[test]
+fn wgmma_reads_each_layout_of_shared_memory() {
+    /// An element's offset, from its place along M or N and along K.
+    type Offset = fn(usize, usize) -> usize;
+    // Each has the swizzle mode of its descriptor, and whether it is transposed. The leading
+    // offset is 2048, and the stride 128 without a swizzle and 1024 with one.
+    let layouts: [(u64, u32, Offset); 5] = [
+        (0, 0, |m, k| {
+            m % 8 * 16 + m / 8 * 128 + k % 8 * 2 + k / 8 * 2048
+        }),
+        (0, 1, |m, k| {
+            m % 8 * 2 + m / 8 * 128 + k % 8 * 16 + k / 8 * 2048
+        }),
+        (1, 0, |m, k| m * 128 + ((k * 2) ^ (m % 8 * 16))),
+        (1, 1, |m, k| k * 128 + ((m * 2) ^ (k % 8 * 16))),
+        (3, 1, |m, k| {
+            m / 16 * 2048 + k / 8 * 1024 + k % 8 * 32 + ((m % 16 * 2) ^ (k % 8 / 4 * 16))
+        }),
+    ];
+    for (swizzle, transposed, offset) in layouts {
+        let rig =
+            Rig::new(128).declaring(".shared .align 1024 .b8 both[16384]; .shared .b64 arrived;");
+        for (m, k) in (0..64 * 16).map(|cell| (cell / 16, cell % 16)) {
+            put(&rig, offset(m, k), 0, "f16", element("f16", 0, m, k));
+            put(&rig, 8192 + offset(m, k), 0, "f16", element("f16", 1, k, m));
+        }
+        let fields = swizzle << 62 | if swizzle == 0 { 8 << 32 } else { 64 << 32 } | 128 << 16;
+        let sums = registers("f32", 0, 12);
+        let stores = sums
+            .iter()
+            .zip(0..)
+            .map(|(register, i)| format!("st.b32 [own+{}], {register};", 0x8000 + i * 512));
+        let multiply = |keep, sign| {
+            format!(
+                "wgmma.mma_async.sync.aligned.m64n24k16.f32.f16.f16 {}, d0, d1, {keep}, {sign}, 1, {transposed}, {transposed};",
+                braced(&sums)
+            )
+        };
+        rig.run(&format!(
+            "setp.eq.u32 p, t, 0; @p mbarrier.init.shared.b64 [arrived], 1;
+            @p cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [both], [base], 16384, [arrived];
+            bar.sync 0; mov.u64 d0, both; shr.u64 d0, d0, 4; or.b64 d0, d0, {fields:#x}; add.u64 d1, d0, 512;
+            wgmma.fence.sync.aligned; {} wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0; {}",
+            [multiply(0, 1), multiply(1, -1), multiply(1, 1), multiply(1, 1)].concat(),
+            stores.collect::<String>(),
+        ));
+        for (thread, i) in (0..128 * 12).map(|n| (n / 12, n % 12)) {
+            let [row, column] = SUMS(thread % 32 / 4, thread % 4, i % 4);
+            let (row, column) = (row + thread / 32 * 16, column + i / 4 * 8);
+            let sum: i64 = (0..16)
+                .map(|k| element("f16", 0, row, k) * element("f16", 1, k, column))
+                .sum();
+            let found = f32::from_bits(rig.words(0x8000 + i * 512 + thread * 4, 1)[0]);
+            assert_eq!(
+                found,
+                2.0 * sum as f32,
+                "mode {swizzle}, transposed {transposed}"
+            );
+        }
+    }
+}

@@ -4,6 +4,7 @@ mod fragment;
 mod multiply;
 mod sparse;
 mod transfer;
+mod warpgroup;
 
 use crate::Fault;
 use crate::code::{Action, Collective};
@@ -12,6 +13,7 @@ use crate::row::ALL_LANES;
 use crate::run::Context;
 pub(super) use multiply::multiply;
 pub(super) use transfer::{tiles, transpose};
+pub(super) use warpgroup::warpgroup;
 
 /// `wmma.load`, `wmma.store` and `wmma.mma`
 pub(super) fn wmma(d: &mut Decoder<'_>) -> Decoded {
@@ -22,17 +24,21 @@ pub(super) fn wmma(d: &mut Decoder<'_>) -> Decoded {
 }
 
 /// Takes a shape such as `.m16n8k8`, and gives M, N and K.
-fn shape(d: &mut Decoder<'_>) -> Decoded<[usize; 3]> {
+fn shape_where(d: &mut Decoder<'_>, valid: fn([usize; 3]) -> bool) -> Decoded<[usize; 3]> {
     let shape = d.modifier(|name| {
         let (m, rest) = name.strip_prefix('m')?.split_once('n')?;
         let (n, k) = rest.split_once('k')?;
-        let shape: [usize; 3] = [m.parse().ok()?, n.parse().ok()?, k.parse().ok()?];
-        let limits = [8..=32, 8..=32, 4..=256];
-        let fits =
-            |axis: usize| shape[axis].is_power_of_two() && limits[axis].contains(&shape[axis]);
-        (0..3).all(fits).then_some(shape)
+        let shape: [u16; 3] = [m.parse().ok()?, n.parse().ok()?, k.parse().ok()?];
+        Some(shape.map(usize::from)).filter(|&shape| valid(shape))
     });
     shape.map_or_else(|| lacking("this matrix shape"), Ok)
+}
+
+/// Takes the shape of a product that one warp computes.
+fn shape(d: &mut Decoder<'_>) -> Decoded<[usize; 3]> {
+    shape_where(d, |[m, n, k]| {
+        matches!((m, n, k), (8 | 16 | 32, 8 | 16 | 32, 4..=256)) && k.is_power_of_two()
+    })
 }
 
 /// Takes `.sync.aligned`, and runs `step` once all 32 lanes have arrived.

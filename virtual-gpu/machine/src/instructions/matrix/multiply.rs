@@ -4,7 +4,9 @@ use multiversion::multiversion;
 
 use super::fragment::{Element, Fragment, multiplicand_registers, per_register};
 use super::sparse::Sparsity;
+use super::warpgroup::SharedMatrix;
 use super::{shape, whole_warp};
+use crate::Fault;
 use crate::code::{Register, Source};
 use crate::decode::{Decoded, Decoder, lacking};
 use crate::format::{Exact, Format, NEAREST, widen_half};
@@ -16,14 +18,35 @@ use crate::types::Type;
 const STRIP: usize = 8;
 
 /// The cells of each fragment count along rows.
-struct Product {
-    shape: [usize; 3],
+pub(super) struct Product {
+    pub shape: [usize; 3],
     /// How many independent products the warp computes; their matrices follow one another.
-    batches: usize,
+    pub batches: usize,
     /// A, B and C.
-    inputs: [(Element, Fragment, Vec<Source>); 3],
-    output: (Fragment, Vec<Register>),
-    sparsity: Option<Sparsity>,
+    pub inputs: [(Element, Input); 3],
+    pub output: (Element, Fragment, Vec<Register>),
+    pub sparsity: Option<Sparsity>,
+    /// Whether A × B is subtracted.
+    pub negated: bool,
+}
+
+pub(super) enum Input {
+    Registers(Fragment, Vec<Source>),
+    Shared(SharedMatrix),
+}
+
+impl Input {
+    #[inline(always)]
+    fn matrix<T: Copy + Default>(
+        &self,
+        context: &mut Context<'_, '_>,
+        value: impl Fn(u64) -> T,
+    ) -> Result<Vec<T>, Fault> {
+        Ok(match self {
+            Self::Registers(fragment, sources) => fragment.matrix(context, sources, value),
+            Self::Shared(shared) => shared.read(context)?.into_iter().map(value).collect(),
+        })
+    }
 }
 
 /// `mma{.sp}.shape.alayout.blayout.dtype.atype.btype.ctype d, a, b, c{, metadata, selector}`, with
@@ -60,7 +83,10 @@ pub(in crate::instructions) fn multiply(d: &mut Decoder<'_>, opcode: &str) -> De
             Element::Float(format @ (Format::F32 | Format::F64)) => Type::float(format),
             _ => Type::U32,
         };
-        Ok((element, fragment, d.source_vector(ty, count)?))
+        Ok((
+            element,
+            Input::Registers(fragment, d.source_vector(ty, count)?),
+        ))
     };
     let inputs = [
         input(a, multiplicand(true, a)?, true)?,
@@ -74,17 +100,11 @@ pub(in crate::instructions) fn multiply(d: &mut Decoder<'_>, opcode: &str) -> De
         shape: [m, n, k],
         batches: if is_quartered { 4 } else { 1 },
         inputs,
-        output: (output, registers),
+        output: (result, output, registers),
+        negated: false,
         sparsity: sparse.then(|| Sparsity::take(d, a.bits())).transpose()?,
     };
-    match result {
-        Element::Integer(_) => integers(d, product),
-        Element::Float(Format::F64) => doubles(d, product),
-        _ => whole_warp(d, move |context| {
-            singles(context, &product, result == half);
-            Ok(())
-        }),
-    }
+    product.emit(d)
 }
 
 /// In half-precision `m8n8k4`, lanes 0-3 and 16-19 compute one product, and so on. Gives a lane's
@@ -125,16 +145,13 @@ fn integers(d: &mut Decoder<'_>, product: Product) -> Decoded {
     // For single bits, `.and` is multiplication.
     d.ignore(&["and", "popc"]);
     whole_warp(d, move |context| {
-        let inputs = product
-            .inputs
-            .each_ref()
-            .map(|(element, fragment, sources)| {
-                let ty = match *element {
-                    Element::Integer(ty) => ty,
-                    _ => Type::S32,
-                };
-                fragment.matrix(context, sources, |bits| ty.value(bits) as i64)
-            });
+        let [a, b, c] = product.inputs.each_ref().map(|(element, input)| {
+            let ty = match *element {
+                Element::Integer(ty) => ty,
+                _ => Type::S32,
+            };
+            input.matrix(context, |bits| ty.value(bits) as i64)
+        });
         let term = |a: i64, b: i64| {
             if differences {
                 a ^ b
@@ -143,7 +160,7 @@ fn integers(d: &mut Decoder<'_>, product: Product) -> Decoded {
             }
         };
         let add = |a, b, sum: i64| sum.wrapping_add(term(a, b));
-        product.finish(context, inputs, add, |sum| match saturates {
+        product.finish(context, [a?, b?, c?], add, |sum| match saturates {
             true => Type::S32.saturate(sum.into()) as u64,
             false => sum as u64,
         });
@@ -154,33 +171,35 @@ fn integers(d: &mut Decoder<'_>, product: Product) -> Decoded {
 fn doubles(d: &mut Decoder<'_>, product: Product) -> Decoded {
     let round = d.rounding("").unwrap_or(NEAREST);
     whole_warp(d, move |context| {
-        let inputs = (product.inputs.each_ref())
-            .map(|(_, fragment, sources)| fragment.matrix(context, sources, |bits| bits));
+        let [a, b, c] =
+            (product.inputs.each_ref()).map(|(_, input)| input.matrix(context, |bits| bits));
         let add = |a, b, sum| match round {
             NEAREST => {
                 (f64::from_lane(a).mul_add(f64::from_lane(b), f64::from_lane(sum))).to_lane()
             }
             _ => Format::F64.compute(Exact::MultiplyAdd, [a, b, sum], round),
         };
-        product.finish(context, inputs, add, |sum| sum);
+        product.finish(context, [a?, b?, c?], add, |sum| sum);
         Ok(())
     })
 }
 
 /// Products of these types are exact in single precision, so none needs to be fused.
 #[multiversion(targets("x86_64+avx2+fma"))]
-fn singles<'w, 'a>(context: &mut Context<'w, 'a>, product: &Product, gives_halves: bool) {
+fn singles<'w, 'a>(context: &mut Context<'w, 'a>, product: &Product) -> Result<(), Fault> {
     let mut inputs = [const { Vec::new() }; 3];
-    for (matrix, (element, fragment, sources)) in inputs.iter_mut().zip(&product.inputs) {
+    for (matrix, (element, input)) in inputs.iter_mut().zip(&product.inputs) {
         *matrix = match *element {
-            Element::Float(Format::F16) => fragment.matrix(context, sources, widen_half),
-            Element::Float(Format::F32) => fragment.matrix(context, sources, f32::from_lane),
-            Element::Float(format) => {
-                fragment.matrix(context, sources, |bits| format.widen(bits) as f32)
-            }
-            _ => fragment.matrix(context, sources, |bits| f32::from_lane(bits & !0x1FFF)),
-        };
+            Element::Float(Format::F16) => input.matrix(context, widen_half),
+            Element::Float(Format::F32) => input.matrix(context, f32::from_lane),
+            Element::Float(format) => input.matrix(context, |bits| format.widen(bits) as f32),
+            _ => input.matrix(context, |bits| f32::from_lane(bits & !0x1FFF)),
+        }?;
     }
+    if product.negated {
+        inputs[0].iter_mut().for_each(|each| *each = -*each);
+    }
+    let gives_halves = product.output.0 == Element::Float(Format::F16);
     product.finish(
         context,
         inputs,
@@ -190,9 +209,19 @@ fn singles<'w, 'a>(context: &mut Context<'w, 'a>, product: &Product, gives_halve
             false => sum.to_lane(),
         },
     );
+    Ok(())
 }
 
 impl Product {
+    /// Takes the modifiers that only some types have.
+    pub fn emit(self, d: &mut Decoder<'_>) -> Decoded {
+        match self.output.0 {
+            Element::Integer(_) => integers(d, self),
+            Element::Float(Format::F64) => doubles(d, self),
+            _ => whole_warp(d, move |context| singles(context, &self)),
+        }
+    }
+
     #[inline(always)]
     fn finish<T: Copy + Default>(
         &self,
@@ -228,7 +257,7 @@ impl Product {
                 }
             }
         }
-        let (fragment, registers) = &self.output;
+        let (_, fragment, registers) = &self.output;
         fragment.pack(context, registers, |cell| bits(sums[cell]));
     }
 }

@@ -63,6 +63,16 @@ impl Thread<'_, '_, '_> {
                     "{file}:{line}: {function}: block: {block}, thread: {id} Assertion `{message}` failed."
                 )))
             }
+            ("cudaGraphSetConditional", &[handle, value]) => {
+                let known = self
+                    .context
+                    .grid
+                    .device
+                    .set_conditional(handle, value as u32);
+                known.then_some(0).ok_or(Fault::IllegalInstruction(
+                    "the running graph has no such condition",
+                ))
+            }
             ("malloc", &[bytes]) => Ok(self.allocate(bytes, 1)),
             ("__cuda_syscall_aligned_malloc", &[bytes, alignment]) => {
                 Ok(self.allocate(bytes, alignment))
