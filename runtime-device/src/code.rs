@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use crate::{layout, ring};
+use crate::{Pool, layout, ring};
 
 /// The module variable that holds the arena's address, or null.
 pub const RECORDER_VARIABLE: &CStr = c"__uvmprof_v1_recorder";
@@ -42,8 +42,37 @@ pub fn function_prologue() -> String {
 /// One probe for the architecture `sm`, as a single line with `${locate}` left in it.
 ///
 /// The code put there sets `%uvmprof_address` to a global address, or branches to
-/// `$uvmprof_done` if the lane makes no access. It may use `%uvmprof_skip`.
+/// `$uvmprof_done` if the lane makes no access. It may use `%uvmprof_skip` and `%uvmprof_t`.
 pub fn probe(access: Access, sm: u32) -> String {
+    probe_around(&mark(access, sm, "$uvmprof_done"))
+}
+
+/// Like [`probe`], for an access that may span pages. `${locate}` also sets `%uvmprof_bytes`.
+pub fn span_probe(access: Access, sm: u32) -> String {
+    let mark = mark(access, sm, "$uvmprof_marked");
+    probe_around(&fill(include_str!("../ptx/span.ptx"), &[("mark", &mark)]))
+}
+
+/// Goes after a call that left a pointer into `pool` in the register `pointer`.
+pub fn claim(pool: Pool, pointer: &str) -> String {
+    let index = pool as u32;
+    let offsets = [
+        ("anchor", layout::POOLS + 8 * index),
+        ("claimed", layout::POOLS + 8 * index + 4),
+        ("anchor_in_ring", ring::ANCHORS_START as u32 + 8 * index),
+        ("stand_ins", 4 * pool.first_stand_in()),
+    ];
+    let offsets = offsets.map(|(name, offset)| (name, offset.to_string()));
+    let mut arguments = vec![("pointer", pointer)];
+    arguments.extend(offsets.iter().map(|(name, offset)| (*name, &**offset)));
+    one_line(&fill(include_str!("../ptx/claim.ptx"), &arguments))
+}
+
+fn probe_around(mark: &str) -> String {
+    one_line(&fill(include_str!("../ptx/probe.ptx"), &[("mark", mark)]))
+}
+
+fn mark(access: Access, sm: u32, marked: &str) -> String {
     let bits = match access {
         Access::Read => 1,
         Access::Write => 1 << layout::PAGES_PER_WORD,
@@ -68,8 +97,9 @@ pub fn probe(access: Access, sm: u32) -> String {
         ("load", load),
         ("reduce", reduce),
         ("elect", elect),
+        ("marked", marked),
     ];
-    one_line(&fill(include_str!("../ptx/probe.ptx"), &arguments))
+    fill(include_str!("../ptx/mark.ptx"), &arguments)
 }
 
 fn fill(template: &str, arguments: &[(&str, &str)]) -> String {
@@ -89,6 +119,7 @@ fn fill(template: &str, arguments: &[(&str, &str)]) -> String {
         layout::COPY_BITS_MASK,
         layout::RING_HEAD,
         layout::UNITS_IN_USE,
+        layout::RING_ADDRESS,
         layout::COPY_BITS,
         layout::BITMAPS,
         ring::SLOTS,
@@ -130,11 +161,13 @@ mod tests {
 
     #[test]
     fn every_placeholder_is_filled() {
-        let probes = [52, 80].map(|sm| probe(Access::Read, sm).replace("${locate}", ""));
-        for code in probes
-            .into_iter()
-            .chain([collector_module(), function_prologue()])
-        {
+        let probes = [probe(Access::Read, 52), span_probe(Access::Read, 80)]
+            .map(|code| code.replace("${locate}", ""));
+        for code in probes.into_iter().chain([
+            collector_module(),
+            function_prologue(),
+            claim(Pool::Heap, "p"),
+        ]) {
             assert!(!code.contains("${"), "{code}");
         }
     }

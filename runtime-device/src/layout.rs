@@ -15,6 +15,8 @@
 //!
 //! Probes are compiled into users' programs. Any change here needs a new [`VERSION`].
 
+use crate::Pool;
+
 pub const VERSION: u32 = 1;
 
 pub const PAGE_SHIFT: u32 = 12;
@@ -33,11 +35,19 @@ pub const GRANULES: u32 = 1 << (47 - GRANULE_SHIFT);
 /// The bits of a directory word that hold log2 of the copies.
 pub const COPY_BITS_MASK: u32 = 31;
 
-const CONTROL: u32 = GRANULES * 4 + 128;
+/// The directory goes on with words for the stand-ins of each [`Pool`].
+pub const FIRST_STAND_IN: u32 = GRANULES + 32;
+pub const STAND_INS_PER_POOL: u32 = 1024;
+
+const CONTROL: u32 = (FIRST_STAND_IN + Pool::ALL.len() as u32 * STAND_INS_PER_POOL) * 4;
 /// How many ring slots were ever reserved (`u64`). PCIe has no atomics on host memory.
 pub const RING_HEAD: u32 = CONTROL;
 /// How many units the collector must scan (`u32`).
 pub const UNITS_IN_USE: u32 = CONTROL + 8;
+/// Where the GPU finds the ring (`u64`).
+pub const RING_ADDRESS: u32 = CONTROL + 16;
+/// For each pool, its anchor, and how many stand-ins were given out (`u32` each).
+pub const POOLS: u32 = CONTROL + 32;
 pub const COPY_BITS: u32 = CONTROL + 128;
 pub const BITMAPS: u32 = (COPY_BITS + MAX_ARENA_BYTES / UNIT_BYTES).next_multiple_of(UNIT_BYTES);
 
@@ -47,7 +57,7 @@ pub const DEFAULT_ARENA_BYTES: u32 = 32 << 20;
 pub const MAX_ARENA_BYTES: u32 = 1 << 30;
 
 /// An address divided by the span of one bitmap.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Granule(pub u32);
 
 pub fn granule_of(address: u64) -> Granule {

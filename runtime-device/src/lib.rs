@@ -15,13 +15,15 @@
 
 mod code;
 pub mod layout;
-mod marker;
+mod manifest;
 mod planner;
+mod pool;
 pub mod ring;
 
 pub use code::{
-    Access, BLOCK_THREADS, CLOSE_KERNEL, OPEN_KERNEL, OPEN_THREADS, RECORDER_VARIABLE,
-    collector_module, function_prologue, module_prologue, probe,
+    Access, BLOCK_THREADS, CLOSE_KERNEL, OPEN_KERNEL, OPEN_THREADS, RECORDER_VARIABLE, claim,
+    collector_module, function_prologue, module_prologue, probe, span_probe,
 };
-pub use marker::{Marker, Unprobed};
+pub use manifest::Manifest;
 pub use planner::{Placement, Planner};
+pub use pool::{Anchors, Pool};

@@ -3,6 +3,7 @@
 use crate::layout::{
     CELLS_PER_UNIT, COLUMN_SHIFT, GRANULE_SHIFT, Granule, PAGE_SHIFT, UNIT_BYTES, units_in,
 };
+use crate::pool::{Anchors, resolve};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Placement {
@@ -22,10 +23,10 @@ impl Placement {
     }
 
     /// The first 4 KiB page that `cell` covers, if the cell is this granule's.
-    pub fn first_page_of(&self, cell: u32) -> Option<u64> {
+    pub fn first_page_of(&self, cell: u32, anchors: &Anchors) -> Option<u64> {
+        let granule = resolve(self.granule, anchors);
         let column = cell.checked_sub(self.first_unit * CELLS_PER_UNIT)? >> self.copy_bits;
-        let address =
-            u64::from(self.granule.0) << GRANULE_SHIFT | u64::from(column) << COLUMN_SHIFT;
+        let address = u64::from(granule.0) << GRANULE_SHIFT | u64::from(column) << COLUMN_SHIFT;
         (cell < self.end_cell()).then_some(address >> PAGE_SHIFT)
     }
 
@@ -117,11 +118,11 @@ mod tests {
             for request in requests {
                 let placed = planner.place(&vec![Granule(3); request]);
                 for placement in &placed {
-                    prop_assert_eq!(placement.first_page_of(cell - 1), None);
-                    prop_assert_eq!(placement.first_page_of(cell), Some(3 << 15));
+                    prop_assert_eq!(placement.first_page_of(cell - 1, &Anchors::default()), None);
+                    prop_assert_eq!(placement.first_page_of(cell, &Anchors::default()), Some(3 << 15));
                     cell = placement.end_cell();
-                    prop_assert_eq!(placement.first_page_of(cell - 1), Some((4 << 15) - 64));
-                    prop_assert_eq!(placement.first_page_of(cell), None);
+                    prop_assert_eq!(placement.first_page_of(cell - 1, &Anchors::default()), Some((4 << 15) - 64));
+                    prop_assert_eq!(placement.first_page_of(cell, &Anchors::default()), None);
                 }
                 let free = units_in(MIN_ARENA_BYTES).checked_sub(cell / CELLS_PER_UNIT).unwrap();
                 prop_assert!(placed.len() == request || free == 0);

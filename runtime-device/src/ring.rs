@@ -1,8 +1,8 @@
 //! The ring in host memory through which the GPU reports.
 //!
 //! ```text
-//! 0      SLOTS_START  PLACEMENTS_START
-//! | tail | slot, slot, … | placement, placement, …
+//! 0      ANCHORS_START     SLOTS_START     PLACEMENTS_START
+//! | tail | anchor, anchor | slot, slot, … | placement, placement, …
 //! ```
 //!
 //! The GPU fills a slot and then releases its last word, the slot's position plus one. Only the
@@ -12,6 +12,7 @@ use crate::layout::{PAGES_PER_WORD, WORDS_PER_CELL};
 
 pub const SLOTS: u64 = 1 << 14;
 pub const SLOT_BYTES: u64 = 32;
+pub const ANCHORS_START: u64 = 64;
 pub const SLOTS_START: u64 = 128;
 pub const PLACEMENTS_START: u64 = SLOTS_START + SLOTS * SLOT_BYTES;
 

@@ -85,7 +85,6 @@ pub fn run_shim(words: &[OsString], warn: impl Fn(&str)) -> Result<ExitStatus, E
     match rewritten {
         Ok(instrumented) => {
             for (kernel, kinds) in instrumented.unprobed {
-                let kinds: Vec<_> = kinds.iter().map(|kind| kind.description()).collect();
                 warn(&format!(
                     "{source}: the {} of kernel {kernel} are not recorded",
                     kinds.join(" and ")

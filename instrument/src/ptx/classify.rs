@@ -1,111 +1,109 @@
 //! What each instruction does to global memory.
-//!
-//! <https://docs.nvidia.com/cuda/parallel-thread-execution/#instruction-set>
 
 use uvmprof_ptx::{Address, Instruction, Operand, Space};
-use uvmprof_runtime_device::{Access, Unprobed};
+use uvmprof_runtime_device::{Access, Pool};
+
+use super::calls::{call_target, pool_of, unprobed_work_of};
+use super::opcodes::{Family, TENSOR_MAPS, family_of};
+use super::tile::Tile;
 
 pub enum Effect<'i> {
     None,
     Touches(Touch<'i>),
-    Unprobed(Unprobed),
+    /// A call that leaves a pointer into the pool in this register or parameter.
+    Allocates(Pool, &'i str),
+    /// Accesses that no probe can see, in words for the user.
+    Unprobed(String),
 }
 
-/// One access within one page: an access is aligned to its size, or it faults.
 pub struct Touch<'i> {
     pub access: Access,
     pub address: Address<'i>,
     /// Whether the address may lie in another state space.
     pub generic: bool,
-    /// The `src-size` or `ignore-src` of a `cp.async`, either of which can cancel its read.
-    pub source_limit: Option<&'i Operand<'i>>,
+    pub extent: Extent<'i>,
+    /// An operand that cancels the access: a size or mask of zero, or a true predicate.
+    pub cancel: Option<&'i Operand<'i>>,
 }
 
-/// These take an address, but only as a hint, or only in shared or tensor memory.
-const HARMLESS: [&str; 13] = [
-    "applypriority",
-    "clusterlaunchcontrol",
-    "createpolicy",
-    "discard",
-    "fence",
-    "ldmatrix",
-    "mbarrier",
-    "prefetch",
-    "prefetchu",
-    "stmatrix",
-    "suq",
-    "tcgen05",
-    "txq",
-];
+pub enum Extent<'i> {
+    /// Aligned to its size, or it faults. So it lies within a page, however wide.
+    OnePage,
+    Bytes(&'i Operand<'i>),
+    /// With its stride.
+    Tile(Tile, Option<&'i Operand<'i>>),
+}
 
 pub fn classify<'i>(instruction: &'i Instruction<'i>) -> Effect<'i> {
-    let is_memory = |operand: &&Operand<'_>| {
-        matches!(
-            operand,
-            Operand::Address(_) | Operand::Coordinates(_) | Operand::Element(..)
-        )
-    };
-    let mut places = instruction.operands.iter().filter(is_memory);
-    let Some(first) = places.next() else {
-        return if launches_a_child(instruction) {
-            Effect::Unprobed(Unprobed::ChildLaunch)
-        } else {
-            Effect::None
-        };
-    };
-    let space = instruction
-        .modifiers
-        .iter()
-        .find_map(|name| Space::from_name(name));
-    let elsewhere = space.is_some_and(|space| space != Space::Global);
-    let has = |modifier| instruction.has_modifier(modifier);
-
-    match instruction.opcode {
-        "ld" | "ldu" | "st" | "atom" | "red" | "wmma" if elsewhere => Effect::None,
-        "ld" | "ldu" => touch(Access::Read, Some(first), space.is_none(), None),
-        "st" => touch(Access::Write, Some(first), space.is_none(), None),
-        "atom" | "red" => touch(Access::Update, Some(first), space.is_none(), None),
-        "cp" if !has("global") || has("prefetch") => Effect::None,
-        "cp" if has("bulk") => Effect::Unprobed(Unprobed::BulkCopy),
-        // cp.async [dst], [src], cp-size {, src-size | ignore-src} {, cache-policy}
-        "cp" => {
-            let before_policy = instruction.operands.len() - usize::from(has("L2::cache_hint"));
-            touch(
-                Access::Read,
-                places.next(),
-                false,
-                instruction.operands[..before_policy].get(3),
-            )
-        }
-        "wmma" => Effect::Unprobed(Unprobed::Matrix),
-        "tex" | "tld4" => Effect::Unprobed(Unprobed::Texture),
-        "suld" | "sust" | "sured" => Effect::Unprobed(Unprobed::Surface),
-        "multimem" => Effect::Unprobed(Unprobed::Multimem),
-        // `array[index]` is only an address here.
-        "mov" | "cvta" => Effect::None,
-        opcode if HARMLESS.contains(&opcode) => Effect::None,
-        _ => Effect::Unprobed(Unprobed::Other),
-    }
+    let known = family_of(instruction.opcode).and_then(|family| classify_in(family, instruction));
+    known.unwrap_or_else(|| Effect::Unprobed(format!("`{}` instructions", instruction.opcode)))
 }
 
-fn touch<'i>(
-    access: Access,
-    place: Option<&'i Operand<'i>>,
-    generic: bool,
-    source_limit: Option<&'i Operand<'i>>,
-) -> Effect<'i> {
-    match place {
-        Some(&Operand::Address(address)) => Effect::Touches(Touch {
+/// Gives `None` for a form that we do not know.
+fn classify_in<'i>(family: Family, instruction: &'i Instruction<'i>) -> Option<Effect<'i>> {
+    let has = |modifier| instruction.has_modifier(modifier);
+    let operands = &instruction.operands;
+    let spaces = || (instruction.modifiers.iter()).filter_map(|name| Space::from_name(name));
+    let elsewhere = spaces().next().is_some() && !has("global");
+    let touch = |access, place: usize, extent, cancel| match operands.get(place)? {
+        &Operand::Address(address) => Some(Effect::Touches(Touch {
             access,
             address,
-            generic,
-            source_limit,
-        }),
-        _ => Effect::Unprobed(Unprobed::Other),
+            generic: !has("global"),
+            extent,
+            cancel,
+        })),
+        _ => None,
+    };
+    let before_policy = operands.len().saturating_sub(has("L2::cache_hint").into());
+
+    match family {
+        Family::NoMemory | Family::NotGlobal => Some(Effect::None),
+        Family::Call => Some(classify_call(instruction)),
+        _ if elsewhere => Some(Effect::None),
+        Family::Opaque(what) => Some(Effect::Unprobed(what.into())),
+        Family::Load => touch(Access::Read, 1, Extent::OnePage, None),
+        Family::Store => touch(Access::Write, 0, Extent::OnePage, None),
+        Family::Atomic => {
+            let place = usize::from(instruction.opcode == "atom");
+            touch(Access::Update, place, Extent::OnePage, None)
+        }
+        // wmma.load r, [p] {, stride}  and  wmma.store [p], r {, stride}
+        Family::Matrix if has("mma") => Some(Effect::None),
+        Family::Matrix => {
+            let tile = Extent::Tile(Tile::of(&instruction.modifiers)?, operands.get(2));
+            match has("store") {
+                true => touch(Access::Write, 0, tile, None),
+                false => touch(Access::Read, 1, tile, None),
+            }
+        }
+        Family::Copy if !has("global") || has("prefetch") => Some(Effect::None),
+        Family::Copy if has("tensor") => Some(Effect::Unprobed(TENSOR_MAPS.into())),
+        // cp{.reduce}.async.bulk.DST.SRC [dst], [src], size, … {, byte-mask}
+        Family::Copy if has("bulk") => {
+            let size = Extent::Bytes(operands.get(2)?);
+            let mask = operands.last().filter(|_| has("cp_mask"));
+            match (spaces().next()? == Space::Global, has("reduce")) {
+                (true, true) => touch(Access::Update, 0, size, mask),
+                (true, false) => touch(Access::Write, 0, size, mask),
+                (false, _) => touch(Access::Read, 1, size, mask),
+            }
+        }
+        // cp.async [dst], [src], cp-size {, src-size | ignore-src} {, cache-policy}
+        Family::Copy => {
+            let limit = operands[..before_policy].get(3);
+            touch(Access::Read, 1, Extent::OnePage, limit)
+        }
     }
 }
 
-fn launches_a_child(instruction: &Instruction<'_>) -> bool {
-    let launches = |operand: &Operand<'_>| matches!(operand, Operand::Name(name) if name.contains("cuda") && name.contains("LaunchDevice"));
-    instruction.opcode == "call" && instruction.operands.iter().any(launches)
+fn classify_call<'i>(call: &'i Instruction<'i>) -> Effect<'i> {
+    let target = call_target(call).unwrap_or_default();
+    match (pool_of(target), call.operands.first()) {
+        (Some(pool), Some(Operand::List(results))) => match results[..] {
+            [Operand::Name(result)] => Effect::Allocates(pool, result),
+            _ => Effect::None,
+        },
+        _ => unprobed_work_of(target).map_or(Effect::None, |what| Effect::Unprobed(what.into())),
+    }
 }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use uvmprof_ptx::{FunctionKind, Module, Rewrite};
 
-use super::mark_kernels::call_targets;
+use super::calls::call_targets;
 
 /// An SM has four schedulers with this many registers per lane each, given out in eights.
 const REGISTERS_PER_LANE: u32 = 512;

@@ -2,10 +2,11 @@
 
 use uvmprof_ptx::{Instruction, Operand, Space, type_bytes};
 
-use super::classify::Touch;
+use super::classify::{Extent, Touch};
 use super::scopes::Scopes;
 
 const ADDRESS: &str = "%uvmprof_address";
+const BYTES: &str = "%uvmprof_bytes";
 const SKIP: &str = "%uvmprof_skip";
 
 /// Gives `None` if no lane can reach global memory.
@@ -18,18 +19,17 @@ pub fn locate(
     if let Some(guard) = instruction.guard {
         code.push(skip_if(guard.predicate, guard.negated));
     }
-    let is_predicate = |name| {
-        scopes
-            .find(name)
-            .is_some_and(|register| register.ty == "pred")
-    };
-    match touch.source_limit {
+    let type_of = |name| scopes.find(name).map(|register| register.ty);
+    match touch.cancel {
         Some(Operand::Integer(0)) => return None,
-        Some(Operand::Name(ignore)) if is_predicate(ignore) => code.push(skip_if(ignore, true)),
-        Some(Operand::Name(size)) => code.extend([
-            format!("setp.eq.b32 {SKIP}, {size}, 0;"),
-            skip_if(SKIP, true),
-        ]),
+        Some(Operand::Name(name)) if type_of(name) == Some("pred") => {
+            code.push(skip_if(name, true))
+        }
+        Some(Operand::Name(name)) => {
+            let bits = 8 * type_of(name).and_then(type_bytes).unwrap_or(4);
+            code.push(format!("setp.eq.b{bits} {SKIP}, {name}, 0;"));
+            code.push(skip_if(SKIP, true));
+        }
         Some(Operand::Not(keep)) => keep.for_each_name(&mut |keep| code.push(skip_if(keep, false))),
         _ => {}
     }
@@ -61,7 +61,21 @@ pub fn locate(
         code.push(skip_if(SKIP, false));
         code.push(format!("cvta.to.global.u64 {ADDRESS}, {ADDRESS};"));
     }
+    match touch.extent {
+        Extent::OnePage => {}
+        Extent::Bytes(size) => code.push(format!("mul.wide.u32 {BYTES}, {}, 1;", scalar(size))),
+        Extent::Tile(tile, stride) => code.push(tile.locate_line(stride.map(scalar).as_deref())),
+    }
     Some(code.join(" "))
+}
+
+/// A size or stride, which ptxas takes only as a register or a number.
+fn scalar(operand: &Operand<'_>) -> String {
+    match operand {
+        Operand::Name(register) => (*register).into(),
+        Operand::Integer(value) => value.to_string(),
+        _ => "0".into(),
+    }
 }
 
 fn skip_if(predicate: &str, value: bool) -> String {

@@ -1,19 +1,26 @@
 //! The PTX rewriter. It only inserts, and adds no line.
 
+mod calls;
 mod classify;
+mod declare_manifests;
+mod insert_probes;
 mod limit_registers;
 mod locate;
-mod mark_kernels;
+mod opcodes;
 mod scopes;
+mod tile;
 
 use std::collections::HashMap;
 
-use uvmprof_ptx::{Body, Module, ParseError, Rewrite, StatementKind};
-use uvmprof_runtime_device::{self as device, Access, Marker, RECORDER_VARIABLE, Unprobed};
+use uvmprof_ptx::{Module, ParseError, Rewrite};
+use uvmprof_runtime_device::{Manifest, RECORDER_VARIABLE, module_prologue};
 
-use self::classify::{Effect, classify};
+use self::declare_manifests::declare_manifests;
+use self::insert_probes::{Prober, Reach};
 pub use self::limit_registers::RegisterUse;
+pub use self::opcodes::known_opcodes;
 use self::scopes::Scopes;
+pub use self::tile::Tile;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -25,49 +32,61 @@ pub enum Error {
 
 pub struct Instrumented {
     pub text: String,
-    /// Each kernel that can make accesses which no probe sees.
-    pub unprobed: Vec<(String, Vec<Unprobed>)>,
+    /// Each kernel that can make accesses which no probe sees, and those accesses in words.
+    pub unprobed: Vec<(String, Vec<String>)>,
 }
 
 /// Puts a probe before each instruction that may reach global memory. Text that already has
 /// probes comes back as it is.
 pub fn instrument(source: &str, registers: &RegisterUse) -> Result<Instrumented, Error> {
+    rewrite(source, registers, Reach::Everything)
+}
+
+/// Finishes PTX whose IR went through the LLVM pass: probes only its inline assembly, and does
+/// all else that [`instrument`] does.
+pub fn instrument_inline_assembly(
+    source: &str,
+    registers: &RegisterUse,
+) -> Result<Instrumented, Error> {
+    rewrite(source, registers, Reach::inline_assembly(source))
+}
+
+fn rewrite(source: &str, registers: &RegisterUse, reach: Reach) -> Result<Instrumented, Error> {
     let module = uvmprof_ptx::parse(source)?;
-    if module
-        .variables()
-        .any(|variable| variable.name.as_bytes() == RECORDER_VARIABLE.to_bytes())
-    {
+    let declares = |prefix: &str| module.variables().any(|it| it.name.starts_with(prefix));
+    let has_probes = declares(&RECORDER_VARIABLE.to_string_lossy());
+    if declares(&Manifest::name("")) || (has_probes && matches!(reach, Reach::Everything)) {
         return Ok(Instrumented {
             text: source.into(),
             unprobed: Vec::new(),
         });
     }
-    let probes = Probes::new(architecture(&module).ok_or(Error::NoTarget)?);
+    let prober = Prober::new(architecture(&module).ok_or(Error::NoTarget)?, reach);
 
     let mut rewrite = Rewrite::new(source);
-    rewrite.insert(
-        module.header_end(),
-        format!(" {}", device::module_prologue()),
-    );
+    if !has_probes {
+        rewrite.insert(module.header_end(), format!(" {}", module_prologue()));
+    }
     let mut scopes = Scopes::new(&module);
-    let mut markers = HashMap::new();
+    let mut bodies = HashMap::new();
     for function in module.functions() {
         if let Some(body) = &function.body {
             scopes.open();
             scopes.declare(&function.parameters);
             scopes.declare(&function.results);
-            markers.insert(
-                function.name,
-                probe_body(body, &probes, &mut scopes, &mut rewrite),
-            );
+            bodies.insert(function.name, prober.probe(body, &mut scopes, &mut rewrite));
             scopes.close();
         }
     }
-    let unprobed = mark_kernels::mark_kernels(&module, &markers, &mut rewrite);
+    let kernels = declare_manifests(&module, bodies, registers.relocatable, &mut rewrite);
     limit_registers::limit_registers(&module, registers, &mut rewrite);
+    let unprobed = kernels
+        .into_iter()
+        .filter(|(_, manifest)| !manifest.unprobed.is_empty())
+        .map(|(kernel, manifest)| (kernel.into(), Vec::from_iter(manifest.unprobed)));
     Ok(Instrumented {
         text: rewrite.to_string(),
-        unprobed,
+        unprobed: unprobed.collect(),
     })
 }
 
@@ -78,54 +97,4 @@ fn architecture(module: &Module<'_>) -> Option<u32> {
         .iter()
         .find_map(|name| name.strip_prefix("sm_"))?;
     number.trim_end_matches(char::is_alphabetic).parse().ok()
-}
-
-struct Probes {
-    prologue: String,
-    by_access: [String; 3],
-}
-
-impl Probes {
-    fn new(sm: u32) -> Self {
-        Self {
-            prologue: device::function_prologue(),
-            by_access: [Access::Read, Access::Write, Access::Update]
-                .map(|access| device::probe(access, sm)),
-        }
-    }
-}
-
-/// Returns what the body does that could not be probed.
-fn probe_body<'m>(
-    body: &'m Body<'m>,
-    probes: &Probes,
-    scopes: &mut Scopes<'m>,
-    rewrite: &mut Rewrite<'_>,
-) -> Marker {
-    let mut marker = Marker::default();
-    let mut prologue = Some(&probes.prologue);
-    for statement in &body.statements {
-        match &statement.kind {
-            StatementKind::Open => scopes.open(),
-            StatementKind::Close => scopes.close(),
-            StatementKind::Variables(variables) => scopes.declare(variables),
-            StatementKind::Instruction(instruction) => match classify(instruction) {
-                Effect::None => {}
-                Effect::Unprobed(kind) => marker.add(kind),
-                Effect::Touches(touch) => {
-                    let Some(locate) = locate::locate(instruction, &touch, scopes) else {
-                        continue;
-                    };
-                    if let Some(prologue) = prologue.take() {
-                        rewrite.insert(body.span.start + 1, format!(" {prologue} "));
-                    }
-                    let probe =
-                        probes.by_access[touch.access as usize].replace("${locate}", &locate);
-                    rewrite.insert(statement.span.start, probe + " ");
-                }
-            },
-            _ => {}
-        }
-    }
-    marker
 }
