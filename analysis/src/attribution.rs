@@ -14,10 +14,10 @@
 use std::cell::LazyCell;
 use std::ops::RangeInclusive;
 
-use uvmprof_trace::{Allocation, AllocationId, Collection, Page, PageSet, PageSize};
+use uvmprof_trace::{Allocation, AllocationId, Page, PageSet, PageSize};
 
-use crate::View;
 use crate::lifetimes::{AddressMap, Lifetimes};
+use crate::{Activity, Via, View};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -42,18 +42,19 @@ impl Run {
 }
 
 impl<'t> View<'t> {
-    /// For each epoch, the runs of pages that it read and then those that it wrote.
-    pub fn runs(&self) -> impl Iterator<Item = (&'t Collection, Kind, Run)> {
+    /// For each epoch or copy by one of these ways, in the order of submission: the runs of pages
+    /// that it read, and then those that it wrote.
+    pub fn runs(&self, ways: &[Via]) -> impl Iterator<Item = (Activity<'t>, Kind, Run)> {
         let mut lifetimes = Lifetimes::new(self.trace, &self.allocations);
-        let submitted = |id| self.trace.launches[&id].submitted;
-        self.collections.iter().flat_map(move |&collection| {
-            lifetimes.advance_to(submitted(collection.launch));
-            let earliest = collection
-                .launches()
-                .map(submitted)
-                .min()
-                .unwrap_or(collection.start);
-            let passing = LazyCell::new(|| lifetimes.changing_within(earliest..=collection.end));
+        let epochs =
+            (self.collections.iter()).map(|collection| Activity::of_epoch(self.trace, collection));
+        let mut activities: Vec<_> = epochs.chain(self.copies.iter().copied()).collect();
+        activities.retain(|activity| ways.contains(&activity.via));
+        activities.sort_by_key(|activity| activity.submitted);
+        activities.into_iter().flat_map(move |activity| {
+            lifetimes.advance_to(activity.submitted);
+            let span = activity.first_submitted..=activity.end;
+            let passing = LazyCell::new(|| lifetimes.changing_within(span));
             let attribute = |pages: &PageSet, size| {
                 let (owned, unowned) = (pages
                     .runs()
@@ -81,12 +82,9 @@ impl<'t> View<'t> {
                         self.filter.page_size,
                     );
                 }
-                runs.into_iter().map(move |run| (collection, kind, run))
+                runs.into_iter().map(move |run| (activity, kind, run))
             };
-            let kinds = [
-                (Kind::Read, &collection.reads),
-                (Kind::Write, &collection.writes),
-            ];
+            let kinds = [(Kind::Read, activity.reads), (Kind::Write, activity.writes)];
             kinds.into_iter().flat_map(runs_of).collect::<Vec<_>>()
         })
     }

@@ -11,6 +11,8 @@ use crate::View;
 pub struct Coverage {
     pub launches: u64,
     pub epochs: u64,
+    /// Copies and memsets.
+    pub copies: u64,
     /// In the order of their first launches.
     pub kernels: Vec<KernelUse>,
     pub lost_epochs: u64,
@@ -62,6 +64,7 @@ impl Coverage {
         Self {
             launches: (view.collections.len() + lost.len()) as u64,
             epochs: view.collections.len() as u64,
+            copies: view.copies.len() as u64,
             kernels: kernels.into_values().collect(),
             lost_epochs: lost.len() as u64,
             overlapped_epochs: collections()

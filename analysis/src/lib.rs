@@ -17,6 +17,7 @@
 
 #![forbid(unsafe_code)]
 
+mod activity;
 mod attribution;
 mod coverage;
 mod lifetimes;
@@ -24,8 +25,9 @@ mod names;
 mod sharing;
 mod view;
 
+pub use activity::{Activity, Via};
 pub use attribution::{Kind, Run};
 pub use coverage::{Coverage, KernelUse};
-pub use names::{KernelName, file_name};
+pub use names::{SymbolName, file_name, variable_name};
 pub use sharing::{AllocationSharing, Degree, Sharing};
 pub use view::{Filter, NoMatch, View};

@@ -1,9 +1,10 @@
 //! Names as the programmer wrote them.
 
 use cpp_demangle::{DemangleOptions, Symbol};
+use uvmprof_trace::Site;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct KernelName {
+pub struct SymbolName {
     /// With namespaces and template arguments: `solver::relax<float>`.
     pub short: String,
     /// With its parameters too.
@@ -11,9 +12,9 @@ pub struct KernelName {
     pub symbol: String,
 }
 
-impl KernelName {
+impl SymbolName {
     pub fn new(symbol: &str) -> Self {
-        // Relocatable code prefixes a static kernel with `__nv_static_N__` and N - 1 more bytes.
+        // Relocatable code prefixes a static name with `__nv_static_N__` and N - 1 more bytes.
         let unprefixed = symbol.strip_prefix("__nv_static_").and_then(|rest| {
             let (length, rest) = rest.split_once('_')?;
             rest.get(length.parse::<usize>().ok()?.checked_add(1)?..)
@@ -52,6 +53,10 @@ impl KernelName {
     }
 }
 
+pub fn variable_name(site: &Site) -> Option<String> {
+    Some(SymbolName::new(site.variable.as_ref()?).full)
+}
+
 pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
@@ -62,7 +67,7 @@ mod tests {
 
     #[test]
     fn every_whole_form_of_a_name_matches() {
-        let name = KernelName::new("_ZN6solver5relaxIfEEvPT_");
+        let name = SymbolName::new("_ZN6solver5relaxIfEEvPT_");
         assert_eq!(name.full, "solver::relax<float>(float*)");
         assert!(
             ["relax", "solver::relax", "solver::relax<float>"]
@@ -70,9 +75,9 @@ mod tests {
                 .all(|form| name.matches(form))
         );
         assert!(!name.matches("rel"));
-        assert_eq!(KernelName::new("f").short, "f");
+        assert_eq!(SymbolName::new("f").short, "f");
         assert_eq!(
-            KernelName::new("__nv_static_23__b81ebdba_4_a_cu__Z1gPf__Z1sPf").full,
+            SymbolName::new("__nv_static_23__b81ebdba_4_a_cu__Z1gPf__Z1sPf").full,
             "s(float*)"
         );
     }

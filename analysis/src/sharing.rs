@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use uvmprof_trace::{AllocationId, GpuId, PageSet};
 
 use crate::attribution::pages_of;
-use crate::{Kind, View};
+use crate::{Kind, Via, View};
 
 /// All counts are in the view's page size.
 #[derive(Debug, PartialEq)]
@@ -65,8 +65,8 @@ impl Sharing {
         };
         let mut usages = BTreeMap::new();
         let mut packed_neighbours = BTreeSet::new();
-        for (collection, kind, run) in view.runs() {
-            let gpu = gpus.partition_point(|gpu| *gpu < collection.gpu);
+        for (epoch, kind, run) in view.runs(&[Via::Kernel]) {
+            let gpu = gpus.partition_point(|gpu| *gpu < epoch.gpu);
             let usage = usages
                 .entry(run.allocation)
                 .or_insert_with(|| unused.clone());

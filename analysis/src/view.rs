@@ -5,7 +5,8 @@ use std::ops::RangeInclusive;
 
 use uvmprof_trace::{Allocation, Collection, Epoch, KernelId, Launch, Memory, PageSize, Trace};
 
-use crate::names::KernelName;
+use crate::Activity;
+use crate::names::SymbolName;
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
@@ -36,10 +37,12 @@ pub enum NoMatch {
 pub struct View<'t> {
     pub trace: &'t Trace,
     pub filter: Filter,
-    pub kernel_names: BTreeMap<KernelId, KernelName>,
+    pub kernel_names: BTreeMap<KernelId, SymbolName>,
     pub allocations: Vec<&'t Allocation>,
     /// In the order in which their launches were submitted.
     pub collections: Vec<&'t Collection>,
+    /// None if a kernel is selected.
+    pub copies: Vec<Activity<'t>>,
     kernels: BTreeSet<KernelId>,
 }
 
@@ -48,9 +51,9 @@ impl<'t> View<'t> {
         let kernel_names: BTreeMap<_, _> = trace
             .kernels
             .iter()
-            .map(|(id, kernel)| (*id, KernelName::new(&kernel.symbol)))
+            .map(|(id, kernel)| (*id, SymbolName::new(&kernel.symbol)))
             .collect();
-        let is_wanted = |name: &KernelName| {
+        let is_wanted = |name: &SymbolName| {
             filter
                 .kernel
                 .as_ref()
@@ -79,6 +82,7 @@ impl<'t> View<'t> {
             kernel_names,
             allocations,
             collections: Vec::new(),
+            copies: Vec::new(),
             kernels,
         };
         view.collections = trace
@@ -88,7 +92,10 @@ impl<'t> View<'t> {
             .collect();
         view.collections
             .sort_by_key(|collection| trace.launches[&collection.launch].submitted);
-        if view.filter.epochs.is_some() && view.collections.is_empty() {
+        view.copies = Activity::of_copies(trace)
+            .filter(|copy| view.filter.kernel.is_none() && view.includes_epoch(copy.epoch))
+            .collect();
+        if view.filter.epochs.is_some() && view.collections.is_empty() && view.copies.is_empty() {
             let last = trace
                 .collections
                 .iter()
@@ -121,11 +128,12 @@ impl<'t> View<'t> {
         self.filter.allocation.is_some() || self.filter.memory.is_some()
     }
 
+    fn includes_epoch(&self, epoch: Epoch) -> bool {
+        (self.filter.epochs.as_ref()).is_none_or(|epochs| epochs.contains(&epoch))
+    }
+
     fn includes(&self, collection: &Collection) -> bool {
-        self.filter
-            .epochs
-            .as_ref()
-            .is_none_or(|epochs| epochs.contains(&collection.epoch))
+        self.includes_epoch(collection.epoch)
             && collection
                 .launches()
                 .any(|id| self.includes_launch(&self.trace.launches[&id]))
@@ -149,7 +157,8 @@ fn select_allocations<'t>(
             let site = &trace.sites[&allocation.site];
             let mut places = site.frames.iter().map(ToString::to_string);
             allocation.id.to_string() == *wanted
-                || site.variable.as_ref() == Some(wanted)
+                || (site.variable.as_deref())
+                    .is_some_and(|name| SymbolName::new(name).matches(wanted))
                 || places.any(|place| place == *wanted || place.ends_with(&path_suffix))
         });
         if allocations.is_empty() {

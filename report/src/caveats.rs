@@ -1,6 +1,6 @@
 //! Coverage in words, the same in every format.
 
-use uvmprof_analysis::{Coverage, View};
+use uvmprof_analysis::{Coverage, SymbolName, View};
 use uvmprof_trace::Probes;
 
 use crate::Report;
@@ -12,9 +12,24 @@ pub fn counted(count: u64, noun: &str) -> String {
     let suffix = match count {
         1 => "",
         _ if noun.ends_with("launch") => "es",
+        _ if noun.ends_with("copy") => return format!("{count} copies"),
         _ => "s",
     };
     format!("{count} {noun}{suffix}")
+}
+
+/// What a kernel with probes does that none of them sees.
+pub fn unprobed(probes: &Probes) -> Vec<String> {
+    let Probes::Present {
+        except,
+        unprobed_callees,
+    } = probes
+    else {
+        return Vec::new();
+    };
+    let calls = (unprobed_callees.iter())
+        .map(|callee| format!("calls to {}", SymbolName::new(callee).short));
+    except.iter().cloned().chain(calls).collect()
 }
 
 /// Each way in which accesses may be missing. Empty if none is known.
@@ -39,17 +54,16 @@ pub fn blind_spots(view: &View<'_>, coverage: &Coverage) -> Vec<String> {
     if !bare.is_empty() {
         let more = if bare.len() > MOST_NAMES { ", …" } else { "" };
         lines.push(format!(
-            "{} ran without probes: {}{more}. Build with uvmprof-cc in place of nvcc.",
+            "{} ran without probes: {}{more}. Build with uvmprof-cc in place of nvcc; a prebuilt library's kernels cannot be recorded.",
             counted(bare.len() as u64, "kernel"),
             bare[..bare.len().min(MOST_NAMES)].join(", "),
         ));
     }
     for kernel in &coverage.kernels {
-        if let Probes::Present { except } = &kernel.probes
-            && !except.is_empty()
-        {
+        let except = unprobed(&kernel.probes);
+        if !except.is_empty() {
             lines.push(format!(
-                "The {} of {} have no probes.",
+                "In {1}, {0} have no probes.",
                 except.join(" and "),
                 name(&kernel.id)
             ));
@@ -63,7 +77,7 @@ pub fn blind_spots(view: &View<'_>, coverage: &Coverage) -> Vec<String> {
     }
     if coverage.stray_pages > 0 {
         lines.push(format!(
-                "At least {} of 4 KiB at unknown addresses, such as __device__ variables, left out of all counts.",
+                "At least {} of 4 KiB at unknown addresses, such as pageable memory, left out of all counts.",
                 counted(coverage.stray_pages, "page")
             ));
     }
@@ -83,7 +97,7 @@ impl Report<'_> {
             (
                 self.sharing.unknown_pages,
                 "page",
-                "outside every known allocation: in the matrix, but in no allocation's row.",
+                "outside every known allocation, such as the device heap: in the matrix, but in no allocation's row.",
             ),
             (
                 self.sharing.packed_pages,

@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
-use uvmprof_analysis::{AllocationSharing, KernelUse};
+use uvmprof_analysis::{AllocationSharing, KernelUse, variable_name};
 use uvmprof_trace::Probes;
 
 use crate::Report;
-use crate::caveats::blind_spots;
+use crate::caveats::{blind_spots, unprobed};
 use crate::tables::hex;
 
 const VERSION: u32 = 1;
@@ -26,6 +26,7 @@ impl Report<'_> {
             "version": VERSION,
             "command": trace.process.command,
             "virtual": trace.process.virtual_gpus,
+            "settings": Value::from_iter(trace.process.settings.iter().cloned()),
             "gpus": Value::from_iter(gpus),
             "page_bytes": self.view.filter.page_size.bytes(),
             "coverage": {
@@ -33,6 +34,7 @@ impl Report<'_> {
                 "truncated": trace.damage.is_some(),
                 "launches": coverage.launches,
                 "epochs": coverage.epochs,
+                "copies": coverage.copies,
                 "lost_epochs": coverage.lost_epochs,
                 "overlapped_epochs": coverage.overlapped_epochs,
                 "stray_pages": coverage.stray_pages,
@@ -56,7 +58,7 @@ impl Report<'_> {
         let mut places = site.frames.iter().map(ToString::to_string);
         json!({
             "allocation": row.id.0,
-            "name": site.variable,
+            "name": variable_name(site),
             "site": places.next(),
             "callers": Value::from_iter(places),
             "memory": allocation.memory.name(),
@@ -73,15 +75,11 @@ impl Report<'_> {
     }
 
     fn kernel_json(&self, kernel: &KernelUse) -> Value {
-        let unprobed = match &kernel.probes {
-            Probes::Present { except } => except.as_slice(),
-            Probes::Absent => &[],
-        };
         json!({
             "kernel": self.view.kernel_names[&kernel.id].full,
             "launches": kernel.launches,
             "instrumented": kernel.probes != Probes::Absent,
-            "unprobed": unprobed,
+            "unprobed": unprobed(&kernel.probes),
         })
     }
 }

@@ -1,7 +1,7 @@
 //! The exported tables, whatever their format. Columns may be added at the end; none may change.
 
 use serde_json::{Value, json};
-use uvmprof_analysis::{Kind, View};
+use uvmprof_analysis::{Kind, Via, View, variable_name};
 use uvmprof_trace::{Launch, Probes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,12 +48,12 @@ impl Table {
 }
 
 fn accesses<'v>(view: &'v View<'v>) -> Rows<'v> {
-    rows!(for (collection, kind, run) in view.runs() => {
-        "epoch": collection.epoch.0,
-        "start_ns": collection.start.0,
-        "end_ns": collection.end.0,
-        "agent": collection.gpu.to_string(),
-        "via": "kernel",
+    rows!(for (activity, kind, run) in view.runs(&[Via::Kernel, Via::Copy]) => {
+        "epoch": activity.epoch.0,
+        "start_ns": activity.start.0,
+        "end_ns": activity.end.0,
+        "agent": activity.gpu.to_string(),
+        "via": if activity.via == Via::Kernel { "kernel" } else { "copy" },
         "allocation": run.allocation.map(|id| id.0),
         "address": hex(view.filter.page_size.address_of(*run.pages.start())),
         "pages": run.page_count(),
@@ -114,7 +114,7 @@ fn allocations<'v>(view: &'v View<'v>) -> Rows<'v> {
         .map(|allocation| (allocation, &trace.sites[&allocation.site]));
     rows!(for (allocation, site) in with_sites => {
         "allocation": allocation.id.0,
-        "name": site.variable,
+        "name": variable_name(site),
         "site": site.frames.first().map(ToString::to_string),
         "memory": allocation.memory.name(),
         "address": hex(allocation.address),

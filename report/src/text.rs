@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use bytesize::ByteSize;
 use comfy_table::CellAlignment;
-use uvmprof_analysis::{AllocationSharing, file_name};
+use uvmprof_analysis::{AllocationSharing, file_name, variable_name};
 use uvmprof_trace::{Probes, Site};
 
 use crate::Report;
@@ -71,7 +71,10 @@ impl Report<'_> {
         } else {
             selection.join(", ")
         };
+        let settings = (trace.process.settings.iter())
+            .map(|(name, value)| paragraph("Setting   ", &format!("{name}={value}")));
         paragraph("Program   ", &trace.process.command.join(" "))
+            + &settings.collect::<String>()
             + &paragraph("Accesses  ", &source)
             + &paragraph(
                 "Showing   ",
@@ -95,7 +98,13 @@ impl Report<'_> {
         let mut text = "Coverage\n".to_owned() + &paragraph("  ", &summary);
         text += &paragraph(
             "  ",
-            "Only kernels' accesses are recorded: not the CPU's, nor copies and memsets.",
+            &match self.coverage.copies {
+                0 => "The counts below are of kernels. The CPU's accesses are not recorded.".into(),
+                copies => format!(
+                    "The counts below are of kernels. The `accesses` table also has {} (memsets included). The CPU's accesses are not recorded.",
+                    counted(copies, "copy")
+                ),
+            },
         );
         text.extend(
             blind_spots
@@ -186,7 +195,7 @@ impl Report<'_> {
             .filter(|(_, pages)| **pages > 0);
         let mut cells = vec![
             format!("{}{}", row.id, if row.packed { "*" } else { "" }),
-            site.variable.clone().unwrap_or_else(|| "-".into()),
+            variable_name(site).unwrap_or_else(|| "-".into()),
             short_site(site),
             allocation.memory.name().into(),
             ordinal_ranges(&users.map(|(gpu, _)| gpu.0).collect::<Vec<_>>()),
@@ -208,7 +217,7 @@ impl Report<'_> {
         let rows = self.coverage.kernels.iter().take(MOST_ROWS).map(|kernel| {
             let probes = match &kernel.probes {
                 Probes::Absent => "none",
-                Probes::Present { except } if except.is_empty() => "all",
+                probes if *probes == Probes::COMPLETE => "all",
                 Probes::Present { .. } => "some",
             };
             let epochs = kernel.epochs.as_ref().map_or("lost".into(), |epochs| {

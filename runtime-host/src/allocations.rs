@@ -1,7 +1,8 @@
 //! The program's live allocations, and the granules that need bitmaps for them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::c_void;
+use std::ops::Range;
 
 use parking_lot::Mutex;
 use uvmprof_runtime_device::layout::{Granule, granules_of};
@@ -10,7 +11,7 @@ use uvmprof_trace::{Allocation, AllocationId, Event, Memory, Nanos, SiteId};
 use crate::driver::{self, Context, ContextId, SUCCESS, Status, Stream};
 use crate::output::Output;
 use crate::session::{Session, after};
-use crate::sites::CallStack;
+use crate::sites::Origin;
 
 pub struct Block {
     memory: Memory,
@@ -20,6 +21,8 @@ pub struct Block {
     address: u64,
     bytes: u64,
     dies_with_context: bool,
+    /// For a variable, the driver's id of the memory that holds it, if it has one.
+    variable: Option<Option<u64>>,
 }
 
 impl Block {
@@ -30,6 +33,7 @@ impl Block {
             address,
             bytes: bytes as u64,
             dies_with_context: true,
+            variable: None,
         }
     }
 
@@ -47,11 +51,29 @@ impl Block {
             ..Self::new(Memory::Device, address, bytes)
         }
     }
+
+    /// Another process's memory.
+    pub fn imported(address: u64) -> Self {
+        Self::new(
+            Memory::Device,
+            address,
+            driver::bytes_at(address).unwrap_or(0),
+        )
+    }
+
+    pub fn variable(memory: Memory, address: u64, bytes: usize) -> Self {
+        Self {
+            dies_with_context: memory == Memory::Device,
+            variable: Some(driver::buffer_id(address)),
+            ..Self::new(memory, address, bytes)
+        }
+    }
 }
 
 struct Live {
     id: AllocationId,
     owner: Option<ContextId>,
+    block: Block,
 }
 
 #[derive(Default)]
@@ -60,8 +82,9 @@ pub struct Allocations(Mutex<Table>);
 #[derive(Default)]
 struct Table {
     made: u64,
-    live: HashMap<u64, Live>,
-    sites: HashMap<CallStack, SiteId>,
+    /// By handle.
+    live: BTreeMap<u64, Live>,
+    sites: HashMap<Origin, SiteId>,
     /// In the order first needed. Like the directories that mirror it, it only grows.
     granules: Vec<Granule>,
     covered: HashSet<Granule>,
@@ -72,18 +95,53 @@ impl Allocations {
         self.0.lock().granules[known..].to_vec()
     }
 
+    pub fn give_bitmaps(&self, address: u64, bytes: u64) {
+        let table = &mut *self.0.lock();
+        let granules = granules_of(address, address + bytes.saturating_sub(1));
+        (table.granules).extend(granules.filter(|granule| table.covered.insert(*granule)));
+    }
+
+    /// Where kernels find the byte that the program knows as `handle`, if it is allocated.
+    pub fn device_address_of(&self, handle: u64) -> Option<u64> {
+        let table = self.0.lock();
+        let (first, Live { block, .. }) = table.live.range(..=handle).next_back()?;
+        (handle - first < block.bytes).then(|| block.address + (handle - first))
+    }
+
+    pub fn has_variable(&self, address: u64, bytes: u64) -> bool {
+        let table = self.0.lock();
+        let block = table.live.get(&address).map(|live| &live.block);
+        block.is_some_and(|block| block.variable.is_some() && block.bytes == bytes)
+    }
+
     pub fn free_all_of(&self, context: ContextId, now: Nanos, output: &Output) {
-        for (_, live) in self
-            .0
-            .lock()
-            .live
-            .extract_if(|_, live| live.owner == Some(context))
-        {
-            output.record(Event::Free(live.id, now));
+        self.0.lock().live.retain(|_, live| {
+            let dies = live.owner == Some(context);
+            if dies {
+                output.record(Event::Free(live.id, now));
+            }
+            !dies
+        });
+    }
+
+    pub fn free_unloaded_variables(&self, session: &Session) {
+        let variables: Vec<_> = (self.0.lock().live.iter())
+            .filter_map(|(address, live)| Some((*address, live.block.variable?)))
+            .collect();
+        for (address, buffer) in variables {
+            if driver::buffer_id(address) != buffer {
+                self.remove(session, address);
+            }
         }
     }
 
-    fn add(&self, session: &Session, block: Block) {
+    pub fn remove(&self, session: &Session, handle: u64) {
+        if let Some(live) = self.0.lock().live.remove(&handle) {
+            (session.output).record(Event::Free(live.id, session.clock.now()));
+        }
+    }
+
+    pub fn add(&self, session: &Session, block: Block, origin: Origin) {
         let Block {
             memory,
             address,
@@ -96,18 +154,21 @@ impl Allocations {
         let context = Context::current()
             .and_then(|current| session.contexts.get(session, current))
             .ok();
-        let stack = CallStack::capture();
+        self.give_bitmaps(address, bytes);
 
         let table = &mut *self.0.lock();
         let next_site = SiteId(table.sites.len() as u32);
-        let site = *table.sites.entry(stack).or_insert_with_key(|stack| {
-            session.output.record_site(next_site, stack.clone());
+        // Two threads may have met one variable.
+        let twin = table.live.get(&block.handle).map(|live| &live.block);
+        if twin.is_some_and(|twin| {
+            twin.variable.is_some() && (twin.variable, twin.bytes) == (block.variable, bytes)
+        }) {
+            return;
+        }
+        let site = *table.sites.entry(origin).or_insert_with_key(|origin| {
+            session.output.record_site(next_site, origin.clone());
             next_site
         });
-        let granules = granules_of(address, address + (bytes - 1));
-        table
-            .granules
-            .extend(granules.filter(|granule| table.covered.insert(*granule)));
 
         table.made += 1;
         let id = AllocationId(table.made);
@@ -116,7 +177,7 @@ impl Allocations {
             .filter(|_| block.dies_with_context)
             .map(|known| known.id);
         // The address is in use again, so whatever had it was freed in a way that we do not see.
-        if let Some(earlier) = table.live.insert(block.handle, Live { id, owner }) {
+        if let Some(earlier) = table.live.insert(block.handle, Live { id, owner, block }) {
             session
                 .output
                 .record(Event::Free(earlier.id, session.clock.now()));
@@ -135,10 +196,12 @@ impl Allocations {
 }
 
 pub fn allocate(call: impl FnOnce() -> Status, made: impl FnOnce() -> Block) -> Status {
-    after(call, |session| session.allocations.add(session, made()))
+    after(call, |session| {
+        session.allocations.add(session, made(), Origin::here())
+    })
 }
 
-/// A captured allocation is a graph's memory node, whose lifetime no call of the program marks.
+/// A captured allocation is a graph's memory node, and is recorded when the graph runs.
 pub fn allocate_in(
     stream: Stream,
     call: impl FnOnce() -> Status,
@@ -151,18 +214,37 @@ pub fn allocate_in(
     }
 }
 
-/// The lifetime ends before the call: from then on, another thread may be given the address.
+pub fn free_in(stream: Stream, handle: u64, call: impl FnOnce() -> Status) -> Status {
+    if stream.executes() {
+        free(handle, call)
+    } else {
+        call()
+    }
+}
+
 pub fn free(handle: u64, call: impl FnOnce() -> Status) -> Status {
+    free_range(handle..handle.saturating_add(1), call)
+}
+
+/// The lifetimes end before the call: from then on, another thread may be given the addresses.
+pub fn free_range(handles: Range<u64>, call: impl FnOnce() -> Status) -> Status {
     let Some(session) = Session::get() else {
         return call();
     };
-    let live = session.allocations.0.lock().live.remove(&handle);
+    let ending: Vec<_> = {
+        let live = &mut session.allocations.0.lock().live;
+        let handles: Vec<_> = live.range(handles).map(|(handle, _)| *handle).collect();
+        handles
+            .iter()
+            .filter_map(|handle| live.remove_entry(handle))
+            .collect()
+    };
     let now = session.clock.now();
     let status = call();
-    match live {
-        Some(live) if status == SUCCESS => session.output.record(Event::Free(live.id, now)),
-        Some(live) => drop(session.allocations.0.lock().live.insert(handle, live)),
-        None => {}
+    if status == SUCCESS {
+        (ending.iter()).for_each(|(_, live)| session.output.record(Event::Free(live.id, now)));
+    } else {
+        session.allocations.0.lock().live.extend(ending);
     }
     status
 }

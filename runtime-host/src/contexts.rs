@@ -1,14 +1,15 @@
 //! The lives of the program's contexts, each with its recorder.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use cudarc::driver::sys::{CUcontext, CUdevice};
 use parking_lot::Mutex;
-use uvmprof_trace::{Event, GpuId};
+use uvmprof_trace::{Event, GpuId, StreamId};
 
 use crate::drain::{self, Message};
-use crate::driver::{self, Context, ContextId, SUCCESS, Status};
+use crate::driver::{self, Context, ContextId, SUCCESS, Status, Stream};
 use crate::recorder::Recorder;
 use crate::session::{Session, after};
 
@@ -19,11 +20,22 @@ pub struct Known {
     primary: bool,
     /// Holds `None` if the recorder could not be set up.
     recorder: OnceLock<Option<Recorder>>,
+    escorts: Mutex<HashMap<StreamId, Stream>>,
 }
 
 impl Known {
     pub fn recorder(&self) -> Option<&Recorder> {
         self.recorder.get()?.as_ref()
+    }
+
+    /// Our stream in this context, for the collectors of graphs that are launched on a stream of
+    /// another. One for each, as sharing one would order the program's streams.
+    pub fn escort_of(&self, foreign: StreamId) -> driver::Result<Stream> {
+        let mut escorts = self.escorts.lock();
+        Ok(match escorts.entry(foreign) {
+            Entry::Occupied(escort) => *escort.get(),
+            Entry::Vacant(place) => *place.insert(self.handle.enter(Stream::private)?),
+        })
     }
 }
 
@@ -59,6 +71,7 @@ impl Contexts {
                     handle,
                     primary,
                     recorder,
+                    escorts: Mutex::default(),
                 });
                 self.known.lock().entry(id).or_insert(new).clone()
             }
@@ -90,6 +103,14 @@ impl Contexts {
             .values()
             .filter(|known| wanted(known))
             .cloned()
+            .collect()
+    }
+
+    pub fn handles(&self) -> Vec<Context> {
+        self.known
+            .lock()
+            .values()
+            .map(|known| known.handle)
             .collect()
     }
 

@@ -158,6 +158,7 @@ impl Worker {
             let Some((channel, assembler)) = self.contexts.get_mut(&context) else {
                 continue;
             };
+            assembler.anchors = channel.ring.anchors();
             let timeline = self
                 .timelines
                 .entry(channel.gpu)

@@ -10,8 +10,8 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use uvmprof_runtime_device::Placement;
 use uvmprof_runtime_device::ring::{CellBits, Record, Ticket};
+use uvmprof_runtime_device::{Anchors, Placement};
 use uvmprof_trace::{Collection, Epoch, GpuId, LaunchId, Nanos, Page, PageSet, StreamId};
 
 use crate::clock::GpuClock;
@@ -62,6 +62,7 @@ impl Timeline {
 
 #[derive(Default)]
 pub struct Assembler {
+    pub anchors: Anchors,
     placements: Vec<Placement>,
     pending: HashMap<Ticket, Pending>,
     /// Only the front of each queue can be running.
@@ -113,7 +114,9 @@ impl Assembler {
             Record::Opened { gpu_ns } => {
                 pending.start = Some(self.clock.anchor(gpu_ns, submitted, seen))
             }
-            Record::Cell { index, bits } => pending.add_cell(index, bits, &self.placements),
+            Record::Cell { index, bits } => {
+                pending.add_cell(index, bits, &self.placements, &self.anchors)
+            }
             Record::Closed { gpu_ns, began_at } => {
                 let (earliest_ns, earliest_at) = pending.collector_began;
                 pending.collector_began = (earliest_ns.min(gpu_ns), earliest_at.min(began_at));
@@ -211,11 +214,17 @@ impl Assembler {
 }
 
 impl Pending {
-    fn add_cell(&mut self, index: u32, bits: CellBits, placements: &[Placement]) {
+    fn add_cell(
+        &mut self,
+        index: u32,
+        bits: CellBits,
+        placements: &[Placement],
+        anchors: &Anchors,
+    ) {
         let holder = placements.partition_point(|placement| placement.end_cell() <= index);
         match placements
             .get(holder)
-            .and_then(|placement| placement.first_page_of(index))
+            .and_then(|placement| placement.first_page_of(index, anchors))
         {
             Some(first) => {
                 add_pages(&mut self.reads, first, bits.reads());

@@ -9,7 +9,7 @@ use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use crate::driver::{self, SUCCESS, Status};
-use crate::hooks::HOOKS;
+use crate::hooks;
 
 type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
 
@@ -65,12 +65,7 @@ unsafe extern "C" fn route(handle: *mut c_void, name: *const c_char) -> Dlsym {
 unsafe fn hook_exported_as(name: *const c_char) -> Option<&'static Hook> {
     // SAFETY: the caller passes a C string.
     let name = unsafe { CStr::from_ptr(name) };
-    HOOKS
-        .iter()
-        .copied()
-        .flatten()
-        .copied()
-        .find(|hook| hook.symbol == name)
+    hooks::all().find(|hook| hook.symbol == name)
 }
 
 unsafe extern "C" fn substitute_symbol(handle: *mut c_void, name: *const c_char) -> *mut c_void {
@@ -118,7 +113,7 @@ pub unsafe fn substitute_address(
         let mut address = ptr::null_mut();
         base_name == name && ask(&mut address, version, flags) == SUCCESS && address == *function
     };
-    let hook = HOOKS.iter().copied().flatten().copied().find(fits);
+    let hook = hooks::all().find(fits);
     if let Some(hook) = hook.filter(|_| !function.is_null()) {
         hook.real.store(*function, Ordering::Relaxed);
         *function = hook.ours.cast_mut();

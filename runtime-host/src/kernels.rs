@@ -1,22 +1,28 @@
-//! What a launch handle stands for: which kernel, and with what probes.
+//! What a launch handle stands for: which kernel, with what probes, and what it needs.
 
-use std::collections::HashMap;
-use std::ffi::CString;
+use std::collections::{BTreeSet, HashMap};
 
 use parking_lot::Mutex;
-use uvmprof_runtime_device::{Marker, RECORDER_VARIABLE};
+use uvmprof_runtime_device::layout::Granule;
+use uvmprof_runtime_device::{Manifest, Pool, RECORDER_VARIABLE};
 use uvmprof_trace::{Event, GpuId, Kernel, KernelId, Probes};
 
-use crate::driver::{self, Function};
+use crate::driver::{self, Context, Function, Module, Status};
 use crate::output::warn;
+use crate::reader::Reader;
 use crate::session::Session;
+use crate::variables;
+
+/// The driver does not say. Its default is 2,048 pending launches, of at most 4 KiB each.
+const CHILD_ARGUMENT_BYTES: u64 = 256 << 20;
 
 /// A kernel as loaded in one context.
-#[derive(Clone, Copy)]
 pub struct Loaded {
     pub id: KernelId,
     /// Where its module's probes look for the arena.
     pub variable: Option<u64>,
+    /// For the pools that it allocates from.
+    pub stand_ins: Vec<Granule>,
 }
 
 /// Numbers the process's kernels.
@@ -24,19 +30,17 @@ pub struct Loaded {
 pub struct Catalogue(Mutex<HashMap<Kernel, KernelId>>);
 
 impl Catalogue {
-    /// Asks the driver about a handle. The context of `gpu` must be current.
+    /// Asks the driver about a handle. The context of `gpu` and `reader` must be current.
     pub fn look_up(
         &self,
         session: &Session,
         function: Function,
         gpu: GpuId,
+        reader: &Reader,
     ) -> driver::Result<Loaded> {
         let (symbol, module) = function.identify()?;
-        let marker = module.variable(&CString::new(Marker::name(&symbol)).unwrap_or_default())?;
-        let mut variable = module
-            .variable(RECORDER_VARIABLE)?
-            .map(|(address, _)| address);
-        // A graph may hold kernels of other GPUs, which would fault on this one's arena.
+        let mut variable = recorder_variable(module)?;
+        // A kernel of another GPU would fault on this one's arena.
         if variable
             .take_if(|at| driver::gpu_holding(*at).is_ok_and(|holder| holder != gpu))
             .is_some()
@@ -45,15 +49,31 @@ impl Catalogue {
                 "a launch on {gpu} holds kernels of another GPU; their accesses are missing or in the wrong epoch"
             ));
         }
-        let probes = match marker {
-            Some((_, bytes)) => {
-                let unprobed = Marker::from_size(bytes).unprobed();
-                Probes::Present {
-                    except: unprobed.map(|kind| kind.description().into()).collect(),
+        let manifest = linked_manifest(module, &symbol, reader).unwrap_or_else(|error| {
+            session.output.gap(format_args!(
+                "what the kernel {symbol} uses, and what it leaves unprobed, is unknown: {error}"
+            ));
+            Some(Manifest::default())
+        });
+        let mut stand_ins = Vec::new();
+        if let Some(manifest) = &manifest {
+            for name in &manifest.variables {
+                // The compiler may have optimised it away.
+                if let Some((address, bytes)) = module.variable(name)? {
+                    variables::note(session, name, address, bytes);
                 }
             }
-            None => Probes::Absent,
-        };
+            for &pool in &manifest.pools {
+                stand_ins.extend(pool.stand_ins(match pool {
+                    Pool::Heap => driver::heap_bytes()?,
+                    Pool::ChildArguments => CHILD_ARGUMENT_BYTES,
+                }));
+            }
+        }
+        let probes = manifest.map_or(Probes::Absent, |manifest| Probes::Present {
+            except: Vec::from_iter(manifest.unprobed),
+            unprobed_callees: Vec::from_iter(manifest.callees),
+        });
 
         let mut kernels = self.0.lock();
         let next = KernelId(kernels.len() as u32);
@@ -63,7 +83,11 @@ impl Catalogue {
                 session.output.record(Event::Kernel(next, kernel.clone()));
                 next
             });
-        Ok(Loaded { id, variable })
+        Ok(Loaded {
+            id,
+            variable,
+            stand_ins,
+        })
     }
 
     pub fn warn_if_nothing_was_probed(&self) {
@@ -74,4 +98,56 @@ impl Catalogue {
             );
         }
     }
+}
+
+fn recorder_variable(module: Module) -> driver::Result<Option<u64>> {
+    let variable = module.variable(&RECORDER_VARIABLE.to_string_lossy())?;
+    Ok(variable.map(|(address, _)| address))
+}
+
+/// A kernel's manifest with those of its callees in other files. The callees left in it have none.
+fn linked_manifest(
+    module: Module,
+    kernel: &str,
+    reader: &Reader,
+) -> driver::Result<Option<Manifest>> {
+    let read = |function: &str| match module.variable(&Manifest::name(function))? {
+        None => Ok(None),
+        Some((_, Manifest::EMPTY_BYTES)) => Ok(Some(Manifest::default())),
+        Some((address, bytes)) => Ok(Some(Manifest::from_bytes(&reader.read(address, bytes)?))),
+    };
+    let Some(mut linked) = read(kernel)? else {
+        return Ok(None);
+    };
+    let (mut visited, mut unprobed) = (BTreeSet::new(), BTreeSet::new());
+    while let Some(callee) = linked.callees.pop_first() {
+        if visited.insert(callee.clone()) {
+            match read(&callee)? {
+                Some(manifest) => linked.merge(&manifest),
+                None => unprobed.extend([callee]),
+            }
+        }
+    }
+    linked.callees = unprobed;
+    Ok(Some(linked))
+}
+
+/// No call tells a function's context, but one tells that of its module's variable.
+pub fn context_of(function: Function, candidates: &[Context]) -> Option<Context> {
+    let variable = candidates
+        .iter()
+        .find_map(|context| (context.enter(|| recorder_variable(function.identify()?.1))).ok());
+    driver::context_holding(variable??).ok()
+}
+
+/// Handles and variables' addresses may be reused after this.
+pub fn unload_code(call: impl FnOnce() -> Status) -> Status {
+    let status = call();
+    if let Some(session) = Session::get() {
+        for known in session.contexts.matching(|_| true) {
+            known.recorder().inspect(|recorder| recorder.forget_code());
+        }
+        session.allocations.free_unloaded_variables(session);
+    }
+    status
 }

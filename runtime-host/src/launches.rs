@@ -2,34 +2,123 @@
 
 use cudarc::driver::sys::CUresult;
 
-use crate::driver::{self, Function, SUCCESS, Status, Stream};
+use crate::driver::{self, Context, Function, SUCCESS, Status, Stream};
 use crate::session::{Session, after};
 
-pub fn launch(functions: &[Function], stream: Stream, call: impl FnOnce() -> Status) -> Status {
+/// A stream, with the context that gives a default stream's handle its meaning.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Queue {
+    pub context: Context,
+    pub stream: Stream,
+}
+
+impl Queue {
+    pub fn of(stream: Stream) -> driver::Result<Self> {
+        let context = stream.context()?;
+        Ok(Self { context, stream })
+    }
+
+    /// Makes what is queued here from now on wait for all that `earlier` holds.
+    fn follow(self, earlier: Self) -> driver::Result<()> {
+        let event = earlier.context.enter(|| earlier.stream.mark())?;
+        let waiting = self.context.enter(|| self.stream.wait_for(event));
+        event.destroy();
+        waiting
+    }
+}
+
+/// The kernels that one call runs in one context.
+pub struct Part {
+    pub functions: Vec<Function>,
+    /// Where its collector goes.
+    pub queue: Queue,
+    /// Where the kernels are really queued, if that is a stream of another context.
+    pub carrier: Option<Queue>,
+}
+
+pub fn launch(function: Function, stream: Stream, call: impl Fn() -> Status) -> Status {
+    launch_together([(function, stream)], call)
+}
+
+pub fn launch_together(
+    kernels: impl IntoIterator<Item = (Function, Stream)>,
+    call: impl Fn() -> Status,
+) -> Status {
     // A captured launch does not run now, and is collected when its graph does.
-    let Some(session) = stream.executes().then(Session::get_or_start).flatten() else {
+    let running = kernels.into_iter().filter(|(_, stream)| stream.executes());
+    let parts = running.map(|(function, stream)| {
+        Ok(Part {
+            functions: vec![function],
+            queue: Queue::of(stream)?,
+            carrier: None,
+        })
+    });
+    match parts.collect::<driver::Result<Vec<_>>>() {
+        Ok(parts) => launch_parts(parts, &call),
+        Err(error) => despite(error, call),
+    }
+}
+
+/// Opens each part, makes the call, and closes each.
+pub fn launch_parts(mut parts: Vec<Part>, call: &dyn Fn() -> Status) -> Status {
+    // Every thread takes the parts' locks in one order.
+    parts.sort_by_key(|part| part.queue.context.0);
+    nest(&parts, call)
+}
+
+fn nest(parts: &[Part], call: &dyn Fn() -> Status) -> Status {
+    let Some((part, rest)) = parts.split_first() else {
         return call();
     };
-    let known = stream
-        .context()
-        .and_then(|context| Ok((context, session.contexts.get(session, context)?)));
-    let (context, known) = match known {
+    let Some(session) = Session::get_or_start() else {
+        return call();
+    };
+    let Some(carrier) = part.carrier else {
+        return record(session, part, || nest(rest, call));
+    };
+    let order = |later: Queue, earlier| {
+        if let Err(error) = later.follow(earlier) {
+            session.output.gap(format_args!(
+                "accesses of a graph that spans GPUs may be in the wrong epoch: {error}"
+            ));
+        }
+    };
+    order(part.queue, carrier);
+    let status = record(session, part, || {
+        order(carrier, part.queue);
+        let status = nest(rest, call);
+        order(part.queue, carrier);
+        status
+    });
+    order(carrier, part.queue);
+    status
+}
+
+fn record(session: &Session, part: &Part, call: impl FnOnce() -> Status) -> Status {
+    let Queue { context, stream } = part.queue;
+    let found =
+        (session.contexts.get(session, context)).and_then(|known| Ok((known, stream.id()?)));
+    let (known, stream_id) = match found {
         Ok(found) => found,
-        Err(error) => return despite(session, error, call),
+        Err(error) => return despite(error, call),
     };
     let Some(recorder) = known.recorder() else {
         return call();
     };
 
-    let lane = match stream.id() {
-        Ok(id) => recorder.lane(id),
-        Err(error) => return despite(session, error, call),
-    };
-    // Held until the collector is queued, so that no other thread's launch comes between.
+    // Both are held until the collector is queued, so that no other thread's launch comes between.
+    let mut turn = (session.settings.serialise_streams).then(|| recorder.last_turn.lock());
+    let lane = recorder.lane(stream_id);
     let mut lane = lane.lock();
-    let opened = match context.enter(|| recorder.open(session, functions, stream, &mut lane)) {
+    let opened = context.enter(|| {
+        if let Some(&Some(previous)) = turn.as_deref() {
+            stream.wait_for(previous)?;
+        }
+        recorder.open(session, &part.functions, stream, &mut lane)
+    });
+    let opened = match opened {
         Ok(opened) => opened,
-        Err(error) => return despite(session, error, call),
+        Err(error) => return despite(error, call),
     };
 
     let status = call();
@@ -44,6 +133,11 @@ pub fn launch(functions: &[Function], stream: Stream, call: impl FnOnce() -> Sta
         }
         recorder.cancel(session, opened.id());
     }
+    if let Some(turn) = &mut turn
+        && let Ok(ended) = context.enter(|| stream.mark())
+    {
+        turn.replace(ended).inspect(|previous| previous.destroy());
+    }
     status
 }
 
@@ -57,32 +151,12 @@ fn is_for_want_of_registers(status: Status) -> bool {
 }
 
 /// Our failure matters only if the program's launch does not fail too.
-fn despite(session: &Session, error: driver::DriverError, call: impl FnOnce() -> Status) -> Status {
-    after(call, |_| {
+pub fn despite(error: impl std::fmt::Display, call: impl FnOnce() -> Status) -> Status {
+    after(call, |session| {
         session
             .output
             .gap(format_args!("a launch is not recorded: {error}"))
     })
-}
-
-pub fn unrecorded(means: &str, call: impl FnOnce() -> Status) -> Status {
-    after(call, |session| {
-        session.output.gap(format_args!(
-            "launches by {means} are not recorded; their accesses are missing or in a later epoch"
-        ));
-    })
-}
-
-/// Handles and variables' addresses may be reused after this.
-pub fn unload_code(call: impl FnOnce() -> Status) -> Status {
-    let status = call();
-    for known in Session::get()
-        .iter()
-        .flat_map(|session| session.contexts.matching(|_| true))
-    {
-        known.recorder().inspect(|recorder| recorder.forget_code());
-    }
-    status
 }
 
 pub fn destroy_stream(stream: Stream, call: impl FnOnce() -> Status) -> Status {

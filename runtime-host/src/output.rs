@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use uvmprof_trace::{Event, Nanos, Process, SiteId, Writer};
 
-use crate::sites::CallStack;
+use crate::sites::Origin;
 use crate::{settings, threads};
 
 const FLUSH_INTERVAL: Duration = Duration::from_millis(200);
@@ -19,7 +19,7 @@ const LONGEST_WAIT_AT_EXIT: Duration = Duration::from_secs(30);
 
 enum Entry {
     Event(Event),
-    Site(SiteId, CallStack),
+    Site(SiteId, Origin),
     Gap(String),
     Finish(Nanos, Sender<()>),
 }
@@ -71,8 +71,8 @@ impl Output {
         self.send(Entry::Event(event));
     }
 
-    pub fn record_site(&self, id: SiteId, stack: CallStack) {
-        self.send(Entry::Site(id, stack));
+    pub fn record_site(&self, id: SiteId, origin: Origin) {
+        self.send(Entry::Site(id, origin));
     }
 
     /// Tells the user, now and in the report, of something that goes unrecorded. Repeats are dropped.
@@ -104,10 +104,10 @@ fn write_entries(mut writer: Writer<File>, entries: &Receiver<Entry>) -> io::Res
         for entry in std::iter::once(first).chain(std::iter::from_fn(until_due)) {
             match entry {
                 Entry::Event(event) => writer.append(&event)?,
-                Entry::Site(id, stack) => {
+                Entry::Site(id, origin) => {
                     // Reading a large program's line tables can take seconds.
                     writer.flush()?;
-                    writer.append(&Event::Site(id, stack.resolve()))?;
+                    writer.append(&Event::Site(id, origin.resolve()))?;
                 }
                 Entry::Gap(gap) if gaps.insert(gap.clone()) => {
                     warn(&gap);

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
-use uvmprof_runtime_device::layout::{CELLS_PER_UNIT, units_in};
+use uvmprof_runtime_device::layout::{CELLS_PER_UNIT, Granule, units_in};
 use uvmprof_runtime_device::{
     BLOCK_THREADS, CLOSE_KERNEL, OPEN_KERNEL, OPEN_THREADS, Planner, collector_module,
 };
@@ -21,6 +21,7 @@ use crate::drain::{Channel, Message};
 use crate::driver::{self, Context, ContextId, DriverError, Function, Module, Stream};
 use crate::epochs::{Submission, ticket_of};
 use crate::kernels::Loaded;
+use crate::reader::Reader;
 use crate::ring::Ring;
 use crate::session::Session;
 use crate::settings::{self, ARENA_VARIABLE};
@@ -53,6 +54,9 @@ pub struct Recorder {
     sm_count: u32,
     open: Function,
     close: Function,
+    reader: Reader,
+    /// When streams are serialised: the end of the last launch's collector.
+    pub last_turn: Mutex<Option<driver::Event>>,
     directory: Mutex<Directory>,
     code: Mutex<Code>,
     lanes: Mutex<HashMap<StreamId, Arc<Mutex<Lane>>>>,
@@ -63,13 +67,14 @@ pub struct Recorder {
 struct Directory {
     planner: Planner,
     granules_seen: usize,
+    stand_ins: HashSet<Granule>,
     placed: usize,
 }
 
 #[derive(Default)]
 struct Code {
     unloads: u64,
-    kernels: HashMap<Function, Loaded>,
+    kernels: HashMap<Function, Arc<Loaded>>,
 }
 
 /// What has been queued on one stream. Another stream's queue proves nothing: it may run later.
@@ -108,7 +113,9 @@ impl Recorder {
         );
         let arena_bytes = settings::arena_bytes();
         let arena = driver::allocate(arena_bytes as usize).map_err(SetUpError::Arena)?;
-        driver::zero(arena, arena_bytes as usize)?;
+        let private = Stream::private()?;
+        private.zero(arena, arena_bytes as usize)?;
+        let reader = Reader::new(private)?;
 
         let ring = Ring::new(units_in(arena_bytes))?;
         let (ring_start, ring_bytes) = ring.memory();
@@ -128,9 +135,12 @@ impl Recorder {
             sm_count: gpu.sm_count,
             open,
             close,
+            reader,
+            last_turn: Mutex::default(),
             directory: Mutex::new(Directory {
                 planner,
                 granules_seen: 0,
+                stand_ins: HashSet::new(),
                 placed: 0,
             }),
             code: Mutex::default(),
@@ -184,7 +194,7 @@ impl Recorder {
             .filter(|variable| !lane.armed.contains(variable))
             .collect();
 
-        let (placed, units) = self.plan_directory(session);
+        let (placed, units) = self.plan_directory(session, &kernels);
         let alone = self.enter_flight(lane.stream);
         if unarmed.is_empty() && (placed > lane.installed || !alone) {
             unarmed.insert(0);
@@ -261,24 +271,25 @@ impl Recorder {
         [self.arena, self.ring_address, ticket_of(launch).0.into()]
     }
 
-    fn look_up(&self, session: &Session, function: Function) -> driver::Result<Loaded> {
+    fn look_up(&self, session: &Session, function: Function) -> driver::Result<Arc<Loaded>> {
         if let Some(loaded) = self.code.lock().kernels.get(&function) {
-            return Ok(*loaded);
+            return Ok(loaded.clone());
         }
-        let loaded = driver::despite_captures(|| {
-            session
-                .catalogue
-                .look_up(session, function, self.channel.gpu)
-        })?;
-        self.code.lock().kernels.insert(function, loaded);
+        let loaded = Arc::new(driver::despite_captures(|| {
+            (session.catalogue).look_up(session, function, self.channel.gpu, &self.reader)
+        })?);
+        self.code.lock().kernels.insert(function, loaded.clone());
         Ok(loaded)
     }
 
-    /// Gives bitmaps to memory allocated since the last launch, whichever GPU it is on.
-    /// Returns how many placements and units there now are.
-    fn plan_directory(&self, session: &Session) -> (usize, u32) {
+    /// Gives bitmaps to memory allocated since the last launch, whichever GPU it is on, and to
+    /// the kernels' pools. Returns how many placements and units there now are.
+    fn plan_directory(&self, session: &Session, kernels: &[Arc<Loaded>]) -> (usize, u32) {
         let mut directory = self.directory.lock();
-        let granules = session.allocations.granules_after(directory.granules_seen);
+        let mut granules = session.allocations.granules_after(directory.granules_seen);
+        directory.granules_seen += granules.len();
+        let stand_ins = kernels.iter().flat_map(|kernel| &kernel.stand_ins);
+        granules.extend(stand_ins.filter(|granule| directory.stand_ins.insert(**granule)));
         if !granules.is_empty() {
             let placements = directory.planner.place(&granules);
             if placements.len() < granules.len() {
@@ -290,7 +301,6 @@ impl Recorder {
             for (index, placement) in (directory.placed..).zip(&placements) {
                 self.channel.ring.set_placement(index, placement);
             }
-            directory.granules_seen += granules.len();
             directory.placed += placements.len();
             session
                 .drain

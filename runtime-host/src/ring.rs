@@ -5,10 +5,11 @@ use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use memmap2::{MmapMut, MmapRaw};
-use uvmprof_runtime_device::Placement;
+use uvmprof_runtime_device::layout::Granule;
 use uvmprof_runtime_device::ring::{
-    PLACEMENTS_START, Record, SLOT_BYTES, SLOTS, SLOTS_START, Ticket,
+    ANCHORS_START, PLACEMENTS_START, Record, SLOT_BYTES, SLOTS, SLOTS_START, Ticket,
 };
+use uvmprof_runtime_device::{Anchors, Placement};
 
 pub struct Ring(MmapRaw);
 
@@ -42,6 +43,15 @@ impl Ring {
         tail.store(position + 1, Ordering::Release);
         let (ticket, record) = Record::decode(words);
         Some((position, ticket, record))
+    }
+
+    /// Good for all records taken so far.
+    pub fn anchors(&self) -> Anchors {
+        let anchor = |pool| {
+            self.word(ANCHORS_START + 8 * pool as u64)
+                .load(Ordering::Relaxed)
+        };
+        std::array::from_fn(|pool| Granule(anchor(pool) as u32))
     }
 
     fn word(&self, offset: u64) -> &AtomicU64 {

@@ -14,10 +14,12 @@ use crate::driver::{self, SUCCESS, Status};
 use crate::graphs::Graphs;
 use crate::kernels::Catalogue;
 use crate::output::{Output, warn};
+use crate::settings::{self, Settings};
 
 pub struct Session {
     pub clock: &'static HostClock,
     pub output: &'static Output,
+    pub settings: Settings,
     pub drain: Drain,
     pub contexts: Contexts,
     pub allocations: Allocations,
@@ -57,6 +59,7 @@ impl Session {
             command: command_line(),
             started_unix_ns: since_1970.unwrap_or_default().as_nanos() as u64,
             virtual_gpus: driver::is_virtual(),
+            settings: settings::as_given(),
             uvmprof_version: env!("CARGO_PKG_VERSION").into(),
         })?));
         let drain = Drain::start(clock, output)?;
@@ -69,6 +72,7 @@ impl Session {
         Ok(Self {
             clock,
             output,
+            settings: Settings::from_environment(),
             drain,
             contexts: Contexts::default(),
             allocations: Allocations::default(),

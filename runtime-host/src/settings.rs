@@ -10,6 +10,42 @@ use uvmprof_runtime_device::layout::{DEFAULT_ARENA_BYTES, MAX_ARENA_BYTES, MIN_A
 use crate::output::warn;
 
 pub const ARENA_VARIABLE: &str = "UVMPROF_ARENA_MIB";
+const SERIALISE_VARIABLE: &str = "UVMPROF_SERIALISE_STREAMS";
+const SPLIT_VARIABLE: &str = "UVMPROF_SPLIT_GRAPHS";
+
+pub struct Settings {
+    pub serialise_streams: bool,
+    pub split_graphs: bool,
+}
+
+impl Settings {
+    pub fn from_environment() -> Self {
+        Self {
+            serialise_streams: is_on(SERIALISE_VARIABLE),
+            split_graphs: is_on(SPLIT_VARIABLE),
+        }
+    }
+}
+
+fn is_on(variable: &str) -> bool {
+    let value = env::var_os(variable).unwrap_or_default();
+    if !["", "0", "1"].iter().any(|known| value == *known) {
+        warn(format_args!("{variable} is {value:?}, not 0 or 1; using 0"));
+    }
+    value == "1"
+}
+
+/// The variables that change what a trace shows.
+pub fn as_given() -> Vec<(String, String)> {
+    let names = [
+        ARENA_VARIABLE,
+        SERIALISE_VARIABLE,
+        SPLIT_VARIABLE,
+        "UVMPROF_VIRTUAL_PROPERTIES",
+    ];
+    let given = |name: &str| Some((name.into(), env::var(name).ok()?));
+    names.into_iter().filter_map(given).collect()
+}
 
 pub fn trace_path() -> PathBuf {
     let pattern = env::var_os("UVMPROF_OUTPUT").filter(|path| !path.is_empty());

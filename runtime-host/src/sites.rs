@@ -27,12 +27,31 @@ const SYSTEM_HEADERS: [&str; 6] = [
 /// The static runtime is part of the program, and known only by its functions' names.
 const RUNTIME_PREFIXES: [&str; 3] = ["cuda", "__cuda", "libcudart_static"];
 
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Origin {
+    Call(CallStack),
+    Known(Site),
+}
+
+impl Origin {
+    pub fn here() -> Self {
+        Self::Call(CallStack::capture())
+    }
+
+    pub fn resolve(self) -> Site {
+        match self {
+            Self::Call(stack) => stack.resolve(),
+            Self::Known(site) => site,
+        }
+    }
+}
+
 /// Return addresses: quick to take on the program's thread, and resolved later on ours.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct CallStack(Vec<usize>);
 
 impl CallStack {
-    pub fn capture() -> Self {
+    fn capture() -> Self {
         let mut addresses = Vec::new();
         // SAFETY: the unwinder is thread-safe on Linux. The synchronised form shares a lock with
         // `resolve`, and would make the program wait for it.
@@ -45,7 +64,7 @@ impl CallStack {
         Self(addresses)
     }
 
-    pub fn resolve(&self) -> Site {
+    fn resolve(&self) -> Site {
         let mut frames = Vec::new();
         for &address in self
             .0

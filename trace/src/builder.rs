@@ -2,7 +2,8 @@
 
 use crate::{
     Allocation, AllocationId, Collection, Epoch, Event, Frame, Gpu, GpuId, Kernel, KernelId,
-    Launch, LaunchId, Memory, Nanos, Page, Probes, Process, Site, SiteId, StreamId, Trace, Writer,
+    Launch, LaunchId, Memory, Nanos, Page, Probes, Process, Site, SiteId, StreamId, Trace,
+    Transfer, Writer,
 };
 
 /// Makes the trace of a program that does one thing at a time.
@@ -88,7 +89,7 @@ impl Builder {
         reads: &[u64],
         writes: &[u64],
     ) -> &mut Collection {
-        let launch = self.submit(gpu, symbol, Probes::Present { except: Vec::new() });
+        let launch = self.submit(gpu, symbol, Probes::COMPLETE);
         let earlier = self.count(|event| matches!(event, Event::Collect(c) if c.gpu == gpu));
         let start = self.now();
         self.events.push(Event::Collect(Collection {
@@ -107,6 +108,17 @@ impl Builder {
             Some(Event::Collect(collection)) => collection,
             _ => unreachable!("a collection was just pushed"),
         }
+    }
+
+    pub fn copy(&mut self, gpu: GpuId, reads: &[u64], writes: &[u64]) {
+        self.events.push(Event::Transfer(Transfer {
+            gpu,
+            stream: StreamId(1),
+            start: self.now(),
+            end: Nanos(self.now().0 + 500),
+            reads: reads.iter().copied().map(Page).collect(),
+            writes: writes.iter().copied().map(Page).collect(),
+        }));
     }
 
     /// The finished file, with a chunk for each event.

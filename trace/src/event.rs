@@ -20,6 +20,7 @@ pub enum Event {
     Kernel(KernelId, Kernel),
     Launch(Launch),
     Collect(Collection),
+    Transfer(Transfer),
     /// Something that went unrecorded, and why, in words for the user.
     Gap(String),
     /// The process ended in good order. Always the last event.
@@ -33,6 +34,8 @@ pub struct Process {
     /// Where [`Nanos`] zero lies, in nanoseconds since 1970.
     pub started_unix_ns: u64,
     pub virtual_gpus: bool,
+    /// The environment variables that shaped the recording, with their values.
+    pub settings: Vec<(String, String)>,
     pub uvmprof_version: String,
 }
 
@@ -46,15 +49,16 @@ pub struct Gpu {
 }
 
 /// The place in the program that made an allocation.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Site {
-    /// The variable that received the address, where the source could be read.
+    /// The variable that received the address, where the source could be read. For a `__device__`
+    /// or `__managed__` variable, its symbol.
     pub variable: Option<String>,
     /// The program's own frames, innermost first.
     pub frames: Vec<Frame>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Frame {
     pub function: String,
     /// File and line; absent in code that was built without line tables.
@@ -121,7 +125,16 @@ pub enum Probes {
     Present {
         /// The kinds of instruction in the kernel whose accesses no probe sees.
         except: Vec<String>,
+        /// The symbols of functions that it may call, and that were built without probes.
+        unprobed_callees: Vec<String>,
     },
+}
+
+impl Probes {
+    pub const COMPLETE: Self = Self::Present {
+        except: Vec::new(),
+        unprobed_callees: Vec::new(),
+    };
 }
 
 /// Written at submission, so a launch that no [`Collection`] closes is known to be lost.
@@ -159,4 +172,17 @@ impl Collection {
     pub fn launches(&self) -> impl Iterator<Item = LaunchId> {
         std::iter::once(self.launch).chain(self.overlapping.iter().copied())
     }
+}
+
+/// The 4 KiB pages of one copy or memset. Pageable host memory and CUDA arrays have none.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Transfer {
+    /// Whose stream it was queued on.
+    pub gpu: GpuId,
+    pub stream: StreamId,
+    /// When the program's call began and returned. An asynchronous copy may run later.
+    pub start: Nanos,
+    pub end: Nanos,
+    pub reads: PageSet,
+    pub writes: PageSet,
 }

@@ -24,6 +24,7 @@ mod trace;
 pub use builder::Builder;
 pub use event::{
     Allocation, Collection, Event, Frame, Gpu, Kernel, Launch, Memory, Probes, Process, Site,
+    Transfer,
 };
 pub use file::{Damage, FORMAT_VERSION, ReadError, Writer, is_trace};
 pub use ids::{AllocationId, Epoch, GpuId, KernelId, LaunchId, Nanos, SiteId, StreamId};

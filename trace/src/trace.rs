@@ -6,7 +6,7 @@ use std::io::Read;
 use crate::file::read_events;
 use crate::{
     Allocation, AllocationId, Collection, Damage, Event, Gpu, GpuId, Kernel, KernelId, Launch,
-    LaunchId, Nanos, PageSize, Process, ReadError, Site, SiteId,
+    LaunchId, Nanos, PageSize, Process, ReadError, Site, SiteId, Transfer,
 };
 
 /// Every id that an entry holds is a key of the matching map.
@@ -20,6 +20,7 @@ pub struct Trace {
     pub kernels: BTreeMap<KernelId, Kernel>,
     pub launches: BTreeMap<LaunchId, Launch>,
     pub collections: Vec<Collection>,
+    pub transfers: Vec<Transfer>,
     pub gaps: Vec<String>,
     /// Set if the trace is incomplete.
     pub damage: Option<Damage>,
@@ -38,6 +39,7 @@ impl Trace {
             Event::Kernel(id, kernel) => drop(trace.kernels.insert(id, kernel)),
             Event::Launch(launch) => drop(trace.launches.insert(launch.id, launch)),
             Event::Collect(collection) => trace.collections.push(collection),
+            Event::Transfer(transfer) => trace.transfers.push(transfer),
             Event::Gap(gap) => trace.gaps.push(gap),
             Event::End(_) => ended = true,
         })?;
@@ -83,6 +85,12 @@ impl Trace {
             }
             if collection.reads.last().max(collection.writes.last()) > highest {
                 return Err(format!("epoch {epoch} of {gpu} has an impossible page"));
+            }
+        }
+        for transfer in &self.transfers {
+            let last = transfer.reads.last().max(transfer.writes.last());
+            if last > highest || !self.gpus.contains_key(&transfer.gpu) {
+                return Err("a copy has an impossible page or no GPU".into());
             }
         }
         Ok(())

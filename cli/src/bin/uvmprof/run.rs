@@ -40,6 +40,20 @@ pub struct Options {
     /// Run on this many GPUs simulated on the CPU, instead of real ones
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=16))]
     virtual_gpus: Option<u32>,
+    /// Give the virtual GPUs another property, named as in cudaDeviceProp; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", requires = "virtual_gpus")]
+    virtual_property: Vec<String>,
+
+    /// Run each GPU's launches one at a time, so that every epoch has one launch
+    ///
+    /// Kernels that wait for one another on one GPU then never finish.
+    #[arg(long, alias = "serialize-streams")]
+    serialise_streams: bool,
+
+    /// Give each node of a graph its own epoch, by running the nodes one at a time
+    #[arg(long)]
+    split_graphs: bool,
+
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -59,6 +73,11 @@ impl Options {
             require_driver()?;
         }
         libraries::preload(&mut command, &preloaded);
+        if !self.virtual_property.is_empty() {
+            command.env("UVMPROF_VIRTUAL_PROPERTIES", self.virtual_property.join(","));
+        }
+        command.envs(self.serialise_streams.then_some(("UVMPROF_SERIALISE_STREAMS", "1")));
+        command.envs(self.split_graphs.then_some(("UVMPROF_SPLIT_GRAPHS", "1")));
         let trace_list = tempfile::NamedTempFile::new().context("cannot make a temporary file")?;
         command.env("_UVMPROF_TRACE_LIST", trace_list.path());
 

@@ -1,0 +1,79 @@
+//! Epochs and copies, in the one shape that attribution needs.
+
+use std::collections::{BTreeMap, HashMap};
+
+use uvmprof_trace::{Collection, Epoch, GpuId, Nanos, PageSet, Trace};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Via {
+    Kernel,
+    Copy,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Activity<'t> {
+    pub via: Via,
+    pub gpu: GpuId,
+    pub epoch: Epoch,
+    pub start: Nanos,
+    pub end: Nanos,
+    pub(crate) submitted: Nanos,
+    /// When the first launch that may have contributed was submitted.
+    pub(crate) first_submitted: Nanos,
+    pub(crate) reads: &'t PageSet,
+    pub(crate) writes: &'t PageSet,
+}
+
+impl<'t> Activity<'t> {
+    pub(crate) fn of_epoch(trace: &Trace, collection: &'t Collection) -> Self {
+        let submitted = |id| trace.launches[&id].submitted;
+        let first_submitted = collection.launches().map(submitted).min();
+        Self {
+            via: Via::Kernel,
+            gpu: collection.gpu,
+            epoch: collection.epoch,
+            start: collection.start,
+            end: collection.end,
+            submitted: submitted(collection.launch),
+            first_submitted: first_submitted.unwrap_or(collection.start),
+            reads: &collection.reads,
+            writes: &collection.writes,
+        }
+    }
+
+    /// A copy takes no epoch of its own, which would renumber the kernels'. It falls in the first
+    /// one after those of all launches that were submitted to its GPU before it.
+    pub(crate) fn of_copies(trace: &'t Trace) -> impl Iterator<Item = Self> {
+        let mut next_epochs: HashMap<GpuId, BTreeMap<Nanos, Epoch>> = HashMap::new();
+        for collection in &trace.collections {
+            let submitted = trace.launches[&collection.launch].submitted;
+            let next = Epoch(collection.epoch.0.saturating_add(1));
+            next_epochs
+                .entry(collection.gpu)
+                .or_default()
+                .insert(submitted, next);
+        }
+        for timeline in next_epochs.values_mut() {
+            let mut latest = Epoch(0);
+            for next in timeline.values_mut() {
+                latest = latest.max(*next);
+                *next = latest;
+            }
+        }
+        trace.transfers.iter().map(move |copy| {
+            let timeline = next_epochs.get(&copy.gpu);
+            let before = timeline.and_then(|timeline| timeline.range(..copy.start).next_back());
+            Self {
+                via: Via::Copy,
+                gpu: copy.gpu,
+                epoch: before.map_or(Epoch(0), |(_, next)| *next),
+                start: copy.start,
+                end: copy.end,
+                submitted: copy.start,
+                first_submitted: copy.start,
+                reads: &copy.reads,
+                writes: &copy.writes,
+            }
+        })
+    }
+}

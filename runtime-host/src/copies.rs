@@ -1,0 +1,108 @@
+//! Copies and memsets. Their arguments say what they touch, so they need no probe.
+
+use uvmprof_trace::{self as trace, Event, Nanos, PageSet, PageSize};
+
+use crate::driver::{self, Region, SUCCESS, Status, Stream, Transfer};
+use crate::session::Session;
+
+const PAGE: PageSize = PageSize::KiB4;
+
+pub fn copy<T: IntoIterator<Item = Transfer>>(
+    stream: Stream,
+    call: impl FnOnce() -> Status,
+    made: impl FnOnce() -> T,
+) -> Status {
+    // A captured copy is recorded when its graph runs.
+    let Some(session) = stream.executes().then(Session::get_or_start).flatten() else {
+        return call();
+    };
+    let start = session.clock.now();
+    let status = call();
+    if status == SUCCESS {
+        record(session, stream, start, made());
+    }
+    status
+}
+
+pub fn record(
+    session: &Session,
+    stream: Stream,
+    start: Nanos,
+    transfers: impl IntoIterator<Item = Transfer>,
+) {
+    let end = session.clock.now();
+    for Transfer { to, from } in transfers {
+        let [writes, reads] = [to, from].map(|region| {
+            let region = region.and_then(|region| as_kernels_see_it(session, region));
+            region.map(pages_of).unwrap_or_default()
+        });
+        if reads.is_empty() && writes.is_empty() {
+            continue;
+        }
+        let known = (stream.context()).and_then(|context| session.contexts.get(session, context));
+        match known.and_then(|known| Ok((known.gpu, stream.id()?))) {
+            Ok((gpu, stream)) => session.output.record(Event::Transfer(trace::Transfer {
+                gpu,
+                stream,
+                start,
+                end,
+                reads,
+                writes,
+            })),
+            Err(error) => (session.output).gap(format_args!("a copy is not recorded: {error}")),
+        }
+    }
+}
+
+/// Gives `None` for pageable memory.
+fn as_kernels_see_it(session: &Session, region: Region) -> Option<Region> {
+    let unlisted = || driver::buffer_id(region.address).map(|_| region.address);
+    let address = (session.allocations.device_address_of(region.address)).or_else(unlisted)?;
+    Some(Region { address, ..region })
+}
+
+fn pages_of(region: Region) -> PageSet {
+    let ([mut width, mut rows, layers], [row_pitch, layer_pitch]) = (region.extent, region.pitches);
+    let mut pages = PageSet::default();
+    if region.extent.contains(&0) {
+        return pages;
+    }
+    // No page fits in a gap this narrow.
+    if row_pitch.saturating_sub(width) < PAGE.bytes() {
+        (width, rows) = (width + (rows - 1) * row_pitch, 1);
+    }
+    for layer in 0..layers {
+        for row in 0..rows {
+            let first = region.address + layer * layer_pitch + row * row_pitch;
+            pages.insert_run(PAGE.page_at(first)..=PAGE.page_at(first + width - 1));
+        }
+    }
+    pages.compact();
+    pages
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 64, ..Default::default() })]
+
+        #[test]
+        fn a_region_has_the_pages_of_its_bytes(
+            address in 0u64..9000,
+            extent in (0u64..5000, 0u64..4, 0u64..3),
+            gaps in (prop_oneof![0u64..12_000, 4090u64..4100], 0u64..3),
+        ) {
+            let (width, rows, layers) = extent;
+            let pitches = [width + gaps.0, (width + gaps.0) * (rows + gaps.1)];
+            let starts = (0..layers).flat_map(|z| (0..rows).map(move |y| address + z * pitches[1] + y * pitches[0]));
+            let expected: PageSet = starts.flat_map(|start| start..start + width).map(|byte| PAGE.page_at(byte)).collect();
+            let pages = pages_of(Region { address, extent: extent.into(), pitches });
+            prop_assert!(pages.runs().eq(expected.runs()));
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Devices and contexts.
+
+use std::ffi::{c_char, c_int, c_uint};
+
+use cudarc::driver::sys::{CUcontext, CUdevice, CUdevice_attribute, CUlimit};
+use uvmprof_trace::{Gpu, GpuId};
+
+use super::{Context, Result, call, text_at};
+
+pub fn describe_gpu(id: GpuId) -> Result<Gpu> {
+    let device = id.0 as CUdevice;
+    let sms = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT;
+    Ok(Gpu {
+        id,
+        uuid: call!(cuDeviceGetUuid_v2(out: [u8; 16], device => CUdevice))?,
+        name: text_at(
+            call!(cuDeviceGetName(out: [c_char; 256], 255 => c_int, device => CUdevice))?.as_ptr(),
+        ),
+        sm_count: call!(cuDeviceGetAttribute(out: u32, sms => CUdevice_attribute, device => CUdevice))?,
+        memory_bytes: call!(cuDeviceTotalMem_v2(out: u64, device => CUdevice))?,
+    })
+}
+
+pub fn current_gpu() -> Result<GpuId> {
+    call!(cuCtxGetDevice(out: u32)).map(GpuId)
+}
+
+pub fn primary_is_active(device: CUdevice) -> Result<bool> {
+    let mut active = 0;
+    call!(cuDevicePrimaryCtxGetState(device => CUdevice, &mut 0 => *mut c_uint, &mut active => *mut c_int))?;
+    Ok(active != 0)
+}
+
+pub fn heap_bytes() -> Result<u64> {
+    call!(cuCtxGetLimit(out: u64, CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE => CUlimit))
+}
+
+/// Unlike a context's handle, its id changes at a reset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ContextId(pub u64);
+
+impl Context {
+    pub fn current() -> Result<Self> {
+        call!(cuCtxGetCurrent(out: CUcontext)).map(Self)
+    }
+
+    pub fn id(self) -> Result<ContextId> {
+        let mut id = 0;
+        call!(cuCtxGetId(self.0 => CUcontext, &mut id => *mut u64))?;
+        Ok(ContextId(id))
+    }
+
+    /// Runs `work` with this context current.
+    pub fn enter<T>(self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        if Self::current()? == self {
+            return work();
+        }
+        call!(cuCtxPushCurrent_v2(self.0 => CUcontext))?;
+        let result = work();
+        call!(cuCtxPopCurrent_v2(out: CUcontext)).and(result)
+    }
+}

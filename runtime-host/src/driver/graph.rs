@@ -1,0 +1,163 @@
+//! Reading graphs, and editing our own clones of them.
+
+use std::ffi::c_uint;
+use std::mem::MaybeUninit;
+use std::ptr;
+
+use cudarc::driver::sys::{
+    CUDA_KERNEL_NODE_PARAMS, CUDA_MEM_ALLOC_NODE_PARAMS, CUDA_MEMCPY3D, CUDA_MEMSET_NODE_PARAMS,
+    CUgraph, CUgraphExec, CUgraphNode, CUgraphNodeParams, CUgraphNodeType,
+};
+
+use super::{Context, Executable, Function, Graph, Node, Result, Transfer, call};
+
+const KERNEL: c_uint = CUgraphNodeType::CU_GRAPH_NODE_TYPE_KERNEL as c_uint;
+const MEMCPY: c_uint = CUgraphNodeType::CU_GRAPH_NODE_TYPE_MEMCPY as c_uint;
+const MEMSET: c_uint = CUgraphNodeType::CU_GRAPH_NODE_TYPE_MEMSET as c_uint;
+const CHILD: c_uint = CUgraphNodeType::CU_GRAPH_NODE_TYPE_GRAPH as c_uint;
+const ALLOCATE: c_uint = CUgraphNodeType::CU_GRAPH_NODE_TYPE_MEM_ALLOC as c_uint;
+const FREE: c_uint = CUgraphNodeType::CU_GRAPH_NODE_TYPE_MEM_FREE as c_uint;
+const CONDITIONAL: c_uint = CUgraphNodeType::CU_GRAPH_NODE_TYPE_CONDITIONAL as c_uint;
+
+/// What a node does.
+#[derive(Clone, Copy, Debug)]
+pub enum Task {
+    /// With its context, where that is known.
+    Kernel(Function, Option<Context>),
+    Transfer(Transfer),
+    Allocate(u64, usize),
+    Free(u64),
+    Child(Graph),
+    /// The driver does not show its body.
+    Conditional,
+    Other,
+}
+
+impl Task {
+    pub fn kernel(node: &CUDA_KERNEL_NODE_PARAMS) -> Self {
+        if node.func.is_null() {
+            let context = (!node.ctx.is_null()).then_some(Context(node.ctx));
+            Self::Kernel(Function(node.kern.cast()), context)
+        } else {
+            Self::Kernel(Function(node.func), None)
+        }
+    }
+
+    pub fn memset(node: &CUDA_MEMSET_NODE_PARAMS) -> Self {
+        let row_bytes = node.width * node.elementSize as usize;
+        Self::Transfer(Transfer::fill(node.dst, row_bytes, node.height, node.pitch))
+    }
+
+    /// Takes parameters that the driver has just accepted.
+    pub unsafe fn any(node: *const CUgraphNodeParams) -> Self {
+        // SAFETY: the type says which member is set. The kernel's and the memset's begin like
+        // their older forms.
+        unsafe {
+            let member = &raw const (*node).__bindgen_anon_1;
+            match *node.cast::<c_uint>() {
+                KERNEL => Self::kernel(&*member.cast()),
+                MEMCPY => Self::Transfer(Transfer::of_3d(&raw const (*member).memcpy.copyParams)),
+                MEMSET => Self::memset(&*member.cast()),
+                CHILD => Self::Child(Graph((*member).graph.graph)),
+                _ => Self::Other,
+            }
+        }
+    }
+}
+
+impl Node {
+    #[allow(unused_unsafe)]
+    pub fn task(self) -> Result<Task> {
+        /// The driver fills in the second parameter.
+        macro_rules! get {
+            ($name:ident: $type:ty) => {{
+                let mut out = MaybeUninit::<$type>::zeroed();
+                call!($name(self.0 => CUgraphNode, out.as_mut_ptr() => *mut $type))?;
+                out
+            }};
+        }
+        // SAFETY: each value was zeroed and then filled in by the driver. Those that hold enums
+        // are read only field by field.
+        unsafe {
+            Ok(match get!(cuGraphNodeGetType: c_uint).assume_init() {
+                KERNEL => Task::kernel(
+                    &get!(cuGraphKernelNodeGetParams_v2: CUDA_KERNEL_NODE_PARAMS).assume_init(),
+                ),
+                MEMCPY => Task::Transfer(Transfer::of_3d(
+                    get!(cuGraphMemcpyNodeGetParams: CUDA_MEMCPY3D).as_ptr(),
+                )),
+                MEMSET => Task::memset(
+                    &get!(cuGraphMemsetNodeGetParams: CUDA_MEMSET_NODE_PARAMS).assume_init(),
+                ),
+                CHILD => Task::Child(Graph(
+                    get!(cuGraphChildGraphNodeGetGraph: CUgraph).assume_init(),
+                )),
+                ALLOCATE => {
+                    let node = get!(cuGraphMemAllocNodeGetParams: CUDA_MEM_ALLOC_NODE_PARAMS);
+                    Task::Allocate((*node.as_ptr()).dptr, (*node.as_ptr()).bytesize)
+                }
+                FREE => Task::Free(get!(cuGraphMemFreeNodeGetParams: u64).assume_init()),
+                CONDITIONAL => Task::Conditional,
+                _ => Task::Other,
+            })
+        }
+    }
+
+    pub fn twin_in(self, clone: Graph) -> Result<Self> {
+        call!(cuGraphNodeFindInClone(out: CUgraphNode, self.0 => CUgraphNode, clone.0 => CUgraph))
+            .map(Self)
+    }
+
+    pub fn destroy(self) -> Result<()> {
+        call!(cuGraphDestroyNode(self.0 => CUgraphNode))
+    }
+}
+
+impl Graph {
+    pub fn nodes(self) -> Result<Vec<Node>> {
+        let [nodes] = list(
+            |[nodes], count| call!(cuGraphGetNodes(self.0 => CUgraph, nodes => *mut CUgraphNode, count => *mut usize)),
+        )?;
+        Ok(nodes)
+    }
+
+    /// Fails if any edge is more than a plain dependency.
+    pub fn edges(self) -> Result<Vec<(Node, Node)>> {
+        let [from, to] = list(
+            |[from, to], count| call!(cuGraphGetEdges(self.0 => CUgraph, from => *mut CUgraphNode, to => *mut CUgraphNode, count => *mut usize)),
+        )?;
+        Ok(from.into_iter().zip(to).collect())
+    }
+
+    pub fn duplicate(self) -> Result<Self> {
+        call!(cuGraphClone(out: CUgraph, self.0 => CUgraph)).map(Self)
+    }
+
+    pub fn instantiate(self) -> Result<Executable> {
+        call!(cuGraphInstantiateWithFlags(out: CUgraphExec, self.0 => CUgraph, 0 => u64))
+            .map(Executable)
+    }
+
+    pub fn destroy(self) {
+        let _ = call!(cuGraphDestroy(self.0 => CUgraph));
+    }
+}
+
+impl Executable {
+    pub fn destroy(self) {
+        let _ = call!(cuGraphExecDestroy(self.0 => CUgraphExec));
+    }
+}
+
+/// Asks once for the length of `N` parallel lists, and again for the lists.
+fn list<const N: usize>(
+    ask: impl Fn([*mut CUgraphNode; N], &mut usize) -> Result<()>,
+) -> Result<[Vec<Node>; N]> {
+    let mut count = 0;
+    ask([ptr::null_mut(); N], &mut count)?;
+    let mut lists = [(); N].map(|()| vec![ptr::null_mut(); count]);
+    if count > 0 {
+        ask(lists.each_mut().map(|list| list.as_mut_ptr()), &mut count)?;
+    }
+    Ok(lists.map(|list| list.into_iter().take(count).map(Node).collect()))
+}

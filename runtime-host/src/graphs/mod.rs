@@ -1,0 +1,213 @@
+//! What each executable graph holds, kept up to date as the program changes it. Nothing is ever
+//! added to the program's graphs.
+
+mod run;
+mod split;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use self::split::Pieces;
+use crate::driver::{
+    self, Context, Executable, Function, Graph, Node, SUCCESS, Status, Stream, Task,
+};
+use crate::session::{Session, after};
+use crate::{kernels, launches};
+
+#[derive(Default)]
+pub struct Graphs(Mutex<HashMap<Executable, Arc<Mutex<Contents>>>>);
+
+impl Graphs {
+    fn get(&self, executable: Executable) -> Option<Arc<Mutex<Contents>>> {
+        self.0.lock().get(&executable).cloned()
+    }
+}
+
+struct Contents {
+    /// In the order of `cuGraphGetNodes`.
+    steps: Vec<Step>,
+    /// If set, these run in the graph's place.
+    pieces: Option<Pieces>,
+}
+
+struct Step {
+    /// In the graph that was instantiated. The program names the step by it.
+    node: Node,
+    /// One, or all of a child graph's.
+    tasks: Vec<Task>,
+    enabled: bool,
+}
+
+/// Reads nodes' tasks, with child graphs flattened and kernels' contexts filled in.
+struct Survey<'s> {
+    session: &'s Session,
+    contexts: Vec<Context>,
+    homes: HashMap<Function, Option<Context>>,
+}
+
+impl<'s> Survey<'s> {
+    fn new(session: &'s Session) -> Self {
+        let mut contexts = session.contexts.handles();
+        // The current one first: a `CUkernel` resolves in whichever is tried.
+        let current = Context::current().ok();
+        contexts.sort_by_key(|context| Some(*context) != current);
+        Self {
+            session,
+            contexts,
+            homes: HashMap::new(),
+        }
+    }
+
+    fn steps(&mut self, graph: Graph) -> Vec<Step> {
+        let nodes = graph.nodes().unwrap_or_else(|error| self.give_up(error));
+        let step = |node: Node| Step {
+            node,
+            tasks: match node.task() {
+                Ok(task) => self.expand(task),
+                Err(error) => self.give_up(error),
+            },
+            enabled: true,
+        };
+        nodes.into_iter().map(step).collect()
+    }
+
+    fn expand(&mut self, task: Task) -> Vec<Task> {
+        match task {
+            Task::Child(child) => (self.steps(child).into_iter())
+                .flat_map(|step| step.tasks)
+                .collect(),
+            Task::Kernel(function, None) if self.contexts.len() > 1 => {
+                let find =
+                    || driver::despite_captures(|| kernels::context_of(function, &self.contexts));
+                let home = *self.homes.entry(function).or_insert_with(find);
+                vec![Task::Kernel(function, home)]
+            }
+            Task::Conditional => {
+                let output = self.session.output;
+                output.gap("kernels and copies in a graph's conditional nodes may go unrecorded");
+                vec![task]
+            }
+            _ => vec![task],
+        }
+    }
+
+    fn give_up<T>(&self, error: driver::DriverError) -> Vec<T> {
+        let output = self.session.output;
+        output.gap(format_args!("part of a graph is not recorded: {error}"));
+        Vec::new()
+    }
+}
+
+pub fn instantiate(
+    graph: Graph,
+    call: impl FnOnce() -> Status,
+    made: impl FnOnce() -> Executable,
+) -> Status {
+    after(call, |session| {
+        let contents = Contents {
+            steps: Survey::new(session).steps(graph),
+            pieces: Pieces::if_wanted(session, graph),
+        };
+        let contents = Arc::new(Mutex::new(contents));
+        session.graphs.0.lock().insert(made(), contents);
+    })
+}
+
+/// `graph` has the shape of the original, with its nodes in the same order.
+pub fn update_all(executable: Executable, graph: Graph, call: impl FnOnce() -> Status) -> Status {
+    change(executable, call, |session, contents| {
+        let updated = Survey::new(session).steps(graph);
+        for (step, new) in contents.steps.iter_mut().zip(updated) {
+            step.tasks = new.tasks;
+        }
+        let last_launch = contents
+            .pieces
+            .take()
+            .and_then(|mut old| old.last_launch.take());
+        contents.pieces = Pieces::if_wanted(session, graph);
+        if let Some(pieces) = &mut contents.pieces {
+            pieces.last_launch = last_launch;
+        }
+    })
+}
+
+/// `repeat` makes the program's call on another graph's node.
+pub fn update(
+    executable: Executable,
+    node: Node,
+    call: impl FnOnce() -> Status,
+    repeat: impl FnOnce(Executable, Node) -> Status,
+    made: impl FnOnce() -> Task,
+) -> Status {
+    change(executable, call, |session, contents| {
+        let Some(index) = contents.steps.iter().position(|step| step.node == node) else {
+            return (session.output).gap("a change to a node inside a child graph is not followed");
+        };
+        contents.steps[index].tasks = Survey::new(session).expand(made());
+        let piece = contents.pieces.as_ref().map(|pieces| pieces.piece(index));
+        if piece.is_some_and(|(executable, node)| repeat(executable, node) != SUCCESS) {
+            split::warn_unsplit("the driver refused to update a node's copy");
+            contents.pieces = None;
+        }
+    })
+}
+
+pub fn enable(
+    executable: Executable,
+    node: Node,
+    enabled: bool,
+    call: impl FnOnce() -> Status,
+) -> Status {
+    change(executable, call, |_, contents| {
+        let step = contents.steps.iter_mut().find(|step| step.node == node);
+        step.into_iter().for_each(|step| step.enabled = enabled);
+    })
+}
+
+fn change(
+    executable: Executable,
+    call: impl FnOnce() -> Status,
+    apply: impl FnOnce(&Session, &mut Contents),
+) -> Status {
+    after(call, |session| {
+        if let Some(contents) = session.graphs.get(executable) {
+            apply(session, &mut contents.lock());
+        }
+    })
+}
+
+pub fn destroy(executable: Executable, call: impl FnOnce() -> Status) -> Status {
+    let contents = Session::get().and_then(|session| session.graphs.0.lock().remove(&executable));
+    drop(contents);
+    call()
+}
+
+/// `repeat` makes the program's call on another graph.
+pub fn launch(
+    executable: Executable,
+    stream: Stream,
+    call: impl Fn() -> Status,
+    repeat: impl Fn(Executable) -> Status,
+) -> Status {
+    let Some(session) = Session::get().filter(|_| stream.executes()) else {
+        return call();
+    };
+    let Some(contents) = session.graphs.get(executable) else {
+        return launches::despite("its graph is of unknown origin", call);
+    };
+    let Contents { steps, pieces } = &mut *contents.lock();
+    match pieces {
+        None => run::run(session, steps, stream, &call),
+        Some(pieces) => pieces.launch(stream, |index, piece| match steps.get(index) {
+            Some(step) if !step.enabled => SUCCESS,
+            step => run::run(
+                session,
+                step.map_or(&[], std::slice::from_ref),
+                stream,
+                &|| repeat(piece),
+            ),
+        }),
+    }
+}
