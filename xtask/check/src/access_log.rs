@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
-use uvmprof_trace::{GpuId, Page, Trace};
+use uvmprof_trace::{Allocation, GpuId, Page, PageSet, Trace};
 
-use crate::truth::{Touched, Truth};
+use crate::truth::{ELSEWHERE, Touched, Truth};
 
 #[derive(Deserialize)]
 #[serde(tag = "event", rename_all = "lowercase")]
@@ -15,11 +15,26 @@ enum Entry {
         address: u64,
         bytes: u64,
         memory: String,
+        gpu: Option<u32>,
     },
-    Free {},
+    Variable {
+        address: u64,
+        bytes: u64,
+        name: String,
+        gpu: Option<u32>,
+    },
+    Heap {
+        address: u64,
+        bytes: u64,
+    },
     Kernel {
         gpu: u32,
         launch: u64,
+        reads: Vec<u64>,
+        writes: Vec<u64>,
+    },
+    Copy {
+        gpu: u32,
         reads: Vec<u64>,
         writes: Vec<u64>,
     },
@@ -28,6 +43,41 @@ enum Entry {
 }
 
 pub struct AccessLog(Vec<Entry>);
+
+/// For each block of logged memory: its first page, its last, and its first in the trace.
+#[derive(Default)]
+struct Moves(Vec<(u64, u64, Option<u64>)>);
+
+impl Moves {
+    fn add(&mut self, address: u64, bytes: u64, twin: Option<&Allocation>) {
+        let last = address + bytes.saturating_sub(1);
+        let twin = twin.map(|twin| twin.address >> 12);
+        self.0.push((address >> 12, last >> 12, twin));
+    }
+
+    fn apply(&self, lists: [&[u64]; 2]) -> Touched {
+        let moved = |page: &u64| {
+            let mut latest_first = self.0.iter().rev();
+            let (first, _, twin) =
+                latest_first.find(|(first, last, _)| (first..=last).contains(&page))?;
+            Some(Page(page - first + (*twin)?))
+        };
+        Touched(lists.map(|pages| {
+            pages
+                .iter()
+                .map(|page| moved(page).unwrap_or(ELSEWHERE))
+                .collect()
+        }))
+    }
+
+    fn targets(&self) -> PageSet {
+        let mut pages = PageSet::default();
+        for &(first, last, twin) in &self.0 {
+            twin.inspect(|&twin| pages.insert_run(Page(twin)..=Page(twin + last - first)));
+        }
+        pages
+    }
+}
 
 impl AccessLog {
     pub fn parse(text: &str) -> Result<Self> {
@@ -39,65 +89,84 @@ impl AccessLog {
     }
 
     /// Addresses differ between runs, so each page is moved to where the traced run had the same
-    /// allocation. Both runs must allocate in the same order.
+    /// allocation. Both runs must make each GPU's allocations of one size in the same order.
+    ///
+    /// Probes add variables to a module, so only those that fill whole pages keep their layout.
+    /// The rest, and the device heap, count as [`ELSEWHERE`].
     pub fn truth_for(&self, trace: &Trace) -> Result<Truth> {
-        let mut traced = trace.allocations.values();
-        // The first page of each logged allocation, its last, and its first in the trace.
-        let mut moves = Vec::new();
-        let mut launches: BTreeMap<_, Touched> = BTreeMap::new();
-        let mut truth = Truth::default();
+        let is_variable = |allocation: &&Allocation| {
+            let frames = &trace.sites[&allocation.site].frames;
+            let function = frames.first().map_or("", |frame| &frame.function);
+            ["__device__", "__managed__"].contains(&function)
+        };
+        let (mut variables, mut allocations): (Vec<_>, Vec<_>) =
+            trace.allocations.values().partition(is_variable);
+        let is_on = |twin: &Allocation, gpu: &Option<u32>| {
+            gpu.is_none_or(|gpu| twin.gpu == Some(GpuId(gpu)))
+        };
+        let mut moves = Moves::default();
+        let mut launches: BTreeMap<_, Vec<Touched>> = BTreeMap::new();
+        let mut copies: BTreeMap<_, Vec<Touched>> = BTreeMap::new();
         for entry in &self.0 {
             match entry {
                 Entry::Allocate {
                     address,
                     bytes,
                     memory,
+                    gpu,
                 } => {
-                    let twin = traced
-                        .next()
-                        .filter(|twin| (twin.bytes, twin.memory.name()) == (*bytes, memory));
-                    let Some(twin) = twin.filter(|twin| twin.address % 4096 == address % 4096)
-                    else {
-                        anyhow::bail!(
-                            "allocation {} ({bytes} bytes, {memory}) has no twin in the trace",
-                            moves.len() + 1
-                        );
-                    };
-                    moves.push((
-                        address >> 12,
-                        (address + bytes - 1) >> 12,
-                        twin.address >> 12,
-                    ));
+                    let twin = allocations.iter().position(|twin| {
+                        (twin.bytes, twin.memory.name()) == (*bytes, memory) && is_on(twin, gpu)
+                    });
+                    let twin = (twin.map(|index| allocations.remove(index)))
+                        .filter(|twin| twin.address % 4096 == address % 4096)
+                        .with_context(|| {
+                            format!("{bytes} bytes of {memory} memory have no twin in the trace")
+                        })?;
+                    moves.add(*address, *bytes, Some(twin));
                 }
-                Entry::Free {} | Entry::Other => {}
+                Entry::Variable {
+                    address,
+                    bytes,
+                    name,
+                    gpu,
+                } => {
+                    let twin = variables.iter().position(|twin| {
+                        trace.sites[&twin.site].variable.as_ref() == Some(name)
+                            && is_on(twin, gpu)
+                            && (twin.address | address | bytes) % 4096 == 0
+                    });
+                    moves.add(*address, *bytes, twin.map(|index| variables.remove(index)));
+                }
+                Entry::Heap { address, bytes } => moves.add(*address, *bytes, None),
                 Entry::Kernel {
                     gpu,
                     launch,
                     reads,
                     writes,
                 } => {
-                    let touched = launches.entry((GpuId(*gpu), *launch)).or_default();
-                    for (moved, pages) in touched.0.iter_mut().zip([reads, writes]) {
-                        for page in pages {
-                            match moves
-                                .iter()
-                                .rev()
-                                .find(|(first, last, _)| (first..=last).contains(&page))
-                            {
-                                Some((first, _, twin)) => moved.insert(Page(page - first + twin)),
-                                None => truth.has_unknown_pages = true,
-                            }
-                        }
-                    }
+                    let kernels = launches.entry((GpuId(*gpu), *launch)).or_default();
+                    kernels.push(moves.apply([reads, writes]));
                 }
+                Entry::Copy { gpu, reads, writes } => {
+                    let copies = copies.entry(GpuId(*gpu)).or_default();
+                    copies.push(moves.apply([reads, writes]));
+                }
+                Entry::Other => {}
             }
         }
         ensure!(
-            traced.next().is_none(),
+            allocations.is_empty(),
             "the trace has more allocations than the program made"
         );
-        for ((gpu, _), touched) in launches {
-            truth.launches.entry(gpu).or_default().push(touched);
+        let mut truth = Truth {
+            launches: BTreeMap::new(),
+            copies: Some(copies),
+            compared: Some(moves.targets()),
+        };
+        for ((gpu, _), kernels) in launches {
+            let launch = Touched::union(kernels.into_iter());
+            truth.launches.entry(gpu).or_default().push(launch);
         }
         Ok(truth)
     }

@@ -5,16 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, bail, ensure};
 use uvmprof_trace::{Collection, GpuId, LaunchId, Page, PageSet, Trace};
 
+/// Stands for any page whose address cannot be compared between two runs.
+pub const ELSEWHERE: Page = Page(0);
+
 /// Pages read, and pages written.
 #[derive(Clone, Default)]
 pub struct Touched(pub [PageSet; 2]);
 
 impl Touched {
-    fn of(collection: &Collection) -> Self {
-        Self([collection.reads.clone(), collection.writes.clone()])
-    }
-
-    fn union(all: impl Iterator<Item = Self>) -> Self {
+    pub fn union(all: impl Iterator<Item = Self>) -> Self {
         all.fold(Self::default(), |mut sum, one| {
             sum.0
                 .iter_mut()
@@ -22,6 +21,16 @@ impl Touched {
                 .for_each(|(sum, pages)| *sum |= pages);
             sum
         })
+    }
+
+    fn runs(&self) -> [Vec<(u64, u64)>; 2] {
+        let runs = |pages: &PageSet| {
+            pages
+                .runs()
+                .map(|run| (run.start().0, run.end().0))
+                .collect()
+        };
+        self.0.each_ref().map(runs)
     }
 
     /// Describes what `other` lacks of this.
@@ -44,12 +53,14 @@ impl Touched {
 #[derive(Default)]
 pub struct Truth {
     pub(crate) launches: BTreeMap<GpuId, Vec<Touched>>,
-    /// Whether some launch also touches memory outside all allocations, which is not compared.
-    pub(crate) has_unknown_pages: bool,
+    /// Each GPU's copies and memsets in any order, if they are known.
+    pub(crate) copies: Option<BTreeMap<GpuId, Vec<Touched>>>,
+    /// If set, the trace's other pages count as [`ELSEWHERE`].
+    pub(crate) compared: Option<PageSet>,
 }
 
 impl Truth {
-    /// Returns how many page accesses were compared.
+    /// Returns how many page accesses within allocations were compared.
     ///
     /// An epoch may hold only pages of the launches that it names, and those epochs must hold all
     /// of a launch's pages. Where launches do not overlap, that is equality.
@@ -86,18 +97,14 @@ impl Truth {
         }
 
         let mut naming: BTreeMap<LaunchId, Vec<&Collection>> = BTreeMap::new();
-        let mut saw_unknown_pages = false;
         for collection in &trace.collections {
-            let mut seen = Touched::of(collection);
-            if self.has_unknown_pages {
-                let known = allocated_pages(trace);
-                saw_unknown_pages |= seen
-                    .0
-                    .iter()
-                    .any(|pages| pages.overlap(&known) < pages.len());
-                seen.0 = seen.0.map(|pages| &pages & &known);
-            }
-            saw_unknown_pages |= collection.stray_pages > 0;
+            let seen = self.seen([&collection.reads, &collection.writes]);
+            ensure!(
+                collection.stray_pages == 0,
+                "{} epoch {}: missed: addresses without a bitmap",
+                collection.gpu,
+                collection.epoch
+            );
             let allowed = Touched::union(
                 collection
                     .launches()
@@ -120,21 +127,54 @@ impl Truth {
                     .get(id)
                     .into_iter()
                     .flatten()
-                    .map(|collection| Touched::of(collection)),
+                    .map(|collection| self.seen([&collection.reads, &collection.writes])),
             );
             if let Some(missed) = real.beyond(&seen) {
                 bail!("{} launch {id}: missed: {missed}", trace.launches[id].gpu);
             }
         }
-        ensure!(
-            saw_unknown_pages == self.has_unknown_pages,
-            "the trace and the truth differ on whether unknown addresses were touched"
-        );
+        self.check_copies(trace)?;
+        let allocated = allocated_pages(trace);
         Ok(expected
             .values()
             .flat_map(|touched| &touched.0)
-            .map(PageSet::len)
+            .map(|pages| pages.overlap(&allocated))
             .sum())
+    }
+
+    fn check_copies(&self, trace: &Trace) -> Result<()> {
+        let mut surplus: BTreeMap<_, i64> = BTreeMap::new();
+        let Some(copies) = &self.copies else {
+            return Ok(());
+        };
+        for (gpu, copies) in copies {
+            for copy in copies
+                .iter()
+                .filter(|copy| copy.0.iter().any(|pages| !pages.is_empty()))
+            {
+                *surplus.entry((*gpu, copy.runs())).or_default() -= 1;
+            }
+        }
+        for copy in &trace.transfers {
+            let seen = self.seen([&copy.reads, &copy.writes]);
+            *surplus.entry((copy.gpu, seen.runs())).or_default() += 1;
+        }
+        surplus.retain(|_, count| *count != 0);
+        ensure!(
+            surplus.is_empty(),
+            "copies are missed (-) or spurious (+): {surplus:?}"
+        );
+        Ok(())
+    }
+
+    fn seen(&self, pages: [&PageSet; 2]) -> Touched {
+        Touched(pages.map(|pages| {
+            let mut kept = pages & self.compared.as_ref().unwrap_or(pages);
+            if kept.len() < pages.len() {
+                kept.insert(ELSEWHERE);
+            }
+            kept
+        }))
     }
 }
 
@@ -148,7 +188,7 @@ fn allocated_pages(trace: &Trace) -> PageSet {
 
 #[cfg(test)]
 mod tests {
-    use uvmprof_trace::Builder;
+    use uvmprof_trace::{Builder, Memory};
 
     use super::*;
 
@@ -157,10 +197,11 @@ mod tests {
         let touched = |read| Touched([[Page(read)].into_iter().collect(), PageSet::default()]);
         let truth = Truth {
             launches: [(GpuId(0), vec![touched(1), touched(2)])].into(),
-            has_unknown_pages: false,
+            ..Truth::default()
         };
         let verdict = |first: &[u64], second: &[u64], overlapping: Vec<LaunchId>| {
             let mut builder = Builder::new(1);
+            builder.allocate("a", Memory::Managed, 4096, 3 * 4096);
             builder.launch(GpuId(0), "k", first, &[]).overlapping = overlapping;
             builder.launch(GpuId(0), "k", second, &[]);
             truth
@@ -180,5 +221,26 @@ mod tests {
                 .unwrap_err()
                 .contains("spurious")
         );
+    }
+
+    #[test]
+    fn a_copy_missed_or_spurious_fails() {
+        let copy = Touched([PageSet::default(), [Page(1)].into_iter().collect()]);
+        let truth = Truth {
+            copies: Some([(GpuId(0), vec![copy])].into()),
+            ..Truth::default()
+        };
+        for (pages, passes) in [
+            (&[1][..], true),
+            (&[], false),
+            (&[1, 1], false),
+            (&[2], false),
+        ] {
+            let mut builder = Builder::new(1);
+            pages
+                .iter()
+                .for_each(|&page| builder.copy(GpuId(0), &[], &[page]));
+            assert_eq!(truth.check(&builder.build()).is_ok(), passes, "{pages:?}");
+        }
     }
 }
