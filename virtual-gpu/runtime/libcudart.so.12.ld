@@ -3,10 +3,20 @@ __cudaRegisterFatBinary = abi12___cudaRegisterFatBinary;
 cudaGetDeviceProperties = abi12_cudaGetDeviceProperties;
 cudaGetDriverEntryPoint = abi12_cudaGetDriverEntryPoint;
 cudaGetDriverEntryPoint_ptsz = abi12_cudaGetDriverEntryPoint_ptsz;
+cudaGraphAddDependencies = abi12_cudaGraphAddDependencies;
+cudaGraphAddNode = abi12_cudaGraphAddNode;
+cudaGraphGetEdges = abi12_cudaGraphGetEdges;
+cudaGraphNodeGetDependencies = abi12_cudaGraphNodeGetDependencies;
+cudaGraphNodeGetDependentNodes = abi12_cudaGraphNodeGetDependentNodes;
+cudaGraphRemoveDependencies = abi12_cudaGraphRemoveDependencies;
 cudaMemAdvise = abi12_cudaMemAdvise;
 cudaMemPrefetchAsync = abi12_cudaMemPrefetchAsync;
 cudaMemPrefetchAsync_ptsz = abi12_cudaMemPrefetchAsync_ptsz;
 cudaRuntimeGetVersion = abi12_cudaRuntimeGetVersion;
+cudaStreamGetCaptureInfo = abi12_cudaStreamGetCaptureInfo;
+cudaStreamGetCaptureInfo_ptsz = abi12_cudaStreamGetCaptureInfo_ptsz;
+cudaStreamUpdateCaptureDependencies = abi12_cudaStreamUpdateCaptureDependencies;
+cudaStreamUpdateCaptureDependencies_ptsz = abi12_cudaStreamUpdateCaptureDependencies_ptsz;
 
 VERSION {
   libcudart.so.12 {

@@ -1,10 +1,11 @@
 //! What `cuInit` sets up, from the environment.
 
 use std::env;
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 use uvmprof_virtual_abi::{Error, Result, ensure, stop};
 
+use crate::device::settings::SETTINGS;
 use crate::device::{Gpu, MAX_GPUS, visible_gpus};
 use crate::log::Log;
 use crate::work::queue;
@@ -52,6 +53,7 @@ impl Driver {
                 "UVMPROF_VIRTUAL_GPUS is {count:?}; set it to a number from 1 to {MAX_GPUS}"
             ));
         };
+        LazyLock::force(&SETTINGS);
         let visible = visible_gpus(count, env::var("CUDA_VISIBLE_DEVICES").ok().as_deref());
         let log = env::var_os("UVMPROF_VIRTUAL_LOG").filter(|path| !path.is_empty());
         Self {

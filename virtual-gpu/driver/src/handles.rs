@@ -1,6 +1,7 @@
 //! Handles for the objects that programs hold.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::RwLock;
 use slab::Slab;
@@ -19,6 +20,19 @@ pub enum Kind {
     Graph,
     Node,
     Executable,
+    Condition,
+    UserObject,
+    Pool,
+    Physical,
+    Array,
+    Mipmap,
+    Texture,
+}
+
+/// A number that, unlike a handle, nothing else in the process ever has.
+pub fn unique_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
 const KIND_SHIFT: u32 = 36;
@@ -63,6 +77,14 @@ impl<T> Table<T> {
     pub fn get(&self, handle: Handle) -> Result<Arc<T>> {
         let object = self.objects.read().get(self.key(handle)?).cloned();
         object.ok_or(Error::InvalidResourceHandle)
+    }
+
+    pub fn find(&self, matches: impl Fn(&T) -> bool) -> Option<Handle> {
+        let objects = self.objects.read();
+        objects
+            .iter()
+            .find(|(_, object)| matches(object))
+            .map(|(key, _)| self.handle(key))
     }
 
     pub fn all(&self) -> Vec<Arc<T>> {

@@ -9,9 +9,11 @@ mod code;
 mod context;
 mod device;
 mod driver;
+mod graph;
 mod handles;
 mod log;
 mod memory;
+mod texture;
 mod work;
 
 /// Tells whoever loaded this library that its GPUs are virtual.

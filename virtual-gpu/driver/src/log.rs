@@ -18,6 +18,8 @@ pub enum Entry<'a> {
         address: Address,
         bytes: u64,
         memory: &'static str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        gpu: Option<i32>,
     },
     Free {
         address: Address,

@@ -65,6 +65,15 @@ pub fn set_device(device: i32) -> Result {
     Ok(())
 }
 
+/// Picks the device for this thread to start on.
+pub fn prefer(devices: &[i32]) -> Result {
+    devices
+        .iter()
+        .try_for_each(|&device| retained(device).map(drop))?;
+    CHOSEN.set(devices.first().copied().unwrap_or(0));
+    Ok(())
+}
+
 /// Starts no context.
 pub fn device() -> Result<i32> {
     Ok(device_of_live_context()?.unwrap_or(CHOSEN.get()))

@@ -29,7 +29,12 @@ pub fn look_up(name: &CStr, version: i32, flags: u64) -> Result<(usize, u32)> {
     Ok((address, outcome))
 }
 
-fn resolve(cache: &OnceLock<Result<usize>>, name: &str, version: i32, flags: u64) -> Result<usize> {
+pub fn resolve(
+    cache: &OnceLock<Result<usize>>,
+    name: &str,
+    version: i32,
+    flags: u64,
+) -> Result<usize> {
     *cache.get_or_init(|| {
         let name = CString::new(name).expect("identifiers hold no NUL");
         match look_up(&name, version, flags)? {
@@ -46,7 +51,8 @@ pub fn ask<T: Default>(call: impl FnOnce(Out<T>) -> Result) -> Result<T> {
 
 macro_rules! call {
     ($address:expr, $($name:ident: $type:ty),*) => {{
-        // SAFETY: each table below gives the signature that `cudaTypedefs.h` has for that version.
+        use uvmprof_virtual_abi::Status;
+        // SAFETY: each table gives the signature that `cudaTypedefs.h` has for that version.
         let function = unsafe {
             std::mem::transmute::<usize, extern "C" fn($($type),*) -> Status>($address)
         };
@@ -54,12 +60,29 @@ macro_rules! call {
     }};
 }
 
+/// The address of a driver function at a version, or at either of two as `$default` says.
+macro_rules! address {
+    ($function:ident $version:literal) => {
+        address!($function $version, 0)
+    };
+    ($function:ident $legacy:literal $per_thread:literal $default:ident) => {
+        match $default {
+            uvmprof_virtual_abi::DefaultStream::Legacy => address!($function $legacy, 0),
+            _ => address!($function $per_thread, uvmprof_virtual_abi::PER_THREAD_LOOKUP),
+        }
+    };
+    ($function:ident $version:literal, $flags:expr) => {{
+        use std::sync::OnceLock;
+        static ADDRESS: OnceLock<uvmprof_virtual_abi::Result<usize>> = OnceLock::new();
+        crate::driver::resolve(&ADDRESS, stringify!($function), $version, $flags)
+    }};
+}
+
 /// Each row is a name, the version to ask for, and the parameters.
 macro_rules! functions {
     ($($function:ident $version:literal ($($name:ident: $type:ty),*);)*) => {$(
         pub fn $function($($name: $type),*) -> Result {
-            static ADDRESS: OnceLock<Result<usize>> = OnceLock::new();
-            let address = resolve(&ADDRESS, stringify!($function), $version, 0)?;
+            let address = address!($function $version)?;
             call!(address, $($name: $type),*)
         }
     )*};
@@ -69,12 +92,7 @@ macro_rules! functions {
 macro_rules! stream_functions {
     ($($function:ident $legacy:literal $per_thread:literal ($($name:ident: $type:ty),*);)*) => {$(
         pub fn $function(default: DefaultStream, $($name: $type),*) -> Result {
-            static ADDRESSES: [OnceLock<Result<usize>>; 2] = [OnceLock::new(), OnceLock::new()];
-            let (cache, version, flags) = match default {
-                DefaultStream::Legacy => (&ADDRESSES[0], $legacy, 0),
-                DefaultStream::PerThread => (&ADDRESSES[1], $per_thread, PER_THREAD_LOOKUP),
-            };
-            let address = resolve(cache, stringify!($function), version, flags)?;
+            let address = address!($function $legacy $per_thread default)?;
             call!(address, $($name: $type),*)
         }
     )*};
@@ -86,6 +104,7 @@ functions! {
     cuDeviceGetCount 2000 (count: Out<i32>);
     cuDeviceGetName 2000 (name: Out<[u8; 256]>, room: i32, device: i32);
     cuDeviceGetPCIBusId 4010 (id: *mut c_char, room: i32, device: i32);
+    cuDeviceGetByPCIBusId 4010 (device: Out<i32>, id: Text);
     cuDeviceGetUuid 11040 (uuid: Out<[u8; 16]>, device: i32);
     cuDeviceTotalMem 3020 (bytes: Out<u64>, device: i32);
     cuDeviceGetAttribute 2000 (value: Out<i32>, attribute: u32, device: i32);
@@ -99,6 +118,7 @@ functions! {
     cuDevicePrimaryCtxSetFlags 11000 (device: i32, flags: u32);
     cuDevicePrimaryCtxGetState 7000 (device: i32, flags: Out<u32>, active: Out<i32>);
     cuCtxSetCurrent 4000 (context: Handle);
+    cuCtxGetCurrent 4000 (context: Out<Handle>);
     cuCtxPushCurrent 4000 (context: Handle);
     cuCtxPopCurrent 4000 (context: Out<Handle>);
     cuCtxGetDevice 2000 (device: Out<i32>);
@@ -128,20 +148,48 @@ functions! {
     cuMemAdvise 12020 (address: Address, bytes: u64, advice: u32, location: Location);
 
     cuStreamCreate 2000 (stream: Out<Handle>, flags: u32);
-    cuStreamCreateWithPriority 5050 (stream: Out<Handle>, flags: u32, priority: i32);
-    cuStreamDestroy 4000 (stream: Handle);
     cuEventCreate 2000 (event: Out<Handle>, flags: u32);
-    cuEventDestroy 4000 (event: Handle);
-    cuEventSynchronize 2000 (event: Handle);
-    cuEventQuery 2000 (event: Handle);
-    cuEventElapsedTime 2000 (milliseconds: Out<f32>, start: Handle, end: Handle);
 
-    cuThreadExchangeStreamCaptureMode 10010 (mode: Option<&mut u32>);
-    cuGraphDestroy 10000 (graph: Handle);
-    cuGraphGetNodes 10000 (graph: Handle, nodes: *mut Handle, count: Option<&mut usize>);
-    cuGraphNodeGetType 10000 (node: Handle, kind: Out<u32>);
-    cuGraphInstantiateWithFlags 11040 (executable: Out<Handle>, graph: Handle, flags: u64);
-    cuGraphExecDestroy 10000 (executable: Handle);
+    cuGraphAddKernelNode 12000
+        (node: Out<Handle>, graph: Handle, after: *const Handle, count: usize, wanted: &KernelNodeParams);
+    cuGraphKernelNodeGetParams 12000 (node: Handle, found: Out<KernelNodeParams>);
+    cuGraphKernelNodeSetParams 12000 (node: Handle, wanted: &KernelNodeParams);
+    cuGraphExecKernelNodeSetParams 12000 (executable: Handle, node: Handle, wanted: &KernelNodeParams);
+    cuGraphAddMemcpyNode 10000 (
+        node: Out<Handle>, graph: Handle, after: *const Handle, count: usize, wanted: &Memcpy3D,
+        context: Handle
+    );
+    cuGraphMemcpyNodeGetParams 10000 (node: Handle, found: Out<Memcpy3D>);
+    cuGraphMemcpyNodeSetParams 10000 (node: Handle, wanted: &Memcpy3D);
+    cuGraphExecMemcpyNodeSetParams 10020
+        (executable: Handle, node: Handle, wanted: &Memcpy3D, context: Handle);
+    cuGraphAddMemsetNode 10000 (
+        node: Out<Handle>, graph: Handle, after: *const Handle, count: usize, wanted: &Memset,
+        context: Handle
+    );
+    cuGraphExecMemsetNodeSetParams 10020
+        (executable: Handle, node: Handle, wanted: &Memset, context: Handle);
+    cuGraphAddNode 12030 (
+        node: Out<Handle>, graph: Handle, after: *const Handle, data: *const EdgeData, count: usize,
+        wanted: &mut NodeParams
+    );
+    cuGraphNodeSetParams 12020 (node: Handle, wanted: &mut NodeParams);
+    cuGraphExecNodeSetParams 12020 (executable: Handle, node: Handle, wanted: &mut NodeParams);
+    cuGraphConditionalHandleCreate 12030
+        (condition: Out<Handle>, graph: Handle, context: Handle, default: u32, flags: u32);
+
+    cuArray3DCreate 3020 (array: Out<Handle>, wanted: &ArrayDescription);
+    cuArray3DGetDescriptor 3020 (found: Out<ArrayDescription>, array: Handle);
+    cuArrayDestroy 2000 (array: Handle);
+    cuMipmappedArrayCreate 5000 (mipmap: Out<Handle>, wanted: &ArrayDescription, levels: u32);
+    cuMipmappedArrayGetLevel 5000 (array: Out<Handle>, mipmap: Handle, level: u32);
+    cuMipmappedArrayDestroy 5000 (mipmap: Handle);
+    cuTexObjectCreate 5000 (texture: Out<Handle>, resource: &Resource, sampling: &Sampling, view: usize);
+    cuTexObjectGetResourceDesc 5000 (found: Out<Resource>, texture: Handle);
+    cuTexObjectGetTextureDesc 5000 (found: Out<Sampling>, texture: Handle);
+    cuSurfObjectCreate 5000 (surface: Out<Handle>, resource: &Resource);
+    cuSurfObjectGetResourceDesc 5000 (found: Out<Resource>, surface: Handle);
+    cuDeviceGetTexture1DLinearMaxWidth 11010 (texels: Out<u64>, format: u32, channels: u32, device: i32);
 
     cuModuleGetLoadingMode 11070 (mode: Out<u32>);
     cuLibraryLoadData 12000 (
@@ -161,12 +209,20 @@ functions! {
     cuFuncGetAttribute 2020 (value: Out<i32>, attribute: u32, function: Handle);
     cuFuncSetAttribute 9000 (function: Handle, attribute: u32, value: i32);
     cuFuncSetCacheConfig 3000 (function: Handle, preference: u32);
+    cuFuncSetSharedMemConfig 4020 (function: Handle, banks: u32);
+    cuLaunchCooperativeKernelMultiDevice 9000 (launches: *const DeviceLaunch, count: u32, flags: u32);
+    cuOccupancyAvailableDynamicSMemPerBlock 10020
+        (bytes: Out<u64>, function: Handle, blocks: i32, block_threads: i32);
+    cuOccupancyMaxPotentialClusterSize 11070 (size: Out<i32>, function: Handle, config: &LaunchConfig);
+    cuOccupancyMaxActiveClusters 11070 (clusters: Out<i32>, function: Handle, config: &LaunchConfig);
     cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags 7000
         (blocks: Out<i32>, function: Handle, block_threads: i32, shared_bytes: u64, flags: u32);
 }
 
 stream_functions! {
     cuMemAllocAsync 11020 11020 (address: Out<Address>, bytes: u64, stream: Handle);
+    cuMemAllocFromPoolAsync 11020 11020
+        (address: Out<Address>, bytes: u64, pool: Handle, stream: Handle);
     cuMemFreeAsync 11020 11020 (address: Address, stream: Handle);
     cuMemPrefetchAsync 12020 12020
         (address: Address, bytes: u64, location: Location, flags: u32, stream: Handle);
@@ -186,32 +242,19 @@ stream_functions! {
         to: Address, to_context: Handle, from: Address, from_context: Handle, bytes: u64,
         stream: Handle
     );
-    cuMemcpy2D 3020 7000 (copy: &Memcpy2D);
+    cuMemcpy2DUnaligned 3020 7000 (copy: &Memcpy2D);
     cuMemcpy2DAsync 3020 7000 (copy: &Memcpy2D, stream: Handle);
+    cuMemcpy3D 3020 7000 (copy: &Memcpy3D);
+    cuMemcpy3DAsync 3020 7000 (copy: &Memcpy3D, stream: Handle);
+    cuMemcpy3DPeer 4000 7000 (copy: &Memcpy3D);
+    cuMemcpy3DPeerAsync 4000 7000 (copy: &Memcpy3D, stream: Handle);
     cuMemsetD8 3020 7000 (to: Address, value: u8, bytes: u64);
     cuMemsetD8Async 3020 7000 (to: Address, value: u8, bytes: u64, stream: Handle);
     cuMemsetD2D8 3020 7000 (to: Address, pitch: u64, value: u8, width: u64, rows: u64);
     cuMemsetD2D8Async 3020 7000
         (to: Address, pitch: u64, value: u8, width: u64, rows: u64, stream: Handle);
 
-    cuStreamSynchronize 2000 7000 (stream: Handle);
-    cuStreamQuery 2000 7000 (stream: Handle);
-    cuStreamGetDevice 12080 12080 (stream: Handle, device: Out<i32>);
-    cuStreamGetId 12000 12000 (stream: Handle, id: Out<u64>);
-    cuStreamGetFlags 5050 7000 (stream: Handle, flags: Out<u32>);
-    cuStreamGetPriority 5050 7000 (stream: Handle, priority: Out<i32>);
-    cuStreamWaitEvent 3020 7000 (stream: Handle, event: Handle, flags: u32);
-    cuStreamAddCallback 5000 7000
-        (stream: Handle, callback: StreamCallback, data: usize, flags: u32);
-    cuLaunchHostFunc 10000 10000 (stream: Handle, function: HostFunction, data: usize);
-    cuEventRecord 2000 7000 (event: Handle, stream: Handle);
-    cuEventRecordWithFlags 11010 11010 (event: Handle, stream: Handle, flags: u32);
-
-    cuStreamBeginCapture 10010 10010 (stream: Handle, mode: u32);
-    cuStreamEndCapture 10000 10000 (stream: Handle, graph: Out<Handle>);
-    cuStreamIsCapturing 10000 10000 (stream: Handle, status: Out<u32>);
-    cuGraphLaunch 10000 10000 (executable: Handle, stream: Handle);
-
+    cuStreamGetCtx 9020 9020 (stream: Handle, context: Out<Handle>);
     cuLaunchKernel 4000 7000 (
         function: Handle, grid_x: u32, grid_y: u32, grid_z: u32, x: u32, y: u32, z: u32,
         shared_bytes: u32, stream: Handle, arguments: PointerList, extra: PointerList

@@ -3,9 +3,12 @@
 //! One archive serves both. Where the two ABIs give one name different meanings, the functions
 //! here are called `abi12_NAME` and `abi13_NAME`, and each library's linker script picks one.
 
+#[macro_use]
+mod driver;
+
 mod api;
 mod context;
-mod driver;
+mod copies;
 mod properties;
 mod registry;
 

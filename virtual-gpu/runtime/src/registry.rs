@@ -8,7 +8,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, RwLock};
-use uvmprof_virtual_abi::{Address, Error, Handle, Out, Result, Text};
+use uvmprof_virtual_abi::{
+    Address, Error, Handle, KernelCall, KernelNodeParams, Out, Result, Text,
+};
 
 use crate::Abi;
 use crate::driver::{self, ask};
@@ -18,6 +20,9 @@ static REGISTRY: RwLock<Registry> = RwLock::new(Registry {
     kernels: BTreeMap::new(),
     variables: BTreeMap::new(),
 });
+
+/// The `CUkernel` that each `CUfunction` came from.
+static KERNELS: Mutex<BTreeMap<usize, Handle>> = Mutex::new(BTreeMap::new());
 
 struct Registry {
     binaries: BTreeMap<usize, Arc<Binary>>,
@@ -37,6 +42,8 @@ struct Binary {
 struct Symbol {
     binary: Arc<Binary>,
     name: CString,
+    /// A kernel's `CUkernel`, once it is used.
+    kernel: OnceLock<Result<Handle>>,
 }
 
 impl Binary {
@@ -91,6 +98,7 @@ pub fn add_symbol(handle: Handle, kind: SymbolKind, host: Address, name: &CStr) 
     let symbol = Arc::new(Symbol {
         binary: binary(handle)?,
         name: name.into(),
+        kernel: OnceLock::new(),
     });
     let mut registry = REGISTRY.write();
     let symbols = match kind {
@@ -153,6 +161,39 @@ pub fn launch_handle(host: Address) -> Result<Handle> {
     }
 }
 
+/// A kernel node for a call that names a host function. The handle is as for a launch.
+pub fn node_parameters(mut call: KernelCall) -> Result<KernelNodeParams> {
+    let (kernel, abi) = find_kernel(call.function.0 as Address)?;
+    call.function = if abi == Some(Abi::Cuda12) {
+        function_of(kernel)?
+    } else {
+        Handle::NULL
+    };
+    Ok(KernelNodeParams {
+        call,
+        kernel,
+        context: Handle::NULL,
+    })
+}
+
+/// A node's call, with the host function that it was made from.
+pub fn host_call(node: KernelNodeParams) -> Result<KernelCall> {
+    let kernel = KERNELS
+        .lock()
+        .get(&node.call.function.0)
+        .copied()
+        .unwrap_or(node.kernel);
+    let registry = REGISTRY.read();
+    let mut kernels = registry.kernels.iter();
+    let (&host, _) = kernels
+        .find(|(_, symbol)| symbol.kernel.get() == Some(&Ok(kernel)))
+        .ok_or(Error::InvalidDeviceFunction)?;
+    Ok(KernelCall {
+        function: Handle(host as usize),
+        ..node.call
+    })
+}
+
 /// A variable's address in the current context, and its size.
 pub fn variable(host: Address) -> Result<(Address, u64)> {
     let symbol = REGISTRY
@@ -186,7 +227,8 @@ fn find_kernel(host: Address) -> Result<(Handle, Option<Abi>)> {
         return Ok((kernel, None));
     };
     let library = symbol.binary.library()?;
-    let kernel = ask(|kernel| driver::cuLibraryGetKernel(kernel, library, symbol.name()));
+    let find = || ask(|kernel| driver::cuLibraryGetKernel(kernel, library, symbol.name()));
+    let kernel = *symbol.kernel.get_or_init(find);
     Ok((
         kernel.map_err(not_found_as(Error::InvalidDeviceFunction))?,
         Some(symbol.binary.abi),
@@ -194,7 +236,9 @@ fn find_kernel(host: Address) -> Result<(Handle, Option<Abi>)> {
 }
 
 fn function_of(kernel: Handle) -> Result<Handle> {
-    ask(|function| driver::cuKernelGetFunction(function, kernel))
+    let function = ask(|function| driver::cuKernelGetFunction(function, kernel))?;
+    KERNELS.lock().insert(function.0, kernel);
+    Ok(function)
 }
 
 fn not_found_as(replacement: Error) -> impl Fn(Error) -> Error {

@@ -39,6 +39,11 @@ impl<'a, T> Out<'a, T> {
         Self(None)
     }
 
+    /// Whether the caller declined.
+    pub fn is_null(&self) -> bool {
+        self.0.is_none()
+    }
+
     /// Gives the caller `value`. A null place is an invalid value.
     pub fn put(self, value: T) -> Result {
         self.put_with(|| Ok(value))
@@ -65,6 +70,25 @@ impl<T: Default> Out<'_, T> {
         call(Out::new(&mut value)).result()?;
         Ok(value)
     }
+}
+
+/// The argument behind a pointer that may not be null.
+pub fn given<T>(argument: Option<T>) -> Result<T> {
+    argument.ok_or(Error::InvalidValue)
+}
+
+/// An array argument, which may be null only if it is empty.
+///
+/// # Safety
+///
+/// `start` must be null, or point to `count` values that outlive `'a`.
+pub unsafe fn list<'a, T>(start: *const T, count: usize) -> Result<&'a [T]> {
+    if count == 0 {
+        return Ok(&[]);
+    }
+    crate::ensure(!start.is_null(), Error::InvalidValue)?;
+    // SAFETY: the caller's promise.
+    Ok(unsafe { std::slice::from_raw_parts(start, count) })
 }
 
 /// A C string, or null.

@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use crate::{Address, Handle, Status};
+use crate::{Handle, Status};
 
 /// The extent of a grid or block.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -43,53 +43,23 @@ pub struct LaunchConfig {
 pub struct LaunchAttribute {
     pub id: u32,
     pub padding: std::mem::MaybeUninit<u32>,
-    /// A union, of which the caller fills only the member that `id` selects.
-    pub value: [std::mem::MaybeUninit<u32>; 16],
+    pub value: AttributeValue,
 }
 
-/// `CUDA_KERNEL_NODE_PARAMS_v2`.
-#[derive(Default)]
+/// `CUlaunchAttributeValue`: a union, of which the caller fills only the member that an id selects.
+pub type AttributeValue = [std::mem::MaybeUninit<u32>; 16];
+
+/// `CUDA_LAUNCH_PARAMS`.
 #[repr(C)]
-pub struct KernelNodeParams {
+pub struct DeviceLaunch {
     pub function: Handle,
     pub shape: Shape,
+    pub stream: Handle,
     pub arguments: PointerList,
-    pub extra: PointerList,
-    pub kernel: Handle,
-    pub context: Handle,
-}
-
-/// `CUDA_MEMCPY2D`.
-#[repr(C)]
-pub struct Memcpy2D {
-    pub source: Memcpy2DSide,
-    pub destination: Memcpy2DSide,
-    pub width: usize,
-    pub height: usize,
-}
-
-/// The source or destination fields of [`Memcpy2D`].
-#[derive(Default)]
-#[repr(C)]
-pub struct Memcpy2DSide {
-    pub x: usize,
-    pub y: usize,
-    pub memory_type: u32,
-    pub host: Address,
-    pub device: Address,
-    pub array: Handle,
-    pub pitch: usize,
-}
-
-/// `CUmemorytype`.
-pub mod memory_type {
-    pub const HOST: u32 = 1;
-    pub const DEVICE: u32 = 2;
-    pub const UNIFIED: u32 = 4;
 }
 
 /// `CUmemLocation`, and the runtime's `cudaMemLocation`.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(C)]
 pub struct Location {
     pub kind: u32,
@@ -97,9 +67,12 @@ pub struct Location {
 }
 
 impl Location {
-    /// `CUmemLocationType`. The two kinds after these are NUMA nodes of the host.
+    /// `CUmemLocationType`.
+    pub const NONE: u32 = 0;
     pub const DEVICE: u32 = 1;
     pub const HOST: u32 = 2;
+    pub const NUMA_NODE: u32 = 3;
+    pub const CURRENT_NUMA_NODE: u32 = 4;
 
     /// What the older functions mean by a device number, where -1 is the CPU.
     pub fn of(device: i32) -> Self {

@@ -4,13 +4,16 @@ use std::ffi::{CStr, c_char, c_void};
 
 use uvmprof_virtual_abi::*;
 
-use super::context::check_cache_preference;
+use super::context::{check_bank_size, check_cache_preference};
+use super::write_list;
 use crate::code::function::Function;
 use crate::code::image::{Image, Source};
 use crate::code::library::{Kernel, Library};
 use crate::code::module::Module;
 use crate::context::Context;
+use crate::device::Gpu;
 use crate::driver::Driver;
+use std::sync::Arc;
 
 /// `CU_MODULE_LAZY_LOADING`.
 const LAZY_LOADING: u32 = 2;
@@ -35,6 +38,15 @@ entry_points! {
         let module = Module::get(module)?;
         function.put(module.function(module.image.find_kernel(name.name()?)?))
     };
+    cuModuleGetFunctionCount 12040 (count: Out<u32>, module: Handle) =>
+        count.put(Module::get(module)?.image.kernel_names.len() as u32);
+    cuModuleEnumerateFunctions 12040 (functions: *mut Handle, room: u32, module: Handle) => {
+        let module = Module::get(module)?;
+        let all = (0..module.image.kernel_names.len()).map(|index| module.function(index));
+        // SAFETY: the caller has room for that many.
+        unsafe { write_list(functions, room as usize, all) };
+        Ok(())
+    };
     cuModuleGetGlobal_v2 3020
         (address: Out<Address>, bytes: Out<usize>, module: Handle, name: Text) =>
         offer_pair(address, bytes, Module::get(module)?.variable(name.name()?));
@@ -49,6 +61,15 @@ entry_points! {
     cuLibraryUnload 12000 (library: Handle) => Library::unload(library);
     cuLibraryGetKernel 12000 (kernel: Out<Handle>, library: Handle, name: Text) =>
         kernel.put(Library::get(library)?.kernel(name.name()?)?);
+    cuLibraryGetKernelCount 12040 (count: Out<u32>, library: Handle) =>
+        count.put(Library::get(library)?.kernel_count() as u32);
+    cuLibraryEnumerateKernels 12040 (kernels: *mut Handle, room: u32, library: Handle) => {
+        let library = Library::get(library)?;
+        let all = (0..library.kernel_count()).map(|index| library.kernel_at(index));
+        // SAFETY: the caller has room for that many.
+        unsafe { write_list(kernels, room as usize, all) };
+        Ok(())
+    };
     cuLibraryGetModule 12000 (module: Out<Handle>, library: Handle) =>
         module.put(Library::get(library)?.module(&Context::current()?)?.handle);
     cuLibraryGetGlobal 12000
@@ -66,6 +87,17 @@ entry_points! {
         library.put(Kernel::get(kernel)?.library.handle);
     cuKernelGetName 12030 (name: Out<*const c_char>, kernel: Handle) =>
         put_name(name, Kernel::get(kernel)?.name());
+    cuKernelGetParamInfo 12040
+        (kernel: Handle, index: usize, offset: Out<usize>, bytes: Out<usize>) => {
+        let found = given(Kernel::get(kernel)?.parameters().get(index).copied())?;
+        offer_pair(offset, bytes, Ok((found.offset, found.bytes)))
+    };
+    cuKernelGetAttribute 12000 (value: Out<i32>, attribute: u32, kernel: Handle, device: i32) =>
+        value.put(on_device(kernel, device)?.attribute(FunctionAttribute::from_number(attribute)?)?);
+    cuKernelSetAttribute 12000 (attribute: u32, value: i32, kernel: Handle, device: i32) =>
+        on_device(kernel, device)?.set_attribute(FunctionAttribute::from_number(attribute)?, value);
+    cuKernelSetCacheConfig 12000 (kernel: Handle, preference: u32, device: i32) =>
+        Kernel::get(kernel).and(Gpu::get(device)).and(check_cache_preference(preference));
 
     cuFuncLoad 12040 (function: Handle) => Function::get(function)?.load();
     cuFuncIsLoaded 12040 (state: Out<u32>, function: Handle) =>
@@ -86,7 +118,14 @@ entry_points! {
         Function::get(function)?.set_attribute(FunctionAttribute::from_number(attribute)?, value);
     cuFuncSetCacheConfig 3000 (function: Handle, preference: u32) =>
         Function::get(function).and_then(|_| check_cache_preference(preference));
+    cuFuncSetSharedMemConfig 4020 (function: Handle, banks: u32) =>
+        Function::get(function).and_then(|_| check_bank_size(banks));
 
+    cuOccupancyAvailableDynamicSMemPerBlock 10020
+        (bytes: Out<u64>, function: Handle, blocks: i32, block_threads: i32) => {
+        let function = Function::in_context(function, &Context::current()?)?;
+        bytes.put(function.shared_bytes_left(blocks, block_threads)?)
+    };
     // The flag of the longer forms concerns caching, which never limits occupancy here.
     cuOccupancyMaxActiveBlocksPerMultiprocessor 6050,
     cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags 7000
@@ -102,6 +141,16 @@ entry_points! {
         let shared_bytes = |threads| shared_for.map_or(shared_bytes, |compute| compute(threads));
         offer_pair(grid, block, function.fullest_launch(limit, shared_bytes))
     };
+}
+
+/// A kernel's function in the current context if that is on `device`, or else in the primary one.
+fn on_device(kernel: Handle, device: i32) -> Result<Arc<Function>> {
+    let (kernel, gpu) = (Kernel::get(kernel)?, Gpu::get(device)?);
+    let current = Context::current()
+        .ok()
+        .filter(|current| current.gpu.ordinal == device);
+    let context = current.or_else(|| gpu.primary.lock().active().cloned());
+    Function::get(kernel.function(&context.ok_or(Error::DeviceUninitialized)?)?)
 }
 
 fn offer_pair<A, B>(first: Out<A>, second: Out<B>, pair: Result<(A, B)>) -> Result {

@@ -64,6 +64,7 @@ entry_points! {
     cuCtxGetDevice_v2 13000 (device: Out<i32>, context: Handle) =>
         device.put(Context::named(context)?.gpu.ordinal);
     cuCtxGetFlags 7000 (flags: Out<u32>) => flags.put(Context::current()?.flags.load(Relaxed));
+    cuCtxSetFlags 12010 (flags: u32) => Context::current()?.set_flags(flags);
     cuCtxGetApiVersion 3020 (context: Handle, version: Out<u32>) =>
         Context::named(context).and_then(|_| version.put(3020));
     cuCtxSynchronize 2000 () => Context::named(Handle::NULL)?.synchronize();
@@ -77,6 +78,11 @@ entry_points! {
         Context::current().and_then(|_| preference.put(0));
     cuCtxSetCacheConfig 3020 (preference: u32) =>
         Context::current().and_then(|_| check_cache_preference(preference));
+    // Banks are always four bytes wide.
+    cuCtxGetSharedMemConfig 4020 (banks: Out<u32>) => Context::current().and_then(|_| banks.put(1));
+    cuCtxSetSharedMemConfig 4020 (banks: u32) =>
+        Context::current().and_then(|_| check_bank_size(banks));
+    cuCtxResetPersistingL2Cache 11000 () => Context::current().map(drop);
     cuCtxGetStreamPriorityRange 5050 (least: Out<i32>, greatest: Out<i32>) =>
         Context::current().map(|_| {
             least.offer(0);
@@ -101,4 +107,9 @@ fn create(context: Out<Handle>, flags: u32, device: i32) -> Result {
 /// `CUfunc_cache` has four values.
 pub(super) fn check_cache_preference(preference: u32) -> Result {
     ensure(preference < 4, Error::InvalidValue)
+}
+
+/// `CUsharedconfig` has three values.
+pub(super) fn check_bank_size(banks: u32) -> Result {
+    ensure(banks < 3, Error::InvalidValue)
 }

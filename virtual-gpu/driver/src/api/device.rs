@@ -14,7 +14,7 @@ entry_points! {
     cuDeviceGetName 2000 (name: *mut u8, room: i32, device: i32) => {
         Gpu::get(device)?;
         // SAFETY: the caller gave the buffer's size.
-        unsafe { write_text(name, room, properties::NAME) }
+        unsafe { write_text(name, room, properties::name()) }
     };
     cuDeviceGetPCIBusId 4010 (id: *mut u8, room: i32, device: i32) => {
         let bus = properties::pci_bus(Gpu::get(device)?.slot);
@@ -24,16 +24,42 @@ entry_points! {
     cuDeviceGetUuid 9020, cuDeviceGetUuid_v2 11040 (uuid: Out<[u8; 16]>, device: i32) =>
         uuid.put(properties::uuid(Gpu::get(device)?.slot));
     cuDeviceTotalMem_v2 3020 (bytes: Out<u64>, device: i32) =>
-        Gpu::get(device).and_then(|_| bytes.put(properties::MEMORY_BYTES));
+        Gpu::get(device).and_then(|_| bytes.put(properties::memory_bytes()));
     cuDeviceGetAttribute 2000 (value: Out<i32>, attribute: u32, device: i32) => {
         let slot = Gpu::get(device)?.slot;
         value.put(properties::attribute(DeviceAttribute::from_number(attribute)?, slot))
     };
+    cuDeviceComputeCapability 2000 (major: Out<u32>, minor: Out<u32>, device: i32) => {
+        Gpu::get(device)?;
+        major.put(properties::architecture() / 10)?;
+        minor.put(properties::architecture() % 10)
+    };
+    cuDeviceGetByPCIBusId 4010 (device: Out<i32>, id: Text) =>
+        device.put(on_bus(id.name().map_err(|_| Error::InvalidValue)?)?);
     cuDeviceCanAccessPeer 4000 (can: Out<i32>, device: i32, peer: i32) =>
         can.put(are_peers(device, peer)?.into());
     cuDeviceGetP2PAttribute 8000 (value: Out<i32>, attribute: u32, device: i32, peer: i32) =>
         value.put(peer_attribute(attribute, device, peer)?);
     cuProfilerStart 4000, cuProfilerStop 4000 () => Context::current().map(drop);
+}
+
+/// `id` is `domain:bus:device.function` in hex. Its first or last part may be left out.
+fn on_bus(id: &str) -> Result<i32> {
+    let numbers = id
+        .split([':', '.'])
+        .map(|part| u32::from_str_radix(part, 16).ok());
+    let bus = match (
+        &given(numbers.collect::<Option<Vec<_>>>())?[..],
+        id.contains('.'),
+    ) {
+        (&[0, bus, 0, 0] | &[bus, 0, 0], true) | (&[0, bus, 0], false) => bus,
+        _ => return Err(Error::InvalidDevice),
+    };
+    let found = Driver::get()?
+        .gpus
+        .iter()
+        .find(|gpu| properties::pci_bus(gpu.slot) == bus);
+    Ok(found.ok_or(Error::InvalidDevice)?.ordinal)
 }
 
 fn are_peers(device: i32, peer: i32) -> Result<bool> {

@@ -1,53 +1,224 @@
-//! Stream capture and graphs.
+//! Graphs as wholes, their edges, and the objects that they own.
+
+use std::collections::HashSet;
+use std::os::unix::ffi::OsStrExt;
+use std::ptr::{null, null_mut};
 
 use uvmprof_virtual_abi::*;
 
-use crate::work::Work;
-use crate::work::capture::{self, Mode};
-use crate::work::graph::{self, Executable, Graph};
-use crate::work::stream::Stream;
+use super::write_list;
+use crate::context::Context;
+use crate::device::Gpu;
+use crate::driver::Driver;
+use crate::graph::conditional::Condition;
+use crate::graph::user_object::{self, UserObject};
+use crate::graph::{Dependency, Edge, Graph, Node};
+
+/// A list's length going in is its room, and coming out what was written, or would be if it is null.
+type Count<'a> = Option<&'a mut usize>;
 
 entry_points! {
-    cuStreamBeginCapture 10000, cuStreamBeginCapture_ptsz 10000 (stream: Handle) =>
-        capture::begin(&Stream::get(DEFAULT, stream)?, Mode::Global);
-    cuStreamBeginCapture_v2 10010, cuStreamBeginCapture_v2_ptsz 10010 (stream: Handle, mode: u32) =>
-        capture::begin(&Stream::get(DEFAULT, stream)?, Mode::from_number(mode)?);
-    cuStreamEndCapture 10000, cuStreamEndCapture_ptsz 10000
-        (stream: Handle, graph: Out<Handle>) => {
-        let captured = capture::end(&Stream::get(DEFAULT, stream)?).map(Graph::create);
-        graph.put(captured.unwrap_or_default())?;
-        captured.map(drop)
+    cuGraphCreate 10000 (graph: Out<Handle>, flags: u32) => {
+        Driver::get()?;
+        ensure(flags == 0, Error::InvalidValue)?;
+        graph.put_with(|| Ok(Graph::create().handle))
     };
-    cuStreamIsCapturing 10000, cuStreamIsCapturing_ptsz 10000 (stream: Handle, status: Out<u32>) =>
-        status.put(capture::status(&Stream::get(DEFAULT, stream)?)? as u32);
-    cuThreadExchangeStreamCaptureMode 10010 (mode: Option<&mut u32>) => {
-        let mode = mode.ok_or(Error::InvalidValue)?;
-        *mode = capture::exchange_thread_mode(Mode::from_number(*mode)?) as u32;
-        Ok(())
+    cuGraphDestroy 10000 (graph: Handle) => Graph::get(graph)?.destroy();
+    cuGraphClone 10000 (clone: Out<Handle>, graph: Handle) =>
+        clone.put_with(|| Ok(Graph::get(graph)?.duplicate()?.handle));
+    cuGraphNodeFindInClone 10000 (node: Out<Handle>, original: Handle, clone: Handle) =>
+        node.put(Graph::get(clone)?.clone_of(&*Node::get(original)?)?);
+    cuGraphGetId 13010 (graph: Handle, id: Out<u32>) => id.put(Graph::get(graph)?.id as u32);
+    cuGraphDebugDotPrint 11030 (graph: Handle, path: Text) => {
+        let path = std::ffi::OsStr::from_bytes(path.get()?.to_bytes());
+        std::fs::write(path, Graph::get(graph)?.dot()).map_err(|_| Error::OperatingSystem)
     };
 
-    cuGraphDestroy 10000 (graph: Handle) => Graph::destroy(graph);
-    cuGraphGetNodes 10000 (graph: Handle, nodes: *mut Handle, count: Option<&mut usize>) => {
-        let (graph, count) = (Graph::get(graph)?, count.ok_or(Error::InvalidValue)?);
-        let room = if nodes.is_null() { 0 } else { *count };
-        for at in 0..room {
-            // SAFETY: the caller has room for `count` nodes.
-            unsafe { nodes.add(at).write(graph.nodes.get(at).copied().unwrap_or_default()) };
-        }
-        *count = if nodes.is_null() { graph.nodes.len() } else { graph.nodes.len().min(room) };
+    cuGraphGetNodes 10000 (graph: Handle, nodes: *mut Handle, count: Count) =>
+        // SAFETY: the caller vouches for its arrays.
+        unsafe { write_nodes(Graph::get(graph)?.nodes(), nodes, count) };
+    cuGraphGetRootNodes 10000 (graph: Handle, nodes: *mut Handle, count: Count) => {
+        let graph = Graph::get(graph)?;
+        let later: HashSet<_> = graph.edges().iter().map(|edge| edge.to).collect();
+        let roots = graph.nodes().into_iter().filter(|node| !later.contains(node));
+        // SAFETY: the caller vouches for its arrays.
+        unsafe { write_nodes(roots.collect(), nodes, count) }
+    };
+    cuGraphGetEdges 10000 (graph: Handle, from: *mut Handle, to: *mut Handle, count: Count) =>
+        // SAFETY: the caller vouches for its arrays.
+        unsafe { write_edges(Graph::get(graph)?.edges(), from, to, null_mut(), count) };
+    cuGraphGetEdges_v2 12030
+        (graph: Handle, from: *mut Handle, to: *mut Handle, data: *mut EdgeData, count: Count) =>
+        // SAFETY: the caller vouches for its arrays.
+        unsafe { write_edges(Graph::get(graph)?.edges(), from, to, data, count) };
+    cuGraphNodeGetDependencies 10000 (node: Handle, from: *mut Handle, count: Count) =>
+        // SAFETY: the caller vouches for its arrays.
+        unsafe { write_edges(entering(node)?, from, null_mut(), null_mut(), count) };
+    cuGraphNodeGetDependencies_v2 12030
+        (node: Handle, from: *mut Handle, data: *mut EdgeData, count: Count) =>
+        // SAFETY: the caller vouches for its arrays.
+        unsafe { write_edges(entering(node)?, from, null_mut(), data, count) };
+    cuGraphNodeGetDependentNodes 10000 (node: Handle, to: *mut Handle, count: Count) =>
+        // SAFETY: the caller vouches for its arrays.
+        unsafe { write_edges(leaving(node)?, null_mut(), to, null_mut(), count) };
+    cuGraphNodeGetDependentNodes_v2 12030
+        (node: Handle, to: *mut Handle, data: *mut EdgeData, count: Count) =>
+        // SAFETY: the caller vouches for its arrays.
+        unsafe { write_edges(leaving(node)?, null_mut(), to, data, count) };
+
+    cuGraphAddDependencies 10000
+        (graph: Handle, from: *const Handle, to: *const Handle, count: usize) =>
+        // SAFETY: the caller vouches for its arrays.
+        Graph::get(graph)?.connect(&unsafe { edges(from, to, null(), count) }?);
+    cuGraphAddDependencies_v2 12030
+        (graph: Handle, from: *const Handle, to: *const Handle, data: *const EdgeData, count: usize) =>
+        // SAFETY: the caller vouches for its arrays.
+        Graph::get(graph)?.connect(&unsafe { edges(from, to, data, count) }?);
+    cuGraphRemoveDependencies 10000
+        (graph: Handle, from: *const Handle, to: *const Handle, count: usize) =>
+        // SAFETY: the caller vouches for its arrays.
+        Graph::get(graph)?.disconnect(&unsafe { edges(from, to, null(), count) }?);
+    cuGraphRemoveDependencies_v2 12030
+        (graph: Handle, from: *const Handle, to: *const Handle, data: *const EdgeData, count: usize) =>
+        // SAFETY: the caller vouches for its arrays.
+        Graph::get(graph)?.disconnect(&unsafe { edges(from, to, data, count) }?);
+
+    cuGraphConditionalHandleCreate 12030
+        (condition: Out<Handle>, graph: Handle, context: Handle, default: u32, flags: u32) => {
+        let (graph, context) = (Graph::get(graph)?, Context::named(context)?);
+        condition.put_with(|| Condition::create(&graph, &context, default, flags))
+    };
+
+    cuUserObjectCreate 11030
+        (object: Out<Handle>, data: usize, destructor: HostFunction, count: u32, flags: u32) =>
+        object.put_with(|| UserObject::create(data, destructor, count, flags));
+    cuUserObjectRetain 11030 (object: Handle, count: u32) => {
+        UserObject::get(object)?.retain(user_object::checked(count)?);
         Ok(())
     };
-    cuGraphNodeGetType 10000 (node: Handle, kind: Out<u32>) =>
-        kind.put(graph::node_type(&*graph::node(node)?));
-    cuGraphKernelNodeGetParams_v2 12000 (node: Handle, parameters: Out<KernelNodeParams>) =>
-        match &*graph::node(node)? {
-            Work::Kernel(grid) => parameters.put(grid.node_parameters()),
+    cuUserObjectRelease 11030 (object: Handle, count: u32) =>
+        UserObject::get(object)?.release(user_object::checked(count)?);
+    cuGraphRetainUserObject 11030 (graph: Handle, object: Handle, count: u32, flags: u32) =>
+        Graph::get(graph)?.retain_object(UserObject::get(object)?, user_object::checked(count)?, flags);
+    cuGraphReleaseUserObject 11030 (graph: Handle, object: Handle, count: u32) =>
+        Graph::get(graph)?.release_object(&*UserObject::get(object)?, user_object::checked(count)?);
+
+    // By `CUgraphMem_attribute`.
+    cuDeviceGetGraphMemAttribute 11040 (device: i32, attribute: u32, value: Out<u64>) => {
+        let usage = *Gpu::get(device)?.graph_memory.lock();
+        let all = [usage.used.now, usage.used.high, usage.reserved.now, usage.reserved.high];
+        value.put(*given(all.get(attribute as usize))?)
+    };
+    cuDeviceSetGraphMemAttribute 11040 (device: i32, attribute: u32, value: Option<&u64>) => {
+        let usage = &mut *Gpu::get(device)?.graph_memory.lock();
+        match attribute {
+            1 => usage.used.reset_high(*given(value)?),
+            3 => usage.reserved.reset_high(*given(value)?),
             _ => Err(Error::InvalidValue),
-        };
+        }
+    };
+    cuDeviceGraphMemTrim 11040 (device: i32) => {
+        let usage = &mut *Gpu::get(device)?.graph_memory.lock();
+        usage.reserved.now = usage.used.now;
+        Ok(())
+    };
+}
 
-    cuGraphInstantiateWithFlags 11040 (executable: Out<Handle>, graph: Handle, flags: u64) =>
-        executable.put_with(|| Executable::instantiate(&*Graph::get(graph)?, flags));
-    cuGraphExecDestroy 10000 (executable: Handle) => Executable::destroy(executable);
-    cuGraphLaunch 10000, cuGraphLaunch_ptsz 10000 (executable: Handle, stream: Handle) =>
-        Executable::launch(executable, &Stream::get(DEFAULT, stream)?);
+fn entering(node: Handle) -> Result<Vec<Edge>> {
+    Ok(Node::get(node)?
+        .graph()?
+        .edges()
+        .into_iter()
+        .filter(|edge| edge.to == node)
+        .collect())
+}
+
+fn leaving(node: Handle) -> Result<Vec<Edge>> {
+    Ok(Node::get(node)?
+        .graph()?
+        .edges()
+        .into_iter()
+        .filter(|edge| edge.from.node == node)
+        .collect())
+}
+
+/// # Safety
+///
+/// Each array must be null, or have `count` elements.
+pub(super) unsafe fn dependencies(
+    nodes: *const Handle,
+    data: *const EdgeData,
+    count: usize,
+) -> Result<Vec<Dependency>> {
+    // SAFETY: the caller's promise.
+    let (nodes, data) = unsafe { (list(nodes, count)?, list(data, count).unwrap_or_default()) };
+    let data = data
+        .iter()
+        .copied()
+        .chain(std::iter::repeat(EdgeData::default()));
+    Ok(nodes
+        .iter()
+        .zip(data)
+        .map(|(&node, data)| Dependency { node, data })
+        .collect())
+}
+
+/// # Safety
+///
+/// Each array must be null, or have `count` elements.
+unsafe fn edges(
+    from: *const Handle,
+    to: *const Handle,
+    data: *const EdgeData,
+    count: usize,
+) -> Result<Vec<Edge>> {
+    // SAFETY: the caller's promise.
+    let (from, to) = unsafe { (dependencies(from, data, count)?, list(to, count)?) };
+    Ok(from
+        .into_iter()
+        .zip(to)
+        .map(|(from, &to)| Edge { from, to })
+        .collect())
+}
+
+/// Gives the room that the caller has, and tells it how much of `total` it gets.
+fn room(count: Count, total: usize, only_counts: bool) -> Result<usize> {
+    let count = given(count)?;
+    let room = if only_counts { 0 } else { *count };
+    *count = if only_counts { total } else { total.min(room) };
+    Ok(room)
+}
+
+/// # Safety
+///
+/// The array must be null, or have the room that `count` says.
+unsafe fn write_nodes(nodes: Vec<Handle>, place: *mut Handle, count: Count) -> Result {
+    // SAFETY: the caller's promise.
+    unsafe { write_list(place, room(count, nodes.len(), place.is_null())?, nodes) };
+    Ok(())
+}
+
+/// # Safety
+///
+/// Each array must be null, or have the room that `count` says.
+unsafe fn write_edges(
+    edges: Vec<Edge>,
+    from: *mut Handle,
+    to: *mut Handle,
+    data: *mut EdgeData,
+    count: Count,
+) -> Result {
+    let room = room(count, edges.len(), from.is_null() && to.is_null())?;
+    let plain = edges
+        .iter()
+        .take(room)
+        .all(|edge| edge.from.data == EdgeData::default());
+    ensure(plain || !data.is_null(), Error::LossyQuery)?;
+    // SAFETY: the caller's promise.
+    unsafe {
+        write_list(from, room, edges.iter().map(|edge| edge.from.node));
+        write_list(to, room, edges.iter().map(|edge| edge.to));
+        write_list(data, room, edges.iter().map(|edge| edge.from.data));
+    }
+    Ok(())
 }

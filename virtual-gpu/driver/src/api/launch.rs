@@ -1,26 +1,28 @@
 //! Kernel launches.
 
 use std::slice;
+use std::sync::Arc;
 
 use uvmprof_virtual_abi::*;
 use uvmprof_virtual_machine::Kernel;
 
 use crate::code::function::Function;
-use crate::work::Work;
+use crate::context::Context;
+use crate::device::properties;
+use crate::work::attributes::{self, Attributes};
+use crate::work::event::Event;
 use crate::work::grid::Grid;
 use crate::work::stream::Stream;
+use crate::work::{Work, capture};
 
 /// `CU_LAUNCH_PARAM_*`: the keys in a launch's `extra`.
 const END: usize = 0;
 const BUFFER_POINTER: usize = 1;
 const BUFFER_SIZE: usize = 2;
 
-/// `CUlaunchAttributeID`.
-const COOPERATIVE: u32 = 2;
-const CLUSTER_DIMENSION: u32 = 4;
-/// Those that only affect speed: none, access policy, synchronisation policy, cluster scheduling,
-/// overlap with the previous kernel, priority, two of memory domains, carveout, NVLink scheduling.
-const HINTS: [u32; 10] = [0, 1, 3, 5, 6, 8, 9, 10, 14, 16];
+/// `CUDA_COOPERATIVE_LAUNCH_MULTI_DEVICE_NO_*_LAUNCH_SYNC`.
+const NO_WAIT_BEFORE: u32 = 1;
+const NO_WAIT_AFTER: u32 = 2;
 
 entry_points! {
     cuLaunchKernel 4000, cuLaunchKernel_ptsz 7000 (
@@ -28,8 +30,9 @@ entry_points! {
         shared_bytes: u32, stream: Handle, arguments: PointerList, extra: PointerList,
     ) => {
         let shape = shape([grid_x, grid_y, grid_z], [x, y, z], shared_bytes);
+        let call = KernelCall { function, shape, arguments, extra };
         // SAFETY: the caller passed this function's arguments.
-        unsafe { launch(&Stream::get(DEFAULT, stream)?, function, shape, false, arguments, extra) }
+        unsafe { launch(&Stream::get(DEFAULT, stream)?, &call, Attributes::default()) }
     };
     cuLaunchCooperativeKernel 9000, cuLaunchCooperativeKernel_ptsz 9000 (
         function: Handle, grid_x: u32, grid_y: u32, grid_z: u32, x: u32, y: u32, z: u32,
@@ -37,18 +40,44 @@ entry_points! {
     ) => {
         let stream = Stream::get(DEFAULT, stream)?;
         let shape = shape([grid_x, grid_y, grid_z], [x, y, z], shared_bytes);
+        let call = KernelCall { function, shape, arguments, extra: std::ptr::null() };
         // SAFETY: the caller passed this function's arguments.
-        unsafe { launch(&stream, function, shape, true, arguments, std::ptr::null()) }
+        unsafe { launch(&stream, &call, Attributes::cooperative()) }
     };
     cuLaunchKernelEx 11060, cuLaunchKernelEx_ptsz 11060 (
         config: Option<&LaunchConfig>, function: Handle, arguments: PointerList, extra: PointerList,
     ) => {
         let config = config.ok_or(Error::InvalidValue)?;
         let stream = Stream::get(DEFAULT, config.stream)?;
+        let call = KernelCall { function, shape: config.shape, arguments, extra };
         // SAFETY: the caller passed its attributes, and this function's arguments.
         unsafe {
-            launch(&stream, function, config.shape, is_cooperative(config)?, arguments, extra)
+            let (attributes, events) = read_attributes(config)?;
+            launch(&stream, &call, attributes)?;
+            events.iter().try_for_each(|event| event.record(&stream))
         }
+    };
+    cuLaunchCooperativeKernelMultiDevice 9000
+        (launches: *const DeviceLaunch, count: u32, flags: u32) =>
+        // SAFETY: the caller passed that many launches, each with its function's arguments.
+        unsafe { launch_together(list(launches, count as usize)?, flags) };
+
+    // Clusters may span the whole GPU here.
+    cuOccupancyMaxPotentialClusterSize 11070 (size: Out<i32>, function: Handle) => {
+        let function = Function::in_context(function, &Context::current()?)?;
+        size.put(function.max_cluster_blocks() as i32)
+    };
+    cuOccupancyMaxActiveClusters 11070
+        (clusters: Out<i32>, function: Handle, config: Option<&LaunchConfig>) => {
+        let config = given(config)?;
+        let function = Function::in_context(function, &Context::current()?)?;
+        // SAFETY: the caller passed its attributes.
+        let wanted = unsafe { read_attributes(config) }?.0.cluster();
+        let size = wanted.or(function.kernel().required_cluster).map_or(0, |size| Dim3(size).volume());
+        ensure((1..=function.max_cluster_blocks()).contains(&size), Error::InvalidClusterSize)?;
+        let Shape { block, dynamic_shared_bytes, .. } = config.shape;
+        let per_sm = function.blocks_per_sm(block.volume() as i32, dynamic_shared_bytes.into())?;
+        clusters.put(per_sm * properties::sm_ids().0.len() as i32 / size as i32)
     };
 }
 
@@ -65,19 +94,85 @@ fn shape(grid: [u32; 3], block: [u32; 3], dynamic_shared_bytes: u32) -> Shape {
 /// # Safety
 ///
 /// As for [`pack`].
-unsafe fn launch(
-    stream: &Stream,
-    handle: Handle,
-    shape: Shape,
-    cooperative: bool,
-    arguments: PointerList,
-    extra: PointerList,
-) -> Result {
-    let function = Function::in_context(handle, &stream.context)?;
+unsafe fn launch(stream: &Stream, call: &KernelCall, attributes: Attributes) -> Result {
     // SAFETY: the caller's promise is the same.
-    let parameters = unsafe { pack(function.kernel(), arguments, extra) }?;
-    let grid = Grid::new(function, handle, shape, cooperative, parameters)?;
-    stream.submit(Work::Kernel(grid)).map(drop)
+    stream
+        .submit(unsafe { kernel_work(call, &stream.context, attributes) }?)
+        .map(drop)
+}
+
+/// # Safety
+///
+/// As for [`pack`].
+pub(super) unsafe fn kernel_work(
+    call: &KernelCall,
+    context: &Arc<Context>,
+    attributes: Attributes,
+) -> Result<Work> {
+    let function = Function::in_context(call.function, context)?;
+    // SAFETY: the caller's promise is the same.
+    let parameters = unsafe { pack(function.kernel(), call.arguments, call.extra) }?;
+    Ok(Work::Kernel(Arc::new(Grid::new(
+        function,
+        call.function,
+        call.shape,
+        attributes,
+        parameters,
+    )?)))
+}
+
+/// One cooperative launch on each of several GPUs.
+///
+/// # Safety
+///
+/// As for [`pack`].
+unsafe fn launch_together(launches: &[DeviceLaunch], flags: u32) -> Result {
+    ensure(
+        !launches.is_empty() && flags <= NO_WAIT_BEFORE | NO_WAIT_AFTER,
+        Error::InvalidValue,
+    )?;
+    let (mut streams, mut kernels) = (Vec::<Stream>::new(), Vec::new());
+    for &DeviceLaunch {
+        function,
+        shape,
+        stream,
+        arguments,
+    } in launches
+    {
+        ensure(
+            stream.0 > Handle::PER_THREAD_STREAM.0,
+            Error::InvalidResourceHandle,
+        )?;
+        let stream = Stream::get(DefaultStream::Legacy, stream)?;
+        capture::forbid_on_stream(&stream)?;
+        let repeats = streams
+            .iter()
+            .any(|other| other.context.gpu.ordinal == stream.context.gpu.ordinal);
+        ensure(!repeats && shape == launches[0].shape, Error::InvalidValue)?;
+        let call = KernelCall {
+            function,
+            shape,
+            arguments,
+            extra: std::ptr::null(),
+        };
+        // SAFETY: the caller's promise is the same.
+        kernels.push(unsafe { kernel_work(&call, &stream.context, Attributes::cooperative()) }?);
+        streams.push(stream);
+    }
+    let meet_unless = |flag| {
+        let tails: Vec<_> = streams.iter().map(|stream| stream.queue.tail()).collect();
+        for stream in streams.iter().filter(|_| flags & flag == 0) {
+            let tails = tails.clone();
+            stream.enqueue(move || tails.iter().for_each(|tail| tail.wait()));
+        }
+    };
+    meet_unless(NO_WAIT_BEFORE);
+    streams
+        .iter()
+        .zip(kernels)
+        .try_for_each(|(stream, kernel)| stream.submit(kernel).map(drop))?;
+    meet_unless(NO_WAIT_AFTER);
+    Ok(())
 }
 
 /// Copies a launch's arguments, which the program may overwrite once the call returns.
@@ -133,34 +228,28 @@ unsafe fn packed_buffer<'a>(mut extra: PointerList) -> Result<&'a [u8]> {
     }
 }
 
-/// Checks a launch's attributes.
+/// A launch's attributes, and its events. Those may fire as late as the kernel's end.
 ///
 /// # Safety
 ///
 /// The configuration must point to as many attributes as it says.
-unsafe fn is_cooperative(config: &LaunchConfig) -> Result<bool> {
-    ensure(
-        config.attribute_count == 0 || !config.attributes.is_null(),
-        Error::InvalidValue,
-    )?;
-    let mut cooperative = false;
-    for at in 0..config.attribute_count as usize {
-        // SAFETY: the attribute exists, and only the words that its id selects are read.
-        let (id, word) = unsafe {
-            let attribute = &*config.attributes.add(at);
-            (attribute.id, |index: usize| {
-                attribute.value[index].assume_init()
-            })
-        };
-        match id {
-            COOPERATIVE => cooperative = word(0) != 0,
-            CLUSTER_DIMENSION => ensure(
-                (0..3).all(|axis| word(axis) <= 1),
-                Error::InvalidClusterSize,
-            )?,
-            _ if HINTS.contains(&id) => {}
-            _ => stop_unsupported(format_args!("launch attribute {id}")),
+unsafe fn read_attributes(config: &LaunchConfig) -> Result<(Attributes, Vec<Arc<Event>>)> {
+    let (mut found, mut events) = (Attributes::default(), Vec::new());
+    // SAFETY: the attributes exist, and only the member that each id selects is read.
+    unsafe {
+        for LaunchAttribute { id, value, .. } in
+            list(config.attributes, config.attribute_count as usize)?
+        {
+            match *id {
+                attributes::IGNORED => {}
+                attributes::PROGRAMMATIC_EVENT | attributes::COMPLETION_EVENT => {
+                    events.push(Event::get(
+                        value.as_ptr().cast::<Handle>().read_unaligned(),
+                    )?);
+                }
+                id => found.set(id, value)?,
+            }
         }
     }
-    Ok(cooperative)
+    Ok((found, events))
 }

@@ -6,11 +6,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use uvmprof_virtual_abi::*;
 
+use super::batch::{batch_stream, spread};
+use super::write_list;
 use crate::context::Context;
-use crate::device::properties::{MEMORY_BYTES, PITCH_ALIGNMENT};
+use crate::device::properties::{self, PITCH_ALIGNMENT};
 use crate::driver::Driver;
-use crate::memory::attributes::{self, Value};
-use crate::memory::{self, Allocation, Kind};
+use crate::memory::attributes::Value;
+use crate::memory::class::Class;
+use crate::memory::{self, Allocation, Kind, advice, attributes};
 use crate::work::stream::Stream;
 
 /// `CUmemAttach_flags`.
@@ -48,26 +51,23 @@ entry_points! {
         ensure(flags & !HOST_REGISTER_FLAGS == 0, Error::InvalidValue)?;
         memory::register(address, bytes, flags & REGISTER_READ_ONLY != 0, flags)
     };
-    cuMemAllocAsync 11020, cuMemAllocAsync_ptsz 11020
-        (address: Out<Address>, bytes: u64, stream: Handle) =>
-        address.put_with(|| memory::allocate_on(&Stream::get(DEFAULT, stream)?, bytes));
 
     cuMemFree_v2 3020 (address: Address) => match address {
         0 => Context::current().map(drop),
-        _ => memory::free(address, |kind| !kind.is_host(), Error::InvalidValue),
+        _ => memory::free(address, memory::is_device_pointer, Error::InvalidValue),
     };
     cuMemFreeHost 2000 (address: Address) =>
-        memory::free(address, |kind| kind == Kind::Pinned, Error::InvalidValue);
+        memory::free(address, |class| class.kind == Kind::Pinned, Error::InvalidValue);
     cuMemHostUnregister 4000 (address: Address) => {
-        let registered = |kind| matches!(kind, Kind::Registered { .. });
+        let registered = |class: &Class| matches!(class.kind, Kind::Registered { .. });
         memory::free(address, registered, Error::HostMemoryNotRegistered)
     };
     cuMemFreeAsync 11020, cuMemFreeAsync_ptsz 11020 (address: Address, stream: Handle) =>
         memory::free_on(&Stream::get(DEFAULT, stream)?, address);
 
     cuMemGetInfo_v2 3020 (free: Out<u64>, total: Out<u64>) => Context::current().map(|context| {
-        free.offer(MEMORY_BYTES - context.gpu.used_memory.load(Relaxed));
-        total.offer(MEMORY_BYTES);
+        free.offer(context.gpu.free_memory());
+        total.offer(properties::memory_bytes());
     });
     cuMemGetAddressRange_v2 3020 (start: Out<Address>, bytes: Out<u64>, address: Address) => {
         Context::current()?;
@@ -100,29 +100,73 @@ entry_points! {
             }
         })
     };
+    cuPointerSetAttribute 6000 (value: *const c_void, attribute: u32, address: Address) => {
+        Driver::get()?;
+        ensure(attribute == PointerAttribute::SyncMemops as u32, Error::InvalidValue)?;
+        // SAFETY: the caller passed this attribute's value.
+        let value = unsafe { Value::Narrow(0).read_like(value) }?;
+        given(Allocation::containing(address))?.always_waits.store(value != 0, Relaxed);
+        Ok(())
+    };
+    cuMemRangeGetAttribute 8000
+        (value: *mut i32, room: usize, attribute: u32, address: Address, bytes: u64) =>
+        // SAFETY: the caller has that much room.
+        unsafe { write_range_attribute(value, room, attribute, address, bytes) };
+    cuMemRangeGetAttributes 8000 (
+        values: *const *mut i32, rooms: *const usize, attributes: *const u32, count: usize,
+        address: Address, bytes: u64,
+    ) =>
+        // SAFETY: the arrays have `count` elements, and each value the room that goes with it.
+        unsafe {
+            let (values, rooms) = (list(values, count)?, list(rooms, count)?);
+            list(attributes, count)?.iter().enumerate().try_for_each(|(at, &attribute)| {
+                write_range_attribute(values[at], rooms[at], attribute, address, bytes)
+            })
+        };
 
     cuMemPrefetchAsync 8000, cuMemPrefetchAsync_ptsz 8000
         (address: Address, bytes: u64, device: i32, stream: Handle) => {
         Stream::get(DEFAULT, stream)?;
-        attributes::check_prefetch(address, bytes, Location::of(device))
+        advice::prefetch(address, bytes, Location::of(device))
     };
     cuMemPrefetchAsync_v2 12020, cuMemPrefetchAsync_v2_ptsz 12020
         (address: Address, bytes: u64, location: Location, flags: u32, stream: Handle) => {
         Stream::get(DEFAULT, stream)?;
         ensure(flags == 0, Error::InvalidValue)?;
-        attributes::check_prefetch(address, bytes, location)
+        advice::prefetch(address, bytes, location)
     };
-    cuMemAdvise 8000 (address: Address, bytes: u64, advice: u32, device: i32) =>
-        attributes::check_advice(address, bytes, advice, Location::of(device));
-    cuMemAdvise_v2 12020 (address: Address, bytes: u64, advice: u32, location: Location) =>
-        attributes::check_advice(address, bytes, advice, location);
+    cuMemPrefetchBatchAsync 13000, cuMemPrefetchBatchAsync_ptsz 13000,
+    cuMemDiscardAndPrefetchBatchAsync 13000, cuMemDiscardAndPrefetchBatchAsync_ptsz 13000 (
+        addresses: *const Address, sizes: *const u64, count: usize, locations: *const Location,
+        firsts: *const usize, location_count: usize, flags: u64, stream: Handle,
+    ) => {
+        batch_stream(DEFAULT, stream, count, flags)?;
+        // SAFETY: the caller passed two arrays of each length.
+        let (addresses, sizes, locations) = unsafe {
+            let locations = spread(locations, firsts, location_count, count)?;
+            (list(addresses, count)?, list(sizes, count)?, locations)
+        };
+        (0..count).try_for_each(|at| advice::prefetch(addresses[at], sizes[at], locations[at]))
+    };
+    // What is discarded may hold anything, so it may as well stay.
+    cuMemDiscardBatchAsync 13000, cuMemDiscardBatchAsync_ptsz 13000
+        (addresses: *const Address, sizes: *const u64, count: usize, flags: u64, stream: Handle) => {
+        batch_stream(DEFAULT, stream, count, flags)?;
+        // SAFETY: the caller passed two arrays of that length.
+        let (addresses, sizes) = unsafe { (list(addresses, count)?, list(sizes, count)?) };
+        (0..count).try_for_each(|at| advice::check_range(addresses[at], sizes[at]))
+    };
+    cuMemAdvise 8000 (address: Address, bytes: u64, kind: u32, device: i32) =>
+        advice::advise(address, bytes, kind, Location::of(device));
+    cuMemAdvise_v2 12020 (address: Address, bytes: u64, kind: u32, location: Location) =>
+        advice::advise(address, bytes, kind, location);
     cuStreamAttachMemAsync 6000, cuStreamAttachMemAsync_ptsz 7000
         (stream: Handle, address: Address, bytes: u64, flags: u32) => {
         let can_own = !Stream::get(DEFAULT, stream)?.is_legacy();
         let to_all = matches!(flags, ATTACH_GLOBAL | ATTACH_HOST);
         ensure(to_all || flags == ATTACH_SINGLE && can_own, Error::InvalidValue)?;
         // Zero bytes means the whole allocation.
-        attributes::check_managed(address, bytes.max(1))
+        advice::check_range(address, bytes.max(1))
     };
 }
 
@@ -143,15 +187,28 @@ unsafe fn write_attribute(
     address: Address,
     found: Option<&Allocation>,
 ) -> Result {
-    ensure(!place.is_null(), Error::InvalidValue)?;
     let value =
-        attributes::pointer_attribute(address, found, PointerAttribute::from_number(attribute)?);
+        attributes::pointer_attribute(address, found, PointerAttribute::from_number(attribute)?)?;
     // SAFETY: the value has the width of the attribute's type.
-    unsafe {
-        match value {
-            Value::Narrow(value) => place.cast::<u32>().write_unaligned(value),
-            Value::Wide(value) => place.cast::<u64>().write_unaligned(value),
-        }
-    }
+    unsafe { value.write(place) }
+}
+
+/// # Safety
+///
+/// `place` must be null, or have `room` bytes.
+unsafe fn write_range_attribute(
+    place: *mut i32,
+    room: usize,
+    attribute: u32,
+    address: Address,
+    bytes: u64,
+) -> Result {
+    ensure(
+        !place.is_null() && room.is_multiple_of(4),
+        Error::InvalidValue,
+    )?;
+    let values = advice::range_attribute(attribute, address, bytes, room / 4)?;
+    // SAFETY: the caller's promise.
+    unsafe { write_list(place, room / 4, values) };
     Ok(())
 }

@@ -29,35 +29,59 @@ macro_rules! entry_points {
     };
 }
 
+mod batch;
+mod capture;
 mod code;
 mod context;
 mod device;
+mod executable;
 mod graph;
 mod launch;
 mod lookup;
 mod memory;
+mod node;
+mod pool;
 mod stream;
+mod texture;
 mod transfer;
 mod unsupported;
 
 pub use self::{
-    code::*, context::*, device::*, graph::*, launch::*, lookup::*, memory::*, stream::*,
-    transfer::*,
+    capture::*, code::*, context::*, device::*, executable::*, graph::*, launch::*, lookup::*,
+    memory::*, node::*, pool::*, stream::*, texture::*, transfer::*,
 };
 
 const FAMILIES: &[&[Variant]] = &[
+    capture::VARIANTS,
     code::VARIANTS,
     context::VARIANTS,
     device::VARIANTS,
+    executable::VARIANTS,
     graph::VARIANTS,
     launch::VARIANTS,
     lookup::VARIANTS,
     memory::VARIANTS,
+    node::VARIANTS,
+    pool::VARIANTS,
     stream::VARIANTS,
+    texture::VARIANTS,
     transfer::VARIANTS,
     unsupported::VARIANTS,
 ];
 
 fn call(body: impl FnOnce() -> Result) -> Status {
     body().into()
+}
+
+/// Fills an array that may be null: with as many of `items` as fit, and then with zeros.
+///
+/// # Safety
+///
+/// `start` must be null, or have room for `room` items.
+unsafe fn write_list<T: Default>(start: *mut T, room: usize, items: impl IntoIterator<Item = T>) {
+    let mut items = items.into_iter();
+    for at in (0..room).take_while(|_| !start.is_null()) {
+        // SAFETY: the caller's promise.
+        unsafe { start.add(at).write(items.next().unwrap_or_default()) };
+    }
 }

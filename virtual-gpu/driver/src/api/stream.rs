@@ -1,10 +1,15 @@
 //! Streams, events and host functions.
 
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+
 use uvmprof_virtual_abi::*;
 
+use crate::context::Context;
+use crate::memory::words::{self, WordOperation};
 use crate::work::event::Event;
 use crate::work::stream::Stream;
-use crate::work::{Work, capture};
+use crate::work::{Work, attributes, capture};
 
 entry_points! {
     cuStreamCreate 2000 (stream: Out<Handle>, flags: u32) =>
@@ -32,6 +37,46 @@ entry_points! {
         flags.put(Stream::get(DEFAULT, stream)?.flags());
     cuStreamGetPriority 5050, cuStreamGetPriority_ptsz 7000 (stream: Handle, priority: Out<i32>) =>
         priority.put(Stream::get(DEFAULT, stream)?.queue.priority);
+    cuStreamGetAttribute 11000, cuStreamGetAttribute_ptsz 11000
+        (stream: Handle, id: u32, value: Out<AttributeValue>) =>
+        value.put(Stream::get(DEFAULT, stream)?.queue.attributes.lock().get(stream_attribute(id)?)?);
+    cuStreamSetAttribute 11000, cuStreamSetAttribute_ptsz 11000
+        (stream: Handle, id: u32, value: Option<&AttributeValue>) => {
+        let queue = Stream::get(DEFAULT, stream)?.queue;
+        // SAFETY: the caller filled in the member for this id.
+        unsafe { queue.attributes.lock().set(stream_attribute(id)?, given(value)?) }
+    };
+    cuStreamCopyAttributes 11000, cuStreamCopyAttributes_ptsz 11000 (to: Handle, from: Handle) => {
+        let attributes = Stream::get(DEFAULT, from)?.queue.attributes.lock().clone();
+        *Stream::get(DEFAULT, to)?.queue.attributes.lock() = attributes;
+        Ok(())
+    };
+
+    cuStreamWaitValue32 8000, cuStreamWaitValue32_ptsz 8000,
+    cuStreamWaitValue32_v2 11070, cuStreamWaitValue32_v2_ptsz 11070
+        (stream: Handle, address: Address, value: u32, flags: u32) =>
+        on_word(&Stream::get(DEFAULT, stream)?, words::WAIT_32, address, value.into(), flags);
+    cuStreamWaitValue64 9000, cuStreamWaitValue64_ptsz 9000,
+    cuStreamWaitValue64_v2 11070, cuStreamWaitValue64_v2_ptsz 11070
+        (stream: Handle, address: Address, value: u64, flags: u32) =>
+        on_word(&Stream::get(DEFAULT, stream)?, words::WAIT_64, address, value, flags);
+    cuStreamWriteValue32 8000, cuStreamWriteValue32_ptsz 8000,
+    cuStreamWriteValue32_v2 11070, cuStreamWriteValue32_v2_ptsz 11070
+        (stream: Handle, address: Address, value: u32, flags: u32) =>
+        on_word(&Stream::get(DEFAULT, stream)?, words::WRITE_32, address, value.into(), flags);
+    cuStreamWriteValue64 9000, cuStreamWriteValue64_ptsz 9000,
+    cuStreamWriteValue64_v2 11070, cuStreamWriteValue64_v2_ptsz 11070
+        (stream: Handle, address: Address, value: u64, flags: u32) =>
+        on_word(&Stream::get(DEFAULT, stream)?, words::WRITE_64, address, value, flags);
+    cuStreamBatchMemOp 8000, cuStreamBatchMemOp_ptsz 8000,
+    cuStreamBatchMemOp_v2 11070, cuStreamBatchMemOp_v2_ptsz 11070
+        (stream: Handle, count: u32, batch: *const BatchedWord, flags: u32) => {
+        let stream = Stream::get(DEFAULT, stream)?;
+        ensure(count < 256 && flags == 0, Error::InvalidValue)?;
+        // SAFETY: the caller passed that many.
+        let batch = unsafe { list(batch, count as usize) }?.iter().filter_map(BatchedWord::parse);
+        stream.submit(Work::Words(batch.collect::<Result<_>>()?)).map(drop)
+    };
 
     cuLaunchHostFunc 10000, cuLaunchHostFunc_ptsz 10000
         (stream: Handle, function: HostFunction, data: usize) => {
@@ -50,10 +95,12 @@ entry_points! {
         Event::get(event)?.record(&Stream::get(DEFAULT, stream)?);
     cuEventRecordWithFlags 11010, cuEventRecordWithFlags_ptsz 11010
         (event: Handle, stream: Handle, flags: u32) =>
-        Event::get(event)?.record(&event_stream(DEFAULT, stream, flags)?);
+        use_event(event, &Stream::get(DEFAULT, stream)?, flags, Event::record, Work::RecordEvent);
     cuStreamWaitEvent 3020, cuStreamWaitEvent_ptsz 7000
         (stream: Handle, event: Handle, flags: u32) =>
-        Event::get(event)?.hold_back(&event_stream(DEFAULT, stream, flags)?);
+        use_event(event, &Stream::get(DEFAULT, stream)?, flags, Event::hold_back, Work::WaitEvent);
+    cuCtxRecordEvent 12050 (context: Handle, event: Handle) =>
+        Event::get(event)?.record_everything(Context::named(context)?);
     cuEventSynchronize 2000 (event: Handle) => Event::get(event)?.synchronize();
     cuEventQuery 2000 (event: Handle) => Event::get(event)?.query();
     cuEventElapsedTime 2000, cuEventElapsedTime_v2 12080
@@ -70,12 +117,61 @@ fn call_back(stream: &Stream, callback: impl FnOnce(Status) + Send + 'static) ->
 }
 
 /// The only flag for recording or awaiting an event makes a node of it in a captured graph.
-fn event_stream(default: DefaultStream, stream: Handle, flags: u32) -> Result<Stream> {
-    let stream = Stream::get(default, stream)?;
-    ensure(flags <= 1, Error::InvalidValue)?;
-    if flags == 1 {
-        ensure(capture::is_capturing(&stream)?, Error::IllegalState)?;
-        stop_unsupported("external events in a captured stream");
+fn use_event(
+    event: Handle,
+    stream: &Stream,
+    flags: u32,
+    direct: fn(&Event, &Stream) -> Result,
+    node: fn(Arc<Event>) -> Work,
+) -> Result {
+    let event = Event::get(event)?;
+    match flags {
+        0 => direct(&event, stream),
+        1 if capture::is_capturing(stream)? => stream.submit(node(event)).map(drop),
+        1 => Err(Error::IllegalState),
+        _ => Err(Error::InvalidValue),
     }
-    Ok(stream)
+}
+
+fn stream_attribute(id: u32) -> Result<u32> {
+    ensure(attributes::OF_STREAMS.contains(&id), Error::InvalidValue).map(|()| id)
+}
+
+fn on_word(stream: &Stream, operation: u32, address: Address, value: u64, flags: u32) -> Result {
+    let operation = WordOperation::new(operation, address, value, flags)?;
+    stream.submit(Work::Words([operation].into())).map(drop)
+}
+
+/// `CUstreamBatchMemOpParams`.
+#[repr(C)]
+pub struct BatchedWord {
+    operation: u32,
+    address: MaybeUninit<Address>,
+    value: [MaybeUninit<u32>; 2],
+    flags: MaybeUninit<u32>,
+    padding: [MaybeUninit<u64>; 2],
+}
+
+impl BatchedWord {
+    /// None for a barrier, since all writes here are in order.
+    fn parse(&self) -> Option<Result<WordOperation>> {
+        let halves = match self.operation {
+            words::WAIT_32 | words::WRITE_32 => &self.value[..1],
+            words::WAIT_64 | words::WRITE_64 => &self.value[..],
+            words::BARRIER => return None,
+            _ => return Some(Err(Error::NotSupported)),
+        };
+        // SAFETY: only C callers make these, and they fill in what the operation uses.
+        Some(unsafe {
+            let value = halves
+                .iter()
+                .rfold(0, |value, half| value << 32 | u64::from(half.assume_init()));
+            WordOperation::new(
+                self.operation,
+                self.address.assume_init(),
+                value,
+                self.flags.assume_init(),
+            )
+        })
+    }
 }

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32};
 
-use uvmprof_virtual_abi::{Dim3, Error, FunctionAttribute, Handle, Result, ensure};
+use uvmprof_virtual_abi::{
+    DeviceAttribute, Dim3, Error, FunctionAttribute, Handle, Result, ensure,
+};
 use uvmprof_virtual_machine as machine;
 
 use super::library::Kernel;
 use super::module::Module;
 use crate::context::Context;
 use crate::device::occupancy::Footprint;
-use crate::device::properties::{
-    ARCHITECTURE, BLOCK_SHARED_BYTES, OPT_IN_SHARED_BYTES, SM_IDS, WARP_THREADS,
-};
+use crate::device::properties::{self, WARP_THREADS};
 use crate::driver::Driver;
 use crate::handles::{Kind, Table};
 
@@ -32,13 +32,14 @@ pub struct Function {
     loaded: AtomicBool,
     max_dynamic_shared_bytes: AtomicU32,
     carveout: AtomicI32,
+    allows_large_clusters: AtomicBool,
 }
 
 impl Function {
     pub(super) fn create(module: Arc<Module>, index: usize) -> Handle {
         let footprint = module.image.footprint(index);
-        let max_dynamic_shared_bytes =
-            BLOCK_SHARED_BYTES.saturating_sub(footprint.static_shared_bytes);
+        let max_dynamic_shared_bytes = properties::value(DeviceAttribute::MaxSharedMemoryPerBlock)
+            .saturating_sub(footprint.static_shared_bytes);
         let make = |handle| Self {
             handle,
             module,
@@ -49,6 +50,7 @@ impl Function {
                 .into(),
             max_dynamic_shared_bytes: max_dynamic_shared_bytes.into(),
             carveout: DEFAULT_CARVEOUT.into(),
+            allows_large_clusters: false.into(),
         };
         FUNCTIONS.insert_with(make).handle
     }
@@ -111,23 +113,30 @@ impl Function {
     pub fn attribute(&self, attribute: FunctionAttribute) -> Result<i32> {
         use FunctionAttribute::*;
         self.load()?;
+        let cluster = self.kernel().required_cluster.unwrap_or_default();
         Ok(match attribute {
             MaxThreadsPerBlock => self.max_block_threads() as i32,
             SharedSizeBytes => self.footprint.static_shared_bytes as i32,
             ConstSizeBytes => self.module.image.constant_bytes() as i32,
             NumRegs => self.footprint.registers as i32,
             PtxVersion => self.module.image.architecture as i32,
-            BinaryVersion => ARCHITECTURE as i32,
+            BinaryVersion => properties::architecture() as i32,
             MaxDynamicSharedSizeBytes => self.max_dynamic_shared_bytes() as i32,
             PreferredSharedMemoryCarveout => self.carveout.load(Relaxed),
-            // The interpreter sets no local memory aside, and 8.0 has no clusters.
+            ClusterSizeMustBeSet => self.kernel().required_cluster.is_some().into(),
+            RequiredClusterWidth => cluster[0] as i32,
+            RequiredClusterHeight => cluster[1] as i32,
+            RequiredClusterDepth => cluster[2] as i32,
+            NonPortableClusterSizeAllowed => self.allows_large_clusters.load(Relaxed).into(),
+            // The interpreter sets no local memory aside.
             _ => 0,
         })
     }
 
     pub fn set_attribute(&self, attribute: FunctionAttribute, value: i32) -> Result {
         self.load()?;
-        let room = OPT_IN_SHARED_BYTES.saturating_sub(self.footprint.static_shared_bytes) as i32;
+        let most = properties::value(DeviceAttribute::MaxSharedMemoryPerBlockOptin);
+        let room = most.saturating_sub(self.footprint.static_shared_bytes) as i32;
         match attribute {
             FunctionAttribute::MaxDynamicSharedSizeBytes if (0..=room).contains(&value) => {
                 self.max_dynamic_shared_bytes.store(value as u32, Relaxed);
@@ -136,6 +145,9 @@ impl Function {
                 if (DEFAULT_CARVEOUT..=100).contains(&value) =>
             {
                 self.carveout.store(value, Relaxed);
+            }
+            FunctionAttribute::NonPortableClusterSizeAllowed => {
+                self.allows_large_clusters.store(value != 0, Relaxed)
             }
             _ => return Err(Error::InvalidValue),
         }
@@ -150,6 +162,26 @@ impl Function {
             .footprint
             .blocks_per_sm(block_threads as u32, dynamic_shared_bytes);
         Ok(if allowed { blocks as i32 } else { 0 })
+    }
+
+    pub fn max_cluster_blocks(&self) -> u64 {
+        match properties::has(DeviceAttribute::ClusterLaunch) {
+            true if self.allows_large_clusters.load(Relaxed) => 16,
+            true => 8,
+            false => 1,
+        }
+    }
+
+    /// The most dynamic shared memory with which an SM still holds that many blocks.
+    pub fn shared_bytes_left(&self, blocks: i32, block_threads: i32) -> Result<u64> {
+        ensure(blocks > 0, Error::InvalidValue)?;
+        let most = u64::from(self.max_dynamic_shared_bytes());
+        for bytes in (0..=most).rev() {
+            if self.blocks_per_sm(block_threads, bytes)? >= blocks {
+                return Ok(bytes);
+            }
+        }
+        Err(Error::InvalidValue)
     }
 
     /// The grid and block sizes that keep the most threads resident. A `limit` of zero is none.
@@ -168,7 +200,8 @@ impl Function {
         let whole_warps = (WARP_THREADS as i32..largest).step_by(WARP_THREADS as usize);
         let mut best = (0, 0);
         for threads in whole_warps.chain([largest]) {
-            let blocks = self.blocks_per_sm(threads, shared_bytes(threads))? * SM_IDS.len() as i32;
+            let blocks = self.blocks_per_sm(threads, shared_bytes(threads))?
+                * properties::sm_ids().0.len() as i32;
             if blocks > 0 && blocks * threads >= best.0 * best.1 {
                 best = (blocks, threads);
             }

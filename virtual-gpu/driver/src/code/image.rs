@@ -10,7 +10,7 @@ use uvmprof_virtual_machine::{Program, VariableSpace};
 use super::cubin::register_counts;
 use super::fatbin::{self, Code, FatbinError};
 use crate::device::occupancy::Footprint;
-use crate::device::properties::ARCHITECTURE;
+use crate::device::properties;
 
 /// Assumed where there is no machine code. It limits no launch.
 const DEFAULT_REGISTERS: u32 = 32;
@@ -134,14 +134,16 @@ impl Image {
 
     pub fn new(source: &Source) -> Result<Self> {
         let (whole, units) = match source {
-            Source::Ptx(text) => return Self::link(&[text.to_vec()], ARCHITECTURE, HashMap::new()),
+            Source::Ptx(text) => {
+                return Self::link(&[text.to_vec()], properties::architecture(), HashMap::new());
+            }
             Source::Cubin => stop_without_ptx("a cubin that this program loads"),
             Source::Fatbin { whole, units } => (whole, units),
         };
         // A library's unit may lack PTX; that matters only to a program that uses its code.
         let best = units
             .iter()
-            .map(|unit| fatbin::best(unit, Code::Ptx, ARCHITECTURE).transpose());
+            .map(|unit| fatbin::best(unit, Code::Ptx, properties::architecture()).transpose());
         let entries = best.flatten().collect::<std::result::Result<Vec<_>, _>>()?;
         let Some(architecture) = entries.iter().map(|entry| entry.architecture).min() else {
             stop_without_ptx("this program's device code");
@@ -150,7 +152,7 @@ impl Image {
             .iter()
             .map(|entry| Ok(entry.contents()?))
             .collect::<Result<Vec<_>>>()?;
-        let cubin = fatbin::best(whole, Code::Cubin, ARCHITECTURE)?
+        let cubin = fatbin::best(whole, Code::Cubin, properties::architecture())?
             .map(|entry| entry.contents())
             .transpose()?;
         let registers = cubin.and_then(|cubin| register_counts(&cubin));
@@ -228,9 +230,11 @@ impl Image {
 }
 
 fn stop_without_ptx(what: &str) -> ! {
+    let architecture = properties::architecture();
     stop(format_args!(
-        "{what} has no PTX for compute_{ARCHITECTURE} or older, and virtual GPUs run only PTX; \
-         build it with `-arch=sm_{ARCHITECTURE}`, or add \
-         `-gencode arch=compute_{ARCHITECTURE},code=compute_{ARCHITECTURE}`"
+        "{what} has no PTX for compute_{architecture} or older, and virtual GPUs run only PTX; \
+         build it with `-arch=sm_{architecture}`, or add \
+         `-gencode arch=compute_{architecture},code=compute_{architecture}`; or give the GPUs \
+         a newer compute capability with `--virtual-property major=N`"
     ))
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use uvmprof_virtual_abi::{Address, Error, Handle, Result, ensure};
+use uvmprof_virtual_machine::Parameter;
 
 use super::image::Image;
 use super::module::{self, Module, SharedVariables};
@@ -63,14 +64,21 @@ impl Library {
     }
 
     pub fn kernel(self: &Arc<Self>, name: &str) -> Result<Handle> {
-        let index = self.image.find_kernel(name)?;
+        Ok(self.kernel_at(self.image.find_kernel(name)?))
+    }
+
+    pub fn kernel_count(&self) -> usize {
+        self.image.kernel_names.len()
+    }
+
+    pub fn kernel_at(self: &Arc<Self>, index: usize) -> Handle {
         let create = || {
             KERNELS.insert(Arc::new(Kernel {
                 library: self.clone(),
                 index,
             }))
         };
-        Ok(*self.kernels.lock().entry(index).or_insert_with(create))
+        *self.kernels.lock().entry(index).or_insert_with(create)
     }
 
     /// A managed variable's address and size, which are the same in every context.
@@ -104,6 +112,10 @@ impl Kernel {
 
     pub fn name(&self) -> &CStr {
         &self.library.image.kernel_names[self.index]
+    }
+
+    pub fn parameters(&self) -> &[Parameter] {
+        &self.library.image.program.kernels()[self.index].parameters
     }
 
     pub fn function(&self, context: &Arc<Context>) -> Result<Handle> {

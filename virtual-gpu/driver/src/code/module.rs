@@ -51,13 +51,14 @@ impl Module {
         let declared = image.program.variables();
         let place = |number: usize| {
             let variable = &declared[number];
-            let (kind, owner) = match variable.managed {
-                true => (Kind::Managed, None),
-                false => (Kind::Device, Some(context.clone())),
+            let kind = if variable.managed {
+                Kind::Managed
+            } else {
+                Kind::Device
             };
             Reservation::new(
                 kind,
-                owner,
+                context,
                 variable.bytes as u64,
                 variable.alignment as u64,
             )

@@ -49,7 +49,7 @@ impl Heaps {
 }
 
 fn set_aside(context: &Arc<Context>, bytes: u64) -> Option<u64> {
-    let reservation = Reservation::new(Kind::Device, Some(context.clone()), bytes, 1).ok()?;
+    let reservation = Reservation::new(Kind::Device, context, bytes, 1).ok()?;
     let address = reservation.address();
     context.reservations.lock().push(reservation);
     Some(address)

@@ -18,7 +18,7 @@ use crate::handles::{Kind, Table};
 use crate::memory::Reservation;
 use crate::work::schedule::Schedule;
 use crate::work::{capture, event, stream};
-use crate::{code, memory};
+use crate::{code, memory, texture};
 use heaps::{HEAP_LIMIT, Heaps};
 
 static CONTEXTS: Table<Context> = Table::new(Kind::Context);
@@ -117,9 +117,10 @@ impl Context {
         self.after_waiting()
     }
 
-    /// Ends any wait for work: prints what kernels printed, and reports a fault.
+    /// Ends any wait for work: prints what kernels printed, shrinks pools, and reports a fault.
     pub fn after_waiting(&self) -> Result {
         self.flush_output();
+        memory::pool::release_spares();
         self.check()
     }
 
@@ -171,6 +172,12 @@ impl Context {
         Ok(())
     }
 
+    pub fn set_flags(&self, flags: u32) -> Result {
+        ensure(flags & !KNOWN_FLAGS == 0, Error::InvalidValue)?;
+        self.flags.store(flags, Ordering::Relaxed);
+        Ok(())
+    }
+
     /// Lets this context's kernels reach the device memory of `peer`, but not the reverse.
     pub fn enable_peer(&self, peer: &Self) -> Result {
         ensure(self.gpu.ordinal != peer.gpu.ordinal, Error::InvalidDevice)?;
@@ -212,6 +219,7 @@ impl Context {
         stream::destroy_all(self.id);
         event::destroy_all(self.id);
         code::unload_all(self.id);
+        texture::destroy_all(self.id);
         self.reservations.lock().clear();
         memory::free_all(self.id);
     }

@@ -2,6 +2,7 @@
 
 pub mod occupancy;
 pub mod properties;
+pub mod settings;
 mod visibility;
 
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -12,6 +13,7 @@ use uvmprof_virtual_abi::{Error, Result};
 
 use crate::context::primary::Primary;
 use crate::driver::Driver;
+use crate::memory::usage::Usage;
 pub use visibility::visible_gpus;
 
 pub const MAX_GPUS: u8 = 16;
@@ -24,7 +26,8 @@ pub struct Gpu {
     pub clock: Clock,
     pub primary: Mutex<Primary>,
     /// Device memory in use, in bytes.
-    pub used_memory: AtomicU64,
+    used_memory: AtomicU64,
+    pub graph_memory: Mutex<Usage>,
     submissions: AtomicU64,
 }
 
@@ -36,6 +39,7 @@ impl Gpu {
             clock: Clock::new(slot),
             primary: Mutex::default(),
             used_memory: AtomicU64::new(0),
+            graph_memory: Mutex::default(),
             submissions: AtomicU64::new(0),
         }
     }
@@ -46,9 +50,40 @@ impl Gpu {
         gpu.ok_or(Error::InvalidDevice)
     }
 
+    pub fn free_memory(&self) -> u64 {
+        properties::memory_bytes() - self.used_memory.load(Ordering::Relaxed)
+    }
+
+    pub fn charge(&'static self, bytes: u64) -> Result<Charge> {
+        let fits = |used: u64| {
+            used.checked_add(bytes)
+                .filter(|&sum| sum <= properties::memory_bytes())
+        };
+        let taken = self
+            .used_memory
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, fits);
+        taken
+            .map(|_| Charge { gpu: self, bytes })
+            .map_err(|_| Error::MemoryAllocation)
+    }
+
     /// The number, in the log, of the next kernel or graph launch.
     pub fn next_launch(&self) -> u64 {
         self.submissions.fetch_add(1, Ordering::Relaxed)
+    }
+}
+
+/// Bytes of a GPU's memory, in use until this is dropped.
+pub struct Charge {
+    gpu: &'static Gpu,
+    bytes: u64,
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.gpu
+            .used_memory
+            .fetch_sub(self.bytes, Ordering::Relaxed);
     }
 }
 

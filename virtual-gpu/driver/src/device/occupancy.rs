@@ -1,5 +1,7 @@
 //! How many threads and blocks fit on an SM.
 
+use uvmprof_virtual_abi::DeviceAttribute::*;
+
 use super::properties::*;
 
 /// What a kernel needs, whatever its launch.
@@ -11,7 +13,7 @@ pub struct Footprint {
 
 impl Footprint {
     pub fn max_block_threads(self) -> u32 {
-        (self.resident_warps() * WARP_THREADS).min(MAX_BLOCK_THREADS)
+        (self.resident_warps() * WARP_THREADS).min(value(MaxThreadsPerBlock))
     }
 
     pub fn blocks_per_sm(self, block_threads: u32, dynamic_shared_bytes: u64) -> u32 {
@@ -23,14 +25,17 @@ impl Footprint {
         let granules = fixed_shared
             .saturating_add(dynamic_shared_bytes)
             .div_ceil(SHARED_GRANULE.into());
-        let by_shared = u64::from(SM_SHARED_BYTES / SHARED_GRANULE) / granules;
-        by_warps.min(by_shared as u32).min(SM_BLOCKS)
+        let by_shared =
+            u64::from(value(MaxSharedMemoryPerMultiprocessor) / SHARED_GRANULE) / granules;
+        by_warps
+            .min(by_shared as u32)
+            .min(value(MaxBlocksPerMultiprocessor))
     }
 
     fn resident_warps(self) -> u32 {
         let per_warp = (self.registers.max(1) * WARP_THREADS).next_multiple_of(REGISTER_GRANULE);
         let by_registers = SM_REGISTERS / SM_SCHEDULERS / per_warp * SM_SCHEDULERS;
-        by_registers.min(SM_THREADS / WARP_THREADS)
+        by_registers.min(value(MaxThreadsPerMultiprocessor) / WARP_THREADS)
     }
 }
 

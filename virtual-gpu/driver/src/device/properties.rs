@@ -1,32 +1,21 @@
-//! Every property of a virtual GPU: an A100 with few SMs.
+//! Every property of a virtual GPU: an A100 with few SMs, unless the user has changed it.
 
-use uvmprof_virtual_abi::DeviceAttribute;
+use std::sync::LazyLock;
 
-pub const NAME: &str = "uvmprof virtual GPU";
-/// Compute capability 8.0.
-pub const ARCHITECTURE: u32 = 80;
-pub const MEMORY_BYTES: u64 = 40 << 30;
+use uvmprof_virtual_abi::DeviceAttribute::{self, *};
 
-/// The values of `%smid`. Real chips have gaps where SMs are fused off.
-pub const SM_IDS: [u32; 8] = [0, 1, 2, 4, 5, 8, 9, 12];
-pub const SM_ID_LIMIT: u32 = 14;
+use super::settings::SETTINGS;
 
 pub const WARP_THREADS: u32 = 32;
-pub const MAX_BLOCK_THREADS: u32 = 1024;
 pub const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
 pub const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
 
-pub const SM_THREADS: u32 = 2048;
-pub const SM_BLOCKS: u32 = 32;
 pub const SM_REGISTERS: u32 = 65536;
 /// An SM's registers are split among its schedulers, and a warp lives on one of them.
 pub const SM_SCHEDULERS: u32 = 4;
 pub const REGISTER_GRANULE: u32 = 256;
 
-pub const SM_SHARED_BYTES: u32 = 164 << 10;
-pub const BLOCK_SHARED_BYTES: u32 = 48 << 10;
 pub const RESERVED_SHARED_BYTES: u32 = 1 << 10;
-pub const OPT_IN_SHARED_BYTES: u32 = SM_SHARED_BYTES - RESERVED_SHARED_BYTES;
 pub const SHARED_GRANULE: u32 = 128;
 
 pub const PITCH_ALIGNMENT: u32 = 512;
@@ -47,29 +36,74 @@ pub fn pci_bus(slot: u8) -> u32 {
     u32::from(slot) + 1
 }
 
+pub fn name() -> &'static str {
+    SETTINGS.name.as_deref().unwrap_or("uvmprof virtual GPU")
+}
+
+pub fn memory_bytes() -> u64 {
+    SETTINGS.memory_bytes.unwrap_or(40 << 30)
+}
+
+/// The compute capability, as in `sm_80`.
+pub fn architecture() -> u32 {
+    value(ComputeCapabilityMajor) * 10 + value(ComputeCapabilityMinor)
+}
+
+/// The values of `%smid`, and `%nsmid`. Real chips have gaps where SMs are fused off.
+pub fn sm_ids() -> (&'static [u32], u32) {
+    const WORKING: [u32; 8] = [0, 1, 2, 4, 5, 8, 9, 12];
+    const GROUP: u32 = 14;
+    static IDS: LazyLock<Vec<u32>> = LazyLock::new(|| {
+        let ids = (0..).flat_map(|group| WORKING.map(|id| group * GROUP + id));
+        ids.take(value(MultiprocessorCount) as usize).collect()
+    });
+    (&IDS, IDS[IDS.len() - 1] + 2)
+}
+
+pub fn has(feature: DeviceAttribute) -> bool {
+    value(feature) != 0
+}
+
 pub fn attribute(attribute: DeviceAttribute, slot: u8) -> i32 {
-    use DeviceAttribute::*;
-    let value = match attribute {
-        ComputeCapabilityMajor => ARCHITECTURE / 10,
-        ComputeCapabilityMinor => ARCHITECTURE % 10,
-        MultiprocessorCount => SM_IDS.len() as u32,
+    match attribute {
+        PciBusId => pci_bus(slot) as i32,
+        MultiGpuBoardGroupId => slot.into(),
+        NumaId | HostNumaId => -1,
+        _ => value(attribute) as i32,
+    }
+}
+
+/// An attribute that all the GPUs share.
+pub fn value(attribute: DeviceAttribute) -> u32 {
+    SETTINGS
+        .value(attribute)
+        .unwrap_or_else(|| default(attribute))
+}
+
+fn default(attribute: DeviceAttribute) -> u32 {
+    match attribute {
+        ComputeCapabilityMajor | MultiprocessorCount => 8,
         WarpSize => WARP_THREADS,
-        MaxThreadsPerBlock => MAX_BLOCK_THREADS,
+        MaxThreadsPerBlock => 1024,
         MaxBlockDimX => MAX_BLOCK[0],
         MaxBlockDimY => MAX_BLOCK[1],
         MaxBlockDimZ => MAX_BLOCK[2],
         MaxGridDimX => MAX_GRID[0],
         MaxGridDimY => MAX_GRID[1],
         MaxGridDimZ => MAX_GRID[2],
-        MaxThreadsPerMultiprocessor => SM_THREADS,
-        MaxBlocksPerMultiprocessor => SM_BLOCKS,
+        MaxThreadsPerMultiprocessor => 2048,
+        MaxBlocksPerMultiprocessor => 32,
         MaxRegistersPerBlock | MaxRegistersPerMultiprocessor => SM_REGISTERS,
-        MaxSharedMemoryPerMultiprocessor => SM_SHARED_BYTES,
-        MaxSharedMemoryPerBlock => BLOCK_SHARED_BYTES,
-        MaxSharedMemoryPerBlockOptin => OPT_IN_SHARED_BYTES,
+        MaxSharedMemoryPerMultiprocessor => 164 << 10,
+        MaxSharedMemoryPerBlock => 48 << 10,
+        MaxSharedMemoryPerBlockOptin => {
+            value(MaxSharedMemoryPerMultiprocessor) - RESERVED_SHARED_BYTES
+        }
         ReservedSharedMemoryPerBlock => RESERVED_SHARED_BYTES,
         TotalConstantMemory => 64 << 10,
         L2CacheSize => 40 << 20,
+        MaxPersistingL2CacheSize => value(L2CacheSize) / 4 * 3,
+        MaxAccessPolicyWindowSize => (128 << 20) - 4096,
         MaxPitch => i32::MAX as u32,
         TextureAlignment | SurfaceAlignment => PITCH_ALIGNMENT,
         TexturePitchAlignment => 32,
@@ -79,11 +113,13 @@ pub fn attribute(attribute: DeviceAttribute, slot: u8) -> i32 {
         GlobalMemoryBusWidth => 5120,
         AsyncEngineCount => 3,
         SingleToDoublePrecisionPerfRatio => 2,
-        PciBusId => pci_bus(slot),
-        MultiGpuBoardGroupId => slot.into(),
-        NumaId | HostNumaId => return -1,
+        ClusterLaunch | TensorMapAccessSupported => (value(ComputeCapabilityMajor) >= 9).into(),
+        CooperativeMultiDeviceLaunch => value(CooperativeLaunch),
+        HostMemoryPoolsSupported | HostNumaMemoryPoolsSupported => value(MemoryPoolsSupported),
         CanMapHostMemory
+        | CanUse64BitStreamMemOps
         | CanUseHostPointerForRegisteredMem
+        | CanUseStreamWaitValueNor
         | ComputePreemptionSupported
         | ConcurrentKernels
         | ConcurrentManagedAccess
@@ -97,9 +133,36 @@ pub fn attribute(attribute: DeviceAttribute, slot: u8) -> i32 {
         | MemoryPoolsSupported
         | ReadOnlyHostRegisterSupported
         | StreamPrioritiesSupported
-        | UnifiedAddressing => 1,
-        // Textures, surfaces, access to pageable memory and the other optional features are absent.
+        | UnifiedAddressing
+        | VirtualAddressManagementSupported => 1,
+        _ => texture_limit(attribute),
+    }
+}
+
+/// Zero for the remaining attributes, which are optional features.
+#[rustfmt::skip]
+fn texture_limit(attribute: DeviceAttribute) -> u32 {
+    match attribute {
+        MaximumTexture1dLinearWidth => 1 << 28,
+        MaximumTexture2dLinearPitch => (2 << 20) - 32,
+        MaximumTexture1dWidth | MaximumTexture2dWidth | MaximumTexture2dLinearWidth
+        | MaximumSurface2dWidth => 131_072,
+        MaximumTexture2dHeight | MaximumSurface2dHeight => 65_536,
+        MaximumTexture2dLinearHeight => 65_000,
+        MaximumTexture1dMipmappedWidth | MaximumTexture2dMipmappedWidth
+        | MaximumTexture2dMipmappedHeight | MaximumTexture2dGatherWidth
+        | MaximumTexture2dGatherHeight | MaximumTexture1dLayeredWidth
+        | MaximumTexture2dLayeredWidth | MaximumTexture2dLayeredHeight | MaximumTexturecubemapWidth
+        | MaximumTexturecubemapLayeredWidth | MaximumTexture3dDepthAlternate | MaximumSurface1dWidth
+        | MaximumSurface1dLayeredWidth | MaximumSurface2dLayeredWidth
+        | MaximumSurface2dLayeredHeight | MaximumSurfacecubemapWidth
+        | MaximumSurfacecubemapLayeredWidth => 32_768,
+        MaximumTexture3dWidth | MaximumTexture3dHeight | MaximumTexture3dDepth
+        | MaximumSurface3dWidth | MaximumSurface3dHeight | MaximumSurface3dDepth => 16_384,
+        MaximumTexture3dWidthAlternate | MaximumTexture3dHeightAlternate => 8192,
+        MaximumTexture1dLayeredLayers | MaximumTexture2dLayeredLayers
+        | MaximumSurface1dLayeredLayers | MaximumSurface2dLayeredLayers => 2048,
+        MaximumTexturecubemapLayeredLayers | MaximumSurfacecubemapLayeredLayers => 2046,
         _ => 0,
-    };
-    value as i32
+    }
 }

@@ -1,27 +1,52 @@
-//! Questions and hints about memory. Pages never move here, so hints are only checked.
+//! What a program can ask about a pointer.
 
-use uvmprof_virtual_abi::{
-    Address, Error, Location, PointerAttribute, Result, ensure, memory_type, stop_unsupported,
-};
+use std::ffi::c_void;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Allocation, Kind};
-use crate::context::Context;
-use crate::device::Gpu;
+use uvmprof_virtual_abi::*;
 
-/// `CU_DEVICE_INVALID`.
-const NO_DEVICE: i32 = -2;
-
-/// The last `CUmemLocationType`.
-const CURRENT_NUMA_NODE: u32 = 4;
-
-/// `CUmem_advise`: the first two concern read-mostly, and the fourth unsets the preferred location.
-const ADVICE: std::ops::RangeInclusive<u32> = 1..=6;
-const ADVICE_WITHOUT_LOCATION: [u32; 3] = [1, 2, 4];
+use super::advice::NO_DEVICE;
+use super::{Allocation, Kind, physical};
+use crate::context;
 
 /// An attribute's value, in the width that the caller has room for.
+#[derive(Clone, Copy)]
 pub enum Value {
     Narrow(u32),
     Wide(u64),
+}
+
+impl Value {
+    /// # Safety
+    ///
+    /// `place` must be null, or have room for a value of this width.
+    pub unsafe fn write(self, place: *mut c_void) -> Result {
+        ensure(!place.is_null(), Error::InvalidValue)?;
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self {
+                Self::Narrow(value) => place.cast::<u32>().write_unaligned(value),
+                Self::Wide(value) => place.cast::<u64>().write_unaligned(value),
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads a value as wide as this one.
+    ///
+    /// # Safety
+    ///
+    /// `place` must be null, or hold one.
+    pub unsafe fn read_like(self, place: *const c_void) -> Result<u64> {
+        ensure(!place.is_null(), Error::InvalidValue)?;
+        // SAFETY: the caller's promise.
+        Ok(unsafe {
+            match self {
+                Self::Narrow(_) => place.cast::<u32>().read_unaligned().into(),
+                Self::Wide(_) => place.cast::<u64>().read_unaligned(),
+            }
+        })
+    }
 }
 
 /// Memory that CUDA does not know has zeros for attributes, and no device.
@@ -29,13 +54,22 @@ pub fn pointer_attribute(
     address: Address,
     found: Option<&Allocation>,
     attribute: PointerAttribute,
-) -> Value {
+) -> Result<Value> {
     use PointerAttribute::*;
     let wide = |value: &dyn Fn(&Allocation) -> u64| Value::Wide(found.map_or(0, value));
-    let narrow =
-        |value: &dyn Fn(Kind) -> u32| Value::Narrow(found.map(Allocation::kind).map_or(0, value));
-    match attribute {
-        Context => wide(&|found| found.owner().map_or(0, |owner| owner.handle.0 as u64)),
+    let narrow = |value: &dyn Fn(&Allocation) -> u32| Value::Narrow(found.map_or(0, value));
+    let range = || {
+        physical::reserved_range(address)
+            .or(found.map(|found| found.address..found.end()))
+            .unwrap_or(0..0)
+    };
+    Ok(match attribute {
+        Context => wide(&|found| {
+            found
+                .class()
+                .owner()
+                .map_or(0, |owner| owner.handle.0 as u64)
+        }),
         DevicePointer => wide(&|_| address),
         HostPointer => wide(&|found| {
             if found.kind() == Kind::Device {
@@ -45,51 +79,34 @@ pub fn pointer_attribute(
             }
         }),
         BufferId => wide(&|found| found.id),
-        RangeStartAddr => wide(&|found| found.address),
-        RangeSize => wide(&|found| found.bytes),
-        MemoryType => narrow(&|kind| {
-            if kind.is_host() {
+        RangeStartAddr => Value::Wide(range().start),
+        RangeSize => Value::Wide(range().end - range().start),
+        MappingBaseAddr => wide(&|found| found.block.chunk.range.start),
+        MappingSize => wide(&|found| found.block.chunk.range.end - found.block.chunk.range.start),
+        MemoryBlockId => wide(&|found| found.block.chunk.id),
+        MempoolHandle => wide(&|found| found.class().pool().map_or(0, |pool| pool.handle.0 as u64)),
+        MemoryType => narrow(&|found| {
+            if found.kind().is_host() {
                 memory_type::HOST
             } else {
                 memory_type::DEVICE
             }
         }),
-        IsManaged => narrow(&|kind| (kind == Kind::Managed).into()),
+        IsManaged => narrow(&|found| (found.kind() == Kind::Managed).into()),
         Mapped => narrow(&|_| 1),
-        DeviceOrdinal => {
-            let ordinal = |found: &Allocation| found.owner().map_or(0, |owner| owner.gpu.ordinal);
-            Value::Narrow(found.map_or(NO_DEVICE, ordinal) as u32)
+        SyncMemops => narrow(&|found| found.always_waits.load(Relaxed).into()),
+        AccessFlags => {
+            let current = context::Context::current()?;
+            narrow(&|found| found.class().access_from(&current))
         }
-        other => stop_unsupported(format_args!("the pointer attribute {other:?}")),
-    }
-}
-
-pub fn check_prefetch(address: Address, bytes: u64, location: Location) -> Result {
-    check_managed(address, bytes)?;
-    check_location(location)
-}
-
-pub fn check_advice(address: Address, bytes: u64, advice: u32, location: Location) -> Result {
-    Context::current()?;
-    ensure(ADVICE.contains(&advice), Error::InvalidValue)?;
-    check_managed(address, bytes)?;
-    if ADVICE_WITHOUT_LOCATION.contains(&advice) {
-        return Ok(());
-    }
-    check_location(location)
-}
-
-/// Whether the range is not empty, and lies in one managed allocation.
-pub fn check_managed(address: Address, bytes: u64) -> Result {
-    let found = Allocation::containing(address).filter(|found| found.kind() == Kind::Managed);
-    let room = found.map_or(0, |found| found.end() - address);
-    ensure((1..=room).contains(&bytes), Error::InvalidValue)
-}
-
-fn check_location(location: Location) -> Result {
-    match location.kind {
-        Location::DEVICE => Gpu::get(location.id).map(drop),
-        Location::HOST..=CURRENT_NUMA_NODE => Ok(()),
-        _ => Err(Error::InvalidValue),
-    }
+        DeviceOrdinal => {
+            Value::Narrow(found.map_or(NO_DEVICE, |found| found.class().gpu.ordinal) as u32)
+        }
+        // No memory can leave the process.
+        AllowedHandleTypes
+        | IsLegacyCudaIpcCapable
+        | IsGpuDirectRdmaCapable
+        | IsHwDecompressCapable => Value::Narrow(0),
+        P2pTokens => return Err(Error::InvalidDevice),
+    })
 }

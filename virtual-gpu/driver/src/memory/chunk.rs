@@ -1,80 +1,67 @@
 //! Chunks: the ranges that a GPU maps. Small allocations share one, so, as on hardware, a kernel
 //! that overruns an allocation faults only when it leaves the chunk.
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, RwLock};
 use range_alloc::RangeAllocator;
-use uvmprof_virtual_abi::{Address, Error, Result};
+use uvmprof_virtual_abi::{Address, DeviceAttribute, Error, Result, access};
 use uvmprof_virtual_machine::{Memory, Region};
 
 use super::Kind;
-use super::mapping::{GRANULE, Mapping};
+use super::class::Class;
+use super::mapping::{self, Addresses, GRANULE, Shadow};
 use crate::context::Context;
-use crate::device::properties::MEMORY_BYTES;
+use crate::device::properties;
+use crate::handles::unique_id;
 
 /// Allocations up to this size are packed.
 const PACKED_BYTES: u64 = GRANULE / 2;
 
 static CHUNKS: RwLock<BTreeMap<Address, Weak<Chunk>>> = RwLock::new(BTreeMap::new());
 
-/// What allocations must have in common to share a chunk.
-#[derive(Clone)]
-pub struct Pool {
-    pub kind: Kind,
-    /// None for a library's managed variables, which outlive any context.
-    pub owner: Option<Arc<Context>>,
-    /// Module variables and workspaces, which the program neither allocates nor frees.
-    pub internal: bool,
-}
-
-impl Pool {
-    pub fn owner_id(&self) -> Option<u64> {
-        self.owner.as_ref().map(|owner| owner.id)
-    }
-
-    fn key(&self) -> (Kind, Option<u64>, bool) {
-        (self.kind, self.owner_id(), self.internal)
-    }
-
-    /// The context whose GPU's memory this takes.
-    fn device_owner(&self) -> Option<&Context> {
-        self.owner.as_deref().filter(|_| self.kind == Kind::Device)
-    }
-}
+/// Whatever must live for a chunk's pages to stay where they are.
+pub type Backing = Box<dyn Any + Send + Sync>;
 
 pub struct Chunk {
-    pub pool: Pool,
-    range: Range<Address>,
-    /// None for registered memory, which is the program's own.
-    mapping: Option<Mapping>,
+    pub id: u64,
+    pub class: Class,
+    pub range: Range<Address>,
+    /// Where the host finds the first byte.
+    host: Address,
+    _backing: Backing,
     /// None unless allocations are packed here.
     free: Option<Mutex<RangeAllocator<Address>>>,
 }
 
 impl Chunk {
-    fn map(pool: Pool, bytes: u64, packed: bool) -> Result<Arc<Self>> {
-        let mapping = match pool.device_owner() {
-            Some(owner) => {
-                let used = &owner.gpu.used_memory;
-                let fits = |used: u64| used.checked_add(bytes).filter(|&sum| sum <= MEMORY_BYTES);
-                used.fetch_update(Relaxed, Relaxed, fits)
-                    .map_err(|_| Error::MemoryAllocation)?;
-                Mapping::hidden_from_host(bytes).inspect_err(|_| {
-                    used.fetch_sub(bytes, Relaxed);
-                })?
-            }
-            None => Mapping::shared_with_host(bytes)?,
+    fn map(class: Class, bytes: u64, packed: bool) -> Result<Arc<Self>> {
+        let (range, host, backing): (_, _, Backing) = if class.kind == Kind::Device {
+            let charge = class.gpu.charge(bytes)?;
+            let (addresses, shadow) = (Addresses::take(bytes, GRANULE)?, Shadow::poisoned(bytes)?);
+            (
+                addresses.range.clone(),
+                shadow.start,
+                Box::new((shadow, addresses, charge)),
+            )
+        } else {
+            let addresses = Addresses::with_pages(bytes)?;
+            (
+                addresses.range.clone(),
+                addresses.range.start,
+                Box::new(addresses),
+            )
         };
-        let range = mapping.range.clone();
         let free = packed.then(|| Mutex::new(RangeAllocator::new(range.clone())));
         Ok(Self {
-            pool,
+            id: unique_id(),
+            class,
             range,
-            mapping: Some(mapping),
+            host,
+            _backing: backing,
             free,
         }
         .publish())
@@ -83,28 +70,15 @@ impl Chunk {
     fn publish(self) -> Arc<Self> {
         let chunk = Arc::new(self);
         let mut chunks = CHUNKS.write();
-        // A dead entry inside the new range would hide it.
-        chunks.retain(|_, chunk| chunk.strong_count() > 0);
+        // An old entry inside the new range would hide it.
+        chunks.retain(|start, old| old.strong_count() > 0 && !chunk.range.contains(start));
         chunks.insert(chunk.range.start, Arc::downgrade(&chunk));
         chunk
     }
 
-    fn host_address(&self, address: Address) -> Address {
-        let mapping = self.mapping.as_ref();
-        mapping.map_or(address, |mapping| {
-            mapping.host + (address - self.range.start)
-        })
-    }
-}
-
-impl Drop for Chunk {
-    fn drop(&mut self) {
-        if let Some(owner) = self.pool.device_owner() {
-            owner
-                .gpu
-                .used_memory
-                .fetch_sub(self.range.end - self.range.start, Relaxed);
-        }
+    fn containing(address: Address) -> Option<Arc<Self>> {
+        let chunk = CHUNKS.read().range(..=address).next_back()?.1.upgrade()?;
+        chunk.range.contains(&address).then_some(chunk)
     }
 }
 
@@ -115,17 +89,12 @@ pub struct Block {
 }
 
 impl Block {
-    pub fn take(pool: Pool, bytes: u64, alignment: u64) -> Result<Self> {
-        let round = |unit| {
-            bytes
-                .max(1)
-                .checked_next_multiple_of(unit)
-                .ok_or(Error::MemoryAllocation)
-        };
+    pub fn take(class: Class, bytes: u64, alignment: u64) -> Result<Self> {
         if bytes > PACKED_BYTES {
-            return Ok(Self::whole(Chunk::map(pool, round(GRANULE)?, false)?));
+            return Self::take_alone(class, bytes);
         }
-        let bytes = round(alignment)?;
+        let alignment = alignment.max(class.kind.alignment());
+        let bytes = bytes.max(1).next_multiple_of(alignment);
         let pack = |chunk: Arc<Chunk>| {
             let range = chunk
                 .free
@@ -136,22 +105,30 @@ impl Block {
             Some(Self { chunk, range })
         };
         let chunks: Vec<_> = CHUNKS.read().values().filter_map(Weak::upgrade).collect();
-        let mut alike = chunks
-            .into_iter()
-            .filter(|chunk| chunk.pool.key() == pool.key());
+        let mut alike = chunks.into_iter().filter(|chunk| chunk.class == class);
         match alike.find_map(pack) {
             Some(block) => Ok(block),
-            None => pack(Chunk::map(pool, GRANULE, true)?).ok_or(Error::MemoryAllocation),
+            None => pack(Chunk::map(class, GRANULE, true)?).ok_or(Error::MemoryAllocation),
         }
     }
 
-    /// Lets GPUs reach a range of the program's own memory.
-    pub fn register(pool: Pool, range: Range<Address>) -> Self {
+    /// A chunk to itself, however few the bytes.
+    pub fn take_alone(class: Class, bytes: u64) -> Result<Self> {
+        let bytes = bytes
+            .checked_next_multiple_of(GRANULE)
+            .ok_or(Error::MemoryAllocation)?;
+        Chunk::map(class, bytes, false).map(Self::whole)
+    }
+
+    /// Lets GPUs reach, at `range`, pages that the host already has at `host`.
+    pub fn over(class: Class, range: Range<Address>, host: Address, backing: Backing) -> Self {
         Self::whole(
             Chunk {
-                pool,
+                id: unique_id(),
+                class,
                 range,
-                mapping: None,
+                host,
+                _backing: backing,
                 free: None,
             }
             .publish(),
@@ -165,8 +142,12 @@ impl Block {
         }
     }
 
+    pub fn bytes(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+
     pub fn host_address(&self, address: Address) -> Address {
-        self.chunk.host_address(address)
+        self.chunk.host + (address - self.chunk.range.start)
     }
 }
 
@@ -181,23 +162,29 @@ impl Drop for Block {
 /// The memory that a context's kernels can reach.
 impl Memory for Context {
     fn region(&self, address: Address) -> Option<Region> {
-        let chunk = CHUNKS.read().range(..=address).next_back()?.1.upgrade()?;
-        let reachable = chunk
-            .pool
-            .device_owner()
-            .is_none_or(|owner| self.reaches(owner.id));
-        if !reachable || !chunk.range.contains(&address) {
-            return None;
-        }
-        let (kind, range) = (chunk.pool.kind, chunk.range.clone());
-        let host = chunk.host_address(range.start) as *mut u8;
+        let Some(chunk) = Chunk::containing(address) else {
+            return pageable_region(address);
+        };
+        let allowed = chunk.class.access_from(self);
+        // PCIe carries no atomics to host memory.
+        let atomics = !matches!(chunk.class.kind, Kind::Registered { .. })
+            || properties::has(DeviceAttribute::HostNativeAtomicSupported);
         // SAFETY: the region holds the chunk, which holds its pages. For registered memory, the
         // program promised to keep them. The driver only reaches them through raw pointers.
-        let region = unsafe { Region::new(range, host, Some(chunk)) };
-        Some(match kind {
-            // PCIe carries no atomics to host memory.
-            Kind::Registered { read_only } => region.atomics(false).writable(!read_only),
-            _ => region,
+        let region = unsafe { Region::new(chunk.range.clone(), chunk.host as _, Some(chunk)) };
+        (allowed != access::NONE).then(|| {
+            region
+                .atomics(atomics)
+                .writable(allowed == access::READ_WRITE)
         })
     }
+}
+
+fn pageable_region(address: Address) -> Option<Region> {
+    if !properties::has(DeviceAttribute::PageableMemoryAccess) || mapping::in_arena(address) {
+        return None;
+    }
+    let (range, writable) = mapping::pageable_range(address)?;
+    // SAFETY: the process has these pages, and a program must keep what its kernels use.
+    Some(unsafe { Region::new(range.clone(), range.start as _, None) }.writable(writable))
 }

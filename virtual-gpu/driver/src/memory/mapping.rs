@@ -53,69 +53,164 @@ pub fn is_mapped(range: &Range<Address>) -> bool {
     unsafe { libc::msync(start as _, (range.end - start) as usize, libc::MS_ASYNC) == 0 }
 }
 
-/// A range of the arena with pages behind it, until it is dropped.
-pub struct Mapping {
-    pub range: Range<Address>,
-    /// Where the host finds the first byte.
-    pub host: Address,
+/// The whole mapping of the program's own that holds `address`, and whether it is writable.
+pub fn pageable_range(address: Address) -> Option<(Range<Address>, bool)> {
+    let maps = std::fs::read("/proc/self/maps").ok()?;
+    String::from_utf8_lossy(&maps).lines().find_map(|line| {
+        let (range, rights) = line.split_once(' ')?;
+        let (start, end) = range.split_once('-')?;
+        let range =
+            Address::from_str_radix(start, 16).ok()?..Address::from_str_radix(end, 16).ok()?;
+        (range.contains(&address) && rights.starts_with('r'))
+            .then(|| (range, rights.starts_with("rw")))
+    })
 }
 
-impl Mapping {
-    /// Zeroed memory that the host sees at its device address. Pages cost nothing until touched.
-    pub fn shared_with_host(bytes: u64) -> Result<Self> {
-        let mapping = Self::take_addresses(bytes)?;
-        // SAFETY: the range was just taken from the arena, so nothing else uses it.
-        unsafe {
-            map(Some(mapping.host), bytes, READ_WRITE, None)?;
-            libc::madvise(mapping.host as _, bytes as usize, libc::MADV_NOHUGEPAGE);
-        }
-        Ok(mapping)
-    }
+/// A range of the arena, until it is dropped.
+pub struct Addresses {
+    pub range: Range<Address>,
+    has_pages: bool,
+}
 
-    /// Poisoned memory whose device address faults on the host.
-    pub fn hidden_from_host(bytes: u64) -> Result<Self> {
-        let mut mapping = Self::take_addresses(bytes)?;
-        mapping.host = reserve(bytes)?;
-        // Private views of one small file poison any amount of memory without touching it.
-        let tile = (bytes / 1024).next_multiple_of(GRANULE);
-        let poison = poisoned_file(tile).map_err(|_| Error::MemoryAllocation)?;
-        for offset in (0..bytes).step_by(tile as usize) {
-            let (start, length) = (mapping.host + offset, tile.min(bytes - offset));
-            // SAFETY: the tile lies in the range that was just reserved.
-            unsafe { map(Some(start), length, READ_WRITE, Some(&poison))? };
-        }
-        Ok(mapping)
-    }
-
-    fn take_addresses(bytes: u64) -> Result<Self> {
-        let range = ARENA.free.lock().allocate_range(bytes);
+impl Addresses {
+    /// Addresses on which the host faults.
+    pub fn take(bytes: u64, alignment: u64) -> Result<Self> {
+        let bytes = bytes
+            .checked_next_multiple_of(GRANULE)
+            .ok_or(Error::MemoryAllocation)?;
+        let range = ARENA
+            .free
+            .lock()
+            .allocate_range_aligned(bytes, alignment.max(GRANULE));
         let range = range.map_err(|_| Error::MemoryAllocation)?;
         Ok(Self {
-            host: range.start,
             range,
+            has_pages: false,
         })
+    }
+
+    /// Exactly these addresses, if they are free.
+    pub fn take_at(start: Address, bytes: u64) -> Option<Self> {
+        let wanted = start..start.checked_add(bytes.checked_next_multiple_of(GRANULE)?)?;
+        let mut free = ARENA.free.lock();
+        let taken: Vec<_> = free.allocated_ranges().collect();
+        let overlaps =
+            |other: &Range<Address>| other.start < wanted.end && wanted.start < other.end;
+        let inside = ARENA.whole.start <= start && wanted.end <= ARENA.whole.end;
+        if !inside || !start.is_multiple_of(GRANULE) || taken.iter().any(overlaps) {
+            return None;
+        }
+        // The allocator cannot be told where, so start it full and give back all the other gaps.
+        let mut rebuilt = RangeAllocator::new(ARENA.whole.clone());
+        rebuilt
+            .allocate_range(ARENA.whole.end - ARENA.whole.start)
+            .ok()?;
+        let mut kept = [
+            &taken[..],
+            &[wanted.clone(), ARENA.whole.end..ARENA.whole.end],
+        ]
+        .concat();
+        kept.sort_by_key(|range| range.start);
+        let mut gap_start = ARENA.whole.start;
+        for range in kept {
+            if gap_start < range.start {
+                rebuilt.free_range(gap_start..range.start);
+            }
+            gap_start = range.end;
+        }
+        *free = rebuilt;
+        Some(Self {
+            range: wanted,
+            has_pages: false,
+        })
+    }
+
+    /// Zeroed memory that the host sees at its device address. Pages cost nothing until touched.
+    pub fn with_pages(bytes: u64) -> Result<Self> {
+        let mut addresses = Self::take(bytes, GRANULE)?;
+        addresses.has_pages = true;
+        let start = addresses.range.start;
+        // SAFETY: the range was just taken from the arena, so nothing else uses it.
+        unsafe {
+            map(Some(start), bytes, READ_WRITE, ANONYMOUS, None)?;
+            libc::madvise(start as _, bytes as usize, libc::MADV_NOHUGEPAGE);
+        }
+        Ok(addresses)
     }
 }
 
-impl Drop for Mapping {
+impl Drop for Addresses {
     fn drop(&mut self) {
-        let bytes = self.range.end - self.range.start;
-        // SAFETY: these pages are this mapping's own, and whatever uses them keeps it alive.
-        unsafe {
-            if self.host == self.range.start {
-                // If this fails the old pages stay, until the next mapping here replaces them.
-                let _ = map(Some(self.host), bytes, libc::PROT_NONE, None);
-            } else {
-                libc::munmap(self.host as _, bytes as usize);
-            }
+        if self.has_pages {
+            let (start, bytes) = (self.range.start, self.range.end - self.range.start);
+            // SAFETY: these pages are this range's own, and whatever uses them keeps it alive.
+            // If this fails the old pages stay, until the next mapping here replaces them.
+            let _ = unsafe { map(Some(start), bytes, libc::PROT_NONE, ANONYMOUS, None) };
         }
         ARENA.free.lock().free_range(self.range.clone());
     }
 }
 
+/// Where the host keeps device memory: at addresses that the program never learns.
+pub struct Shadow {
+    pub start: Address,
+    bytes: u64,
+}
+
+impl Shadow {
+    pub fn empty(bytes: u64) -> Result<Self> {
+        Ok(Self {
+            start: reserve(bytes)?,
+            bytes,
+        })
+    }
+
+    pub fn poisoned(bytes: u64) -> Result<Self> {
+        let shadow = Self::empty(bytes)?;
+        // Private views of one small file poison any amount of memory without touching it.
+        let tile = (bytes / 1024).next_multiple_of(GRANULE);
+        let mut poison = memory_file()?;
+        poison
+            .write_all(&vec![POISON; tile as usize])
+            .map_err(|_| Error::MemoryAllocation)?;
+        for offset in (0..bytes).step_by(tile as usize) {
+            shadow.show(offset, tile.min(bytes - offset), &poison, libc::MAP_PRIVATE)?;
+        }
+        Ok(shadow)
+    }
+
+    /// Makes part of this the start of `file`, which other shadows may show too.
+    pub fn share(&self, offset: u64, bytes: u64, file: &File) -> Result {
+        self.show(offset, bytes, file, libc::MAP_SHARED)
+    }
+
+    fn show(&self, offset: u64, bytes: u64, file: &File, sharing: i32) -> Result {
+        assert!(offset + bytes <= self.bytes);
+        let flags = sharing | libc::MAP_NORESERVE;
+        // SAFETY: the part lies in this shadow, which is only reached through raw pointers.
+        unsafe {
+            map(
+                Some(self.start + offset),
+                bytes,
+                READ_WRITE,
+                flags,
+                Some(file),
+            )
+        }
+        .map(drop)
+    }
+}
+
+impl Drop for Shadow {
+    fn drop(&mut self) {
+        // SAFETY: these pages are this shadow's own, and whatever uses them keeps it alive.
+        unsafe { libc::munmap(self.start as _, self.bytes as usize) };
+    }
+}
+
 fn reserve(bytes: u64) -> Result<Address> {
     // SAFETY: the kernel picks an unused range.
-    unsafe { map(None, bytes, libc::PROT_NONE, None) }
+    unsafe { map(None, bytes, libc::PROT_NONE, ANONYMOUS, None) }
 }
 
 /// # Safety
@@ -125,9 +220,9 @@ unsafe fn map(
     fixed: Option<Address>,
     bytes: u64,
     protection: i32,
+    flags: i32,
     file: Option<&File>,
 ) -> Result<Address> {
-    let flags = file.map_or(ANONYMOUS, |_| ANONYMOUS & !libc::MAP_ANONYMOUS);
     let flags = fixed.map_or(flags, |_| flags | libc::MAP_FIXED);
     let (start, descriptor) = (fixed.unwrap_or(0), file.map_or(-1, File::as_raw_fd));
     // SAFETY: the caller vouches for a fixed range.
@@ -136,14 +231,11 @@ unsafe fn map(
     Ok(start as Address)
 }
 
-fn poisoned_file(bytes: u64) -> std::io::Result<File> {
+/// An empty file that lives in memory.
+pub fn memory_file() -> Result<File> {
     // SAFETY: the name is a C string.
     let descriptor = unsafe { libc::memfd_create(c"uvmprof-device".as_ptr(), libc::MFD_CLOEXEC) };
-    if descriptor < 0 {
-        return Err(std::io::Error::last_os_error());
-    }
+    ensure(descriptor >= 0, Error::MemoryAllocation)?;
     // SAFETY: the descriptor is open, and nothing else owns it.
-    let mut file = unsafe { File::from_raw_fd(descriptor) };
-    file.write_all(&vec![POISON; bytes as usize])?;
-    Ok(file)
+    Ok(unsafe { File::from_raw_fd(descriptor) })
 }

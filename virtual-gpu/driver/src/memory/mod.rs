@@ -1,50 +1,38 @@
 //! Allocations: what the program asked for, by address.
 
+pub mod advice;
 pub mod attributes;
 mod chunk;
+pub mod class;
+pub mod graph_owned;
 mod mapping;
+pub mod physical;
+pub mod pool;
+mod rows;
 pub mod transfer;
+pub mod usage;
+pub mod words;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use parking_lot::RwLock;
-use uvmprof_virtual_abi::{Address, Error, Result, ensure, stop_unsupported};
+use parking_lot::{Mutex, RwLock};
+use uvmprof_virtual_abi::{Address, DeviceAttribute, Error, Result, ensure};
 
 use crate::context::Context;
+use crate::device::properties;
+use crate::handles::unique_id;
 use crate::log::Entry;
-use crate::work::capture;
 use crate::work::stream::Stream;
-use chunk::{Block, Pool};
+use crate::work::{Work, capture};
+use advice::Advice;
+use chunk::Block;
+pub use class::Kind;
+use class::{Class, Origin};
+use graph_owned::GraphMemory;
 
 static ALLOCATIONS: RwLock<BTreeMap<Address, Arc<Allocation>>> = RwLock::new(BTreeMap::new());
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    Device,
-    Managed,
-    Pinned,
-    Registered { read_only: bool },
-}
-
-impl Kind {
-    pub fn is_host(self) -> bool {
-        matches!(self, Self::Pinned | Self::Registered { .. })
-    }
-
-    fn alignment(self) -> u64 {
-        if self == Self::Managed { 256 } else { 512 }
-    }
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Device => "device",
-            Self::Managed => "managed",
-            Self::Pinned | Self::Registered { .. } => "pinned",
-        }
-    }
-}
 
 /// Its memory lasts while anything holds it, so work still in flight after a free is harmless.
 pub struct Allocation {
@@ -53,11 +41,28 @@ pub struct Allocation {
     pub bytes: u64,
     /// The flags that pinned memory was allocated with.
     pub flags: u32,
-    block: Block,
+    /// Whether synchronous copies and memsets always wait.
+    pub always_waits: AtomicBool,
+    advice: Mutex<Advice>,
+    block: Arc<Block>,
     freed: AtomicBool,
 }
 
 impl Allocation {
+    fn new(block: impl Into<Arc<Block>>, bytes: u64, flags: u32) -> Arc<Self> {
+        let block = block.into();
+        Arc::new(Self {
+            id: unique_id(),
+            address: block.range.start,
+            bytes,
+            flags,
+            always_waits: false.into(),
+            advice: Mutex::default(),
+            block,
+            freed: false.into(),
+        })
+    }
+
     /// The allocation that holds `address`.
     pub fn containing(address: Address) -> Option<Arc<Self>> {
         let allocations = ALLOCATIONS.read();
@@ -65,100 +70,83 @@ impl Allocation {
         (address < allocation.end()).then(|| allocation.clone())
     }
 
-    pub fn kind(&self) -> Kind {
-        self.pool().kind
+    pub fn class(&self) -> &Class {
+        &self.block.chunk.class
     }
 
-    pub fn owner(&self) -> Option<&Arc<Context>> {
-        self.pool().owner.as_ref()
+    pub fn kind(&self) -> Kind {
+        self.class().kind
     }
 
     pub fn end(&self) -> Address {
         self.address + self.bytes
     }
 
-    fn pool(&self) -> &Pool {
-        &self.block.chunk.pool
+    fn list(self: Arc<Self>) -> Arc<Self> {
+        ALLOCATIONS.write().insert(self.address, self.clone());
+        self
     }
 
-    fn list(
-        allocations: &mut BTreeMap<Address, Arc<Self>>,
-        block: Block,
-        bytes: u64,
-        flags: u32,
-    ) -> Arc<Self> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-        let address = block.range.start;
-        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        let allocation = Arc::new(Self {
-            id,
-            address,
-            bytes,
-            flags,
-            block,
-            freed: false.into(),
-        });
-        let memory = allocation.kind().name();
-        allocation.log(&Entry::Allocate {
+    /// Whether it was still listed.
+    fn unlist(&self) -> bool {
+        let mut allocations = ALLOCATIONS.write();
+        let listed = allocations
+            .get(&self.address)
+            .is_some_and(|listed| listed.id == self.id);
+        listed && allocations.remove(&self.address).is_some()
+    }
+
+    /// `gpu` is the one that was current when the program asked for it.
+    fn log_start(&self, gpu: Option<i32>) {
+        let (address, bytes, memory) = (self.address, self.bytes, self.kind().name());
+        Entry::Allocate {
             address,
             bytes,
             memory,
-        });
-        allocations.insert(address, allocation.clone());
-        allocation
-    }
-
-    fn unlist(&self) {
-        let mut allocations = ALLOCATIONS.write();
-        if allocations
-            .get(&self.address)
-            .is_some_and(|listed| listed.id == self.id)
-        {
-            allocations.remove(&self.address);
-            self.log(&Entry::Free {
-                address: self.address,
-            });
+            gpu,
         }
+        .write();
     }
 
-    fn log(&self, entry: &Entry) {
-        if !self.pool().internal {
-            entry.write();
+    fn log_end(&self) {
+        Entry::Free {
+            address: self.address,
+        }
+        .write();
+    }
+
+    fn end_now(&self) {
+        if self.unlist() {
+            self.log_end();
         }
     }
 
     /// The program's allocation that starts at `address`, which only one caller gets to free.
-    fn claim(address: Address, frees: impl Fn(Kind) -> bool) -> Option<Arc<Self>> {
+    fn claim(address: Address, frees: impl Fn(&Class) -> bool) -> Option<Arc<Self>> {
         Self::containing(address).filter(|found| {
-            let freeable =
-                found.address == address && !found.pool().internal && frees(found.kind());
+            let own = matches!(found.class().origin, Origin::Program(_) | Origin::Pool(_));
+            let freeable = own && found.address == address && frees(found.class());
             freeable && !found.freed.swap(true, Ordering::Relaxed)
         })
     }
 }
 
-/// Memory that the driver holds for itself, until this is dropped: a variable or a workspace.
+/// Memory that the driver holds until this is dropped: a variable, an array or a workspace.
 pub struct Reservation(Arc<Allocation>);
 
 impl Reservation {
-    pub fn new(
-        kind: Kind,
-        owner: Option<Arc<Context>>,
-        bytes: u64,
-        alignment: u64,
-    ) -> Result<Self> {
-        let pool = Pool {
-            kind,
-            owner,
-            internal: true,
-        };
-        let block = Block::take(pool, bytes, alignment.max(kind.alignment()))?;
-        Ok(Self(Allocation::list(
-            &mut ALLOCATIONS.write(),
-            block,
+    pub fn new(kind: Kind, context: &Arc<Context>, bytes: u64, alignment: u64) -> Result<Self> {
+        let origin = Origin::Driver((kind != Kind::Managed).then(|| context.clone()));
+        let block = Block::take(
+            Class {
+                kind,
+                gpu: context.gpu,
+                origin,
+            },
             bytes,
-            0,
-        )))
+            alignment,
+        )?;
+        Ok(Self(Allocation::new(block, bytes, 0).list()))
     }
 
     pub fn address(&self) -> Address {
@@ -184,80 +172,104 @@ impl Drop for Reservation {
 
 /// Allocates in the current context.
 pub fn allocate(kind: Kind, bytes: u64, flags: u32) -> Result<Address> {
-    let context = Context::current()?;
+    let class = Class::of_program(kind, Context::current()?);
     capture::forbid_unsafe_call()?;
-    allocate_in(context, kind, bytes, flags)
-}
-
-/// Stream-ordered memory is ready at once, which is never too late.
-pub fn allocate_on(stream: &Stream, bytes: u64) -> Result<Address> {
-    refuse_memory_node(stream)?;
-    allocate_in(stream.context.clone(), Kind::Device, bytes, 0)
-}
-
-fn allocate_in(context: Arc<Context>, kind: Kind, bytes: u64, flags: u32) -> Result<Address> {
+    let supported = kind != Kind::Managed || properties::has(DeviceAttribute::ManagedMemory);
+    ensure(supported, Error::NotSupported)?;
     ensure(bytes > 0, Error::InvalidValue)?;
-    let pool = Pool {
-        kind,
-        owner: Some(context),
-        internal: false,
-    };
-    let block = Block::take(pool, bytes, kind.alignment())?;
-    Ok(Allocation::list(&mut ALLOCATIONS.write(), block, bytes, flags).address)
+    let block = pool::making_room(|| Block::take(class.clone(), bytes, 1))?;
+    let allocation = Allocation::new(block, bytes, flags).list();
+    allocation.log_start(current_gpu());
+    Ok(allocation.address)
 }
 
 pub fn register(address: Address, bytes: u64, read_only: bool, flags: u32) -> Result {
-    let owner = Some(Context::current()?);
+    static REGISTERING: Mutex<()> = Mutex::new(());
+    let class = Class::of_program(Kind::Registered { read_only }, Context::current()?);
     capture::forbid_unsafe_call()?;
+    ensure(
+        properties::has(DeviceAttribute::HostRegisterSupported),
+        Error::NotSupported,
+    )?;
     let range = address..address.checked_add(bytes).ok_or(Error::InvalidValue)?;
     let own_memory = !mapping::in_arena(address) && mapping::is_mapped(&range);
     ensure(bytes > 0 && own_memory, Error::InvalidValue)?;
 
-    let mut allocations = ALLOCATIONS.write();
-    let below = allocations.range(..range.end).next_back();
-    let overlaps = below.is_some_and(|(_, other)| other.end() > address);
-    ensure(!overlaps, Error::HostMemoryAlreadyRegistered)?;
-    let pool = Pool {
-        kind: Kind::Registered { read_only },
-        owner,
-        internal: false,
-    };
-    Allocation::list(&mut allocations, Block::register(pool, range), bytes, flags);
+    let _alone = REGISTERING.lock();
+    ensure(is_unused(&range), Error::HostMemoryAlreadyRegistered)?;
+    let block = Block::over(class, range, address, Box::new(()));
+    Allocation::new(block, bytes, flags)
+        .list()
+        .log_start(current_gpu());
     Ok(())
 }
 
-/// Frees an allocation of a kind that `frees` accepts, or else fails with `unknown`. It first
-/// waits for all the work of the allocation's context and of the current one.
-pub fn free(address: Address, frees: impl Fn(Kind) -> bool, unknown: Error) -> Result {
+fn current_gpu() -> Option<i32> {
+    Context::current().ok().map(|context| context.gpu.ordinal)
+}
+
+/// Whether no allocation has any of these addresses.
+fn is_unused(range: &std::ops::Range<Address>) -> bool {
+    let allocations = ALLOCATIONS.read();
+    let below = allocations.range(..range.end).next_back();
+    below.is_none_or(|(_, other)| other.end() <= range.start)
+}
+
+/// Frees an allocation of a class that `frees` accepts, or else fails with `unknown`. Unless it
+/// is stream-ordered, this first waits for all the work of its context and of the current one.
+pub fn free(address: Address, frees: impl Fn(&Class) -> bool, unknown: Error) -> Result {
     let current = Context::current()?;
     capture::forbid_unsafe_call()?;
-    let allocation = Allocation::claim(address, frees).ok_or(unknown)?;
-    for context in allocation.owner().into_iter().chain([&current]) {
-        context.schedule.wait_for_everything();
+    if let Some(memory) = GraphMemory::at(address).filter(|memory| frees(memory.class())) {
+        return memory.claim().map(|()| memory.free());
     }
-    allocation.unlist();
+    let allocation = Allocation::claim(address, frees).ok_or(unknown)?;
+    match (allocation.class().pool(), allocation.class().owner()) {
+        (Some(pool), _) => pool.take_back(&allocation, None),
+        (_, owner) => {
+            for context in owner.into_iter().chain([&current]) {
+                context.schedule.wait_for_everything();
+            }
+        }
+    }
+    allocation.end_now();
     current.after_waiting()
 }
 
 pub fn free_on(stream: &Stream, address: Address) -> Result {
-    refuse_memory_node(stream)?;
-    let allocation =
-        Allocation::claim(address, |kind| !kind.is_host()).ok_or(Error::InvalidValue)?;
-    stream.enqueue(move || allocation.unlist());
-    Ok(())
-}
-
-fn refuse_memory_node(stream: &Stream) -> Result {
+    let graph_memory = GraphMemory::at(address);
     if capture::is_capturing(stream)? {
-        stop_unsupported("allocating or freeing memory in a captured stream");
+        let memory = graph_memory.ok_or(Error::InvalidValue)?;
+        return stream.submit(Work::Free(memory)).map(drop);
+    }
+    if let Some(memory) = graph_memory {
+        memory.claim()?;
+        stream.enqueue(move || memory.free());
+        return Ok(());
+    }
+    let allocation = Allocation::claim(address, is_device_pointer).ok_or(Error::InvalidValue)?;
+    allocation.unlist();
+    let ending = allocation.clone();
+    let marker = stream.enqueue(move || ending.log_end());
+    if let Some(pool) = allocation.class().pool() {
+        pool.take_back(&allocation, Some(marker));
     }
     Ok(())
 }
 
+/// Whether `cuMemFree` is the way to free it.
+pub fn is_device_pointer(class: &Class) -> bool {
+    !class.kind.is_host() || class.pool().is_some()
+}
+
+/// Frees what the program allocated in a context.
 pub fn free_all(context_id: u64) {
     let allocations: Vec<_> = ALLOCATIONS.read().values().cloned().collect();
-    let owned = allocations
-        .iter()
-        .filter(|found| found.pool().owner_id() == Some(context_id));
-    owned.for_each(|allocation| allocation.unlist());
+    for allocation in allocations {
+        match &allocation.class().origin {
+            Origin::Program(owner) if owner.id == context_id => allocation.end_now(),
+            Origin::Driver(Some(owner)) if owner.id == context_id => _ = allocation.unlist(),
+            _ => {}
+        }
+    }
 }

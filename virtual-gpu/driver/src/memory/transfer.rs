@@ -1,54 +1,15 @@
 //! Copies and memsets, and when the host waits for them.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use uvmprof_virtual_abi::{Address, Error, Result, ensure};
-use uvmprof_virtual_machine::PAGE_BYTES;
+use uvmprof_virtual_abi::*;
 
-use super::{Allocation, Kind, mapping};
+use super::Kind;
+use super::rows::Rows;
 use crate::device::Gpu;
 use crate::log::{self, Entry};
 use crate::work::stream::Stream;
 use crate::work::{Work, capture};
-
-/// The size of a transfer. A linear one is a single row.
-#[derive(Clone, Copy)]
-pub struct Extent {
-    pub row_bytes: u64,
-    pub rows: u64,
-}
-
-/// One side of a transfer, as the caller gave it.
-#[derive(Clone, Copy)]
-pub struct Side {
-    pub address: Address,
-    /// Unused for a single row.
-    pub pitch: u64,
-    /// Whether this may be memory that CUDA does not know.
-    pub may_be_pageable: bool,
-}
-
-impl Side {
-    pub fn device(address: Address) -> Self {
-        Self {
-            address,
-            pitch: 0,
-            may_be_pageable: false,
-        }
-    }
-
-    pub fn anywhere(address: Address) -> Self {
-        Self {
-            may_be_pageable: true,
-            ..Self::device(address)
-        }
-    }
-
-    pub fn pitched(self, pitch: u64) -> Self {
-        Self { pitch, ..self }
-    }
-}
 
 /// Whether the entry point is a synchronous one. Those may still return early, and the others late.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,206 +18,199 @@ pub enum Call {
     Asynchronous,
 }
 
-/// Rows of memory, found and checked.
-struct Rows {
-    address: Address,
-    host: Address,
-    pitch: u64,
-    backing: Backing,
-}
-
-enum Backing {
-    Allocation(Arc<Allocation>),
-    /// The program's own memory, which it promised is there.
-    Pageable,
-    Staged {
-        _bytes: Vec<u8>,
-    },
-}
-
-impl Rows {
-    fn find(side: Side, extent: Extent) -> Result<Self> {
-        let Side { address, pitch, .. } = side;
-        ensure(
-            extent.rows == 1 || pitch >= extent.row_bytes,
-            Error::InvalidValue,
-        )?;
-        let span = pitch
-            .checked_mul(extent.rows - 1)
-            .and_then(|rows| rows.checked_add(extent.row_bytes));
-        let end = span
-            .and_then(|span| address.checked_add(span))
-            .ok_or(Error::InvalidValue)?;
-        let (host, backing) = match Allocation::containing(address) {
-            Some(found) if end <= found.end() => (
-                found.block.host_address(address),
-                Backing::Allocation(found),
-            ),
-            None if side.may_be_pageable && address != 0 && !mapping::in_arena(address) => {
-                (address, Backing::Pageable)
-            }
-            _ => return Err(Error::InvalidValue),
-        };
-        Ok(Self {
-            address,
-            host,
-            pitch,
-            backing,
-        })
-    }
-
-    fn kind(&self) -> Option<Kind> {
-        match &self.backing {
-            Backing::Allocation(allocation) => Some(allocation.kind()),
-            _ => None,
-        }
-    }
-
-    fn pages(&self, extent: Extent) -> BTreeSet<u64> {
-        let rows = self.kind().map_or(0, |_| extent.rows);
-        let starts = (0..rows).map(|row| self.address + row * self.pitch);
-        starts
-            .flat_map(|start| start / PAGE_BYTES..=(start + extent.row_bytes - 1) / PAGE_BYTES)
-            .collect()
-    }
-
-    fn row(&self, row: u64) -> *mut u8 {
-        (self.host + row * self.pitch) as *mut u8
-    }
-
-    /// A snapshot, so that the program may reuse its buffer as soon as the call returns.
-    fn staged(self, extent: Extent) -> Self {
-        let mut bytes = vec![0; (extent.row_bytes * extent.rows) as usize];
-        let host = bytes.as_mut_ptr() as Address;
-        let to = Self {
-            address: host,
-            host,
-            pitch: extent.row_bytes,
-            backing: Backing::Staged { _bytes: bytes },
-        };
-        let copy = Copy {
-            to,
-            from: self,
-            extent,
-        };
-        copy.move_bytes();
-        copy.to
-    }
-}
-
 pub struct Copy {
+    pub description: Memcpy3D,
     to: Rows,
     from: Rows,
-    extent: Extent,
+    /// A snapshot of the source, so that the program may reuse it as soon as the call returns.
+    staged: Option<Vec<u8>>,
 }
 
 impl Copy {
-    pub fn run(&self, gpu: &Gpu) {
-        self.move_bytes();
-        log_transfer(gpu, Some(&self.from), &self.to, self.extent);
+    pub fn new(description: &Memcpy3D) -> Result<Self> {
+        let Memcpy3D {
+            source,
+            destination,
+            extent,
+        } = description;
+        ensure(!extent.is_empty(), Error::InvalidValue)?;
+        let (to, from) = (
+            Rows::find(destination, *extent)?,
+            Rows::find(source, *extent)?,
+        );
+        Ok(Self {
+            description: *description,
+            to,
+            from,
+            staged: None,
+        })
     }
 
-    fn move_bytes(&self) {
-        for row in 0..self.extent.rows {
-            // SAFETY: each side was checked against the allocation that it holds, or is a buffer
-            // of that size, or is pageable memory that the program vouched for.
+    pub fn stage(&mut self) {
+        let bytes = self.from.runs().map(|run| run.1).sum();
+        let staged = self.staged.insert(vec![0; bytes]);
+        // SAFETY: the source was checked, or is pageable memory that the program vouched for.
+        unsafe { move_bytes([(staged.as_mut_ptr(), bytes)].into_iter(), self.from.runs()) };
+    }
+
+    pub fn run(&self, gpu: &Gpu) {
+        // SAFETY: each side was checked against the allocations that it holds, or is pageable
+        // memory that the program vouched for. The snapshot is only read.
+        unsafe {
+            match &self.staged {
+                Some(bytes) => move_bytes(
+                    self.to.runs(),
+                    [(bytes.as_ptr().cast_mut(), bytes.len())].into_iter(),
+                ),
+                None => move_bytes(self.to.runs(), self.from.runs()),
+            }
+        }
+        log_transfer(gpu, Some(&self.from), &self.to);
+    }
+
+    /// Whether an executable graph can take `new` in place of this.
+    pub fn can_become(&self, new: &Self) -> bool {
+        let extents = [self.description.extent, new.description.extent];
+        let fits = extents[0] == extents[1] || extents.into_iter().all(Extent::is_linear);
+        fits && self.to.is_like(&new.to) && self.from.is_like(&new.from)
+    }
+
+    fn submit(mut self, stream: &Stream, call: Call) -> Result {
+        let (kinds, captured) = (
+            [self.to.kind(), self.from.kind()],
+            capture::is_capturing(stream)?,
+        );
+        let waits = match call {
+            Call::Synchronous => !(self.to.needs_no_wait() && self.from.needs_no_wait()),
+            Call::Asynchronous => {
+                let within_host = kinds.iter().all(|kind| kind.is_none_or(Kind::is_host));
+                !captured && (kinds[0].is_none() || within_host)
+            }
+        };
+        if kinds[1].is_none() && !waits && !captured {
+            self.stage();
+        }
+        submit(stream, call, Work::Copy(Arc::new(self)), waits)
+    }
+}
+
+/// # Safety
+///
+/// Every run must be valid memory.
+unsafe fn move_bytes(
+    to: impl Iterator<Item = (*mut u8, usize)>,
+    mut from: impl Iterator<Item = (*mut u8, usize)>,
+) {
+    let mut source = (std::ptr::null_mut(), 0);
+    for (mut place, mut room) in to {
+        while room > 0 {
+            if source.1 == 0 {
+                source = from.next().expect("both sides have one extent");
+            }
+            let bytes = room.min(source.1);
+            // SAFETY: that many bytes are left of both runs.
             unsafe {
-                self.to
-                    .row(row)
-                    .copy_from(self.from.row(row), self.extent.row_bytes as usize)
-            };
+                place.copy_from(source.0, bytes);
+                (place, room, source) = (
+                    place.add(bytes),
+                    room - bytes,
+                    (source.0.add(bytes), source.1 - bytes),
+                );
+            }
         }
     }
 }
 
-pub fn copy(stream: &Stream, call: Call, to: Side, from: Side, extent: Extent) -> Result {
-    if extent.row_bytes == 0 || extent.rows == 0 {
-        return Ok(());
+pub fn copy(stream: &Stream, call: Call, description: &Memcpy3D) -> Result {
+    match description.extent.is_empty() {
+        true => Ok(()),
+        false => Copy::new(description)?.submit(stream, call),
     }
-    let (to, mut from) = (Rows::find(to, extent)?, Rows::find(from, extent)?);
-    let kinds = [to.kind(), from.kind()];
-    let captured = capture::is_capturing(stream)?;
-    let waits = match call {
-        Call::Synchronous => kinds != [Some(Kind::Device); 2],
-        Call::Asynchronous => {
-            let within_host = kinds.iter().all(|kind| kind.is_none_or(Kind::is_host));
-            !captured && (to.kind().is_none() || within_host)
-        }
-    };
-    if from.kind().is_none() && !waits && !captured {
-        from = from.staged(extent);
-    }
-    submit(stream, call, Work::Copy(Copy { to, from, extent }), waits)
 }
 
 pub struct Fill {
+    pub description: Memset,
     to: Rows,
-    extent: Extent,
-    element: Vec<u8>,
 }
 
 impl Fill {
+    pub fn new(description: &Memset) -> Result<Self> {
+        let &Memset {
+            address,
+            pitch,
+            element_bytes,
+            width,
+            height,
+            ..
+        } = description;
+        let size = u64::from(element_bytes);
+        let extent = Extent::flat(width.saturating_mul(size), height);
+        ensure(
+            matches!(size, 1 | 2 | 4) && !extent.is_empty(),
+            Error::InvalidValue,
+        )?;
+        let rows_fit = height == 1 || pitch.is_multiple_of(size) && pitch >= extent.width;
+        ensure(
+            address.is_multiple_of(size) && rows_fit,
+            Error::InvalidValue,
+        )?;
+        let to = Rows::find(&Side::device(address).pitched(pitch), extent)?;
+        Ok(Self {
+            description: *description,
+            to,
+        })
+    }
+
     pub fn run(&self, gpu: &Gpu) {
-        log_transfer(gpu, None, &self.to, self.extent);
-        let row_bytes = self.extent.row_bytes as usize;
-        for row in (0..self.extent.rows).map(|row| self.to.row(row)) {
-            let mut filled = self.element.len();
-            // SAFETY: the row was checked against the allocation that `to` holds, and is a whole
-            // number of elements. Each step doubles what is filled, up to the row's end.
+        let element = self.description.value.to_le_bytes();
+        for (start, bytes) in self.to.runs() {
+            let mut filled = self.description.element_bytes as usize;
+            // SAFETY: the run was checked against the allocation that `to` holds, and is a whole
+            // number of elements. Each step doubles what is filled, up to the run's end.
             unsafe {
-                row.copy_from(self.element.as_ptr(), filled);
-                while filled < row_bytes {
-                    let more = filled.min(row_bytes - filled);
-                    row.add(filled).copy_from(row, more);
+                start.copy_from(element.as_ptr(), filled);
+                while filled < bytes {
+                    let more = filled.min(bytes - filled);
+                    start.add(filled).copy_from(start, more);
                     filled += more;
                 }
             }
         }
+        log_transfer(gpu, None, &self.to);
+    }
+
+    /// Whether an executable graph can take `new` in place of this.
+    pub fn can_become(&self, new: &Self) -> bool {
+        let shape = |fill: &Self| {
+            let Memset {
+                pitch,
+                element_bytes,
+                width,
+                height,
+                ..
+            } = fill.description;
+            (height > 1).then_some((pitch, element_bytes, width, height))
+        };
+        shape(self) == shape(new) && self.to.is_like(&new.to)
     }
 }
 
-/// Sets `rows` rows of `width` elements each.
-pub fn fill(
-    stream: &Stream,
-    call: Call,
-    to: Side,
-    element: &[u8],
-    width: u64,
-    rows: u64,
-) -> Result {
-    if width == 0 || rows == 0 {
+pub fn fill(stream: &Stream, call: Call, description: &Memset) -> Result {
+    if description.width == 0 || description.height == 0 {
         return Ok(());
     }
-    let size = element.len() as u64;
-    ensure(
-        (to.address | to.pitch).is_multiple_of(size),
-        Error::InvalidValue,
-    )?;
-    let extent = Extent {
-        row_bytes: width.checked_mul(size).ok_or(Error::InvalidValue)?,
-        rows,
-    };
-    let to = Rows::find(to, extent)?;
-    let waits = call == Call::Synchronous && to.kind() != Some(Kind::Device);
-    submit(
-        stream,
-        call,
-        Work::Fill(Fill {
-            to,
-            extent,
-            element: element.into(),
-        }),
-        waits,
-    )
+    let fill = Fill::new(description)?;
+    let waits = call == Call::Synchronous && !fill.to.needs_no_wait();
+    submit(stream, call, Work::Fill(Arc::new(fill)), waits)
 }
 
-fn log_transfer(gpu: &Gpu, from: Option<&Rows>, to: &Rows, extent: Extent) {
+fn log_transfer(gpu: &Gpu, from: Option<&Rows>, to: &Rows) {
     if log::is_kept() {
-        let reads = from.map(|from| from.pages(extent)).unwrap_or_default();
+        let reads = from.map(Rows::pages).unwrap_or_default();
         Entry::Copy {
             gpu: gpu.ordinal,
             reads,
-            writes: to.pages(extent),
+            writes: to.pages(),
         }
         .write();
     }

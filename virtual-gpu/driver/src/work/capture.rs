@@ -1,14 +1,16 @@
 //! Stream capture, and the calls that it forbids. A forbidden call also spoils the capture.
 
 use std::cell::Cell;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
-use uvmprof_virtual_abi::{Error, Result, ensure};
+use uvmprof_virtual_abi::{EdgeData, Error, Handle, Result, ensure};
 
 use super::Work;
 use super::schedule::thread_number;
 use super::stream::Stream;
+use crate::graph::{Dependency, Graph};
 
 /// `CUstreamCaptureMode`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,22 +50,64 @@ struct Capture {
     thread: u64,
     /// The stream that began it, then those that events drew in.
     members: Vec<Member>,
-    /// In an order that respects every dependency.
-    work: Vec<Work>,
+    graph: Arc<Graph>,
+    /// Whether the graph was made for this capture, and so goes if that fails.
+    owns_graph: bool,
+    was_held: bool,
+    /// The captured nodes that nothing has come after yet.
+    loose_ends: Vec<Handle>,
     spoiled: bool,
 }
 
 struct Member {
     stream: Stream,
-    /// A vector clock: for each member, how much of its work this one comes after.
-    seen: Vec<u32>,
+    /// What its next node comes after. The program is shown both lists.
+    nodes: Vec<Handle>,
+    data: Vec<EdgeData>,
+}
+
+impl Member {
+    fn dependencies(&self) -> Vec<Dependency> {
+        let pairs = self.nodes.iter().zip(&self.data);
+        pairs
+            .map(|(&node, &data)| Dependency { node, data })
+            .collect()
+    }
+
+    fn depend_on(&mut self, more: &[Dependency]) {
+        for dependency in more {
+            if !self.nodes.contains(&dependency.node) {
+                self.nodes.push(dependency.node);
+                self.data.push(dependency.data);
+            }
+        }
+    }
 }
 
 /// What an event recorded in a capturing stream stands for.
 #[derive(Clone)]
 pub struct CapturePoint {
     capture: u64,
-    seen: Vec<u32>,
+    dependencies: Vec<Dependency>,
+}
+
+/// Where a stream is in an active capture. The lists last until the stream is next used.
+pub struct Details {
+    pub id: u64,
+    pub graph: Handle,
+    pub nodes: *const Handle,
+    pub data: *const EdgeData,
+    pub count: usize,
+    pub has_edge_data: bool,
+}
+
+impl Drop for Capture {
+    fn drop(&mut self) {
+        self.graph.held.store(self.was_held, Ordering::Relaxed);
+        if self.owns_graph {
+            self.graph.discard();
+        }
+    }
 }
 
 impl Capture {
@@ -76,13 +120,19 @@ impl Capture {
     fn add_member(&mut self, stream: &Stream) -> usize {
         self.members.push(Member {
             stream: stream.clone(),
-            seen: Vec::new(),
+            nodes: Vec::new(),
+            data: Vec::new(),
         });
-        let count = self.members.len();
-        self.members
-            .iter_mut()
-            .for_each(|member| member.seen.resize(count, 0));
-        count - 1
+        self.members.len() - 1
+    }
+
+    /// Makes a member's next node come after `dependencies` alone.
+    fn redirect(&mut self, at: usize, dependencies: &[Dependency]) {
+        let member = &mut self.members[at];
+        self.loose_ends.retain(|node| !member.nodes.contains(node));
+        member.nodes.clear();
+        member.data.clear();
+        member.depend_on(dependencies);
     }
 
     fn has_stream(&self, matches: impl Fn(&Stream) -> bool) -> bool {
@@ -97,8 +147,9 @@ impl Capture {
     }
 
     fn is_joined(&self) -> bool {
-        let mut members = self.members.iter().enumerate();
-        members.all(|(at, member)| self.members[0].seen[at] == member.seen[at])
+        self.loose_ends
+            .iter()
+            .all(|node| self.members[0].nodes.contains(node))
     }
 
     fn spoil(&mut self, error: Error) -> Error {
@@ -134,7 +185,8 @@ fn find<'a>(
     Ok(found)
 }
 
-pub fn begin(stream: &Stream, mode: Mode) -> Result {
+/// Captures into a new graph, or into `target` after some of its nodes.
+pub fn begin(stream: &Stream, mode: Mode, target: Option<(Arc<Graph>, Vec<Dependency>)>) -> Result {
     static NEXT_ID: AtomicU64 = AtomicU64::new(1);
     ensure(!stream.is_legacy(), Error::StreamCaptureUnsupported)?;
     let mut captures = CAPTURES.lock();
@@ -144,20 +196,27 @@ pub fn begin(stream: &Stream, mode: Mode) -> Result {
             .all(|capture| capture.position(stream).is_none()),
         Error::IllegalState,
     )?;
+    let owns_graph = target.is_none();
+    let (graph, dependencies) = target.unwrap_or_else(|| (Graph::create(), Vec::new()));
+    graph.check_dependencies(&dependencies)?;
     let mut capture = Capture {
         id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
         mode,
         thread: thread_number(),
         members: Vec::new(),
-        work: Vec::new(),
+        was_held: graph.held.swap(true, Ordering::Relaxed),
+        graph,
+        owns_graph,
+        loose_ends: Vec::new(),
         spoiled: false,
     };
     capture.add_member(stream);
+    capture.redirect(0, &dependencies);
     captures.push(capture);
     Ok(())
 }
 
-pub fn end(stream: &Stream) -> Result<Vec<Work>> {
+pub fn end(stream: &Stream) -> Result<Handle> {
     let mut captures = CAPTURES.lock();
     let at = captures
         .iter()
@@ -166,31 +225,52 @@ pub fn end(stream: &Stream) -> Result<Vec<Work>> {
     if captures[at].position(stream) != Some(0) {
         return Err(captures[at].spoil(Error::StreamCaptureUnmatched));
     }
-    let capture = captures.remove(at);
+    let mut capture = captures.remove(at);
     let right_thread = capture.mode == Mode::Relaxed || capture.thread == thread_number();
     ensure(right_thread, Error::StreamCaptureWrongThread)?;
     ensure(!capture.spoiled, Error::StreamCaptureInvalidated)?;
     ensure(capture.is_joined(), Error::StreamCaptureUnjoined)?;
-    Ok(capture.work)
+    capture.owns_graph = false;
+    Ok(capture.graph.handle)
 }
 
 /// Merely asking spoils nothing.
-pub fn status(stream: &Stream) -> Result<Status> {
+pub fn status(stream: &Stream) -> Result<(Status, Option<Details>)> {
     let captures = CAPTURES.lock();
     let entangled = captures
         .iter()
         .any(|capture| capture.is_entangled_with(stream));
     ensure(!entangled, Error::StreamCaptureImplicit)?;
-    Ok(
-        match captures
-            .iter()
-            .find(|capture| capture.position(stream).is_some())
-        {
-            None => Status::None,
-            Some(capture) if capture.spoiled => Status::Invalidated,
-            Some(_) => Status::Active,
-        },
-    )
+    let found = captures
+        .iter()
+        .find_map(|capture| Some((capture, &capture.members[capture.position(stream)?])));
+    Ok(match found {
+        None => (Status::None, None),
+        Some((capture, _)) if capture.spoiled => (Status::Invalidated, None),
+        Some((capture, Member { nodes, data, .. })) => {
+            let details = Details {
+                id: capture.id,
+                graph: capture.graph.handle,
+                nodes: nodes.as_ptr(),
+                data: data.as_ptr(),
+                count: nodes.len(),
+                has_edge_data: data.iter().any(|data| *data != EdgeData::default()),
+            };
+            (Status::Active, Some(details))
+        }
+    })
+}
+
+/// Adds to what a capturing stream's next node comes after, or replaces that.
+pub fn update_dependencies(stream: &Stream, dependencies: &[Dependency], replaces: bool) -> Result {
+    let mut captures = CAPTURES.lock();
+    let (capture, at) = find(&mut captures, stream)?.ok_or(Error::IllegalState)?;
+    capture.graph.check_dependencies(dependencies)?;
+    match replaces {
+        true => capture.redirect(at, dependencies),
+        false => capture.members[at].depend_on(dependencies),
+    }
+    Ok(())
 }
 
 /// For a call that is about to use `stream`.
@@ -204,8 +284,16 @@ pub fn offer(stream: &Stream, work: Work) -> Result<Option<Work>> {
     let Some((capture, at)) = find(&mut captures, stream)? else {
         return Ok(Some(work));
     };
-    capture.members[at].seen[at] += 1;
-    capture.work.push(work);
+    let added = capture.graph.add(work, &capture.members[at].dependencies());
+    let node = added.map_err(|error| capture.spoil(error))?;
+    capture.redirect(
+        at,
+        &[Dependency {
+            node,
+            data: EdgeData::default(),
+        }],
+    );
+    capture.loose_ends.push(node);
     Ok(None)
 }
 
@@ -214,7 +302,7 @@ pub fn point(stream: &Stream) -> Result<Option<CapturePoint>> {
     Ok(
         find(&mut CAPTURES.lock(), stream)?.map(|(capture, at)| CapturePoint {
             capture: capture.id,
-            seen: capture.members[at].seen.clone(),
+            dependencies: capture.members[at].dependencies(),
         }),
     )
 }
@@ -237,9 +325,7 @@ pub fn join(stream: &Stream, point: &CapturePoint) -> Result {
     let at = capture
         .position(stream)
         .unwrap_or_else(|| capture.add_member(stream));
-    for (seen, &other) in capture.members[at].seen.iter_mut().zip(&point.seen) {
-        *seen = other.max(*seen);
-    }
+    capture.members[at].depend_on(&point.dependencies);
     Ok(())
 }
 

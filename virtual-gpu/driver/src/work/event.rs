@@ -9,6 +9,7 @@ use super::capture::{self, CapturePoint};
 use super::queue::Marker;
 use super::stream::Stream;
 use crate::context::Context;
+use crate::device::Clock;
 use crate::driver::Driver;
 use crate::handles::{Kind, Table};
 
@@ -19,6 +20,7 @@ const DISABLE_TIMING: u32 = 2;
 const KNOWN_FLAGS: u32 = 7;
 
 pub struct Event {
+    pub handle: Handle,
     context: Arc<Context>,
     timed: bool,
     latest: Mutex<Record>,
@@ -31,10 +33,24 @@ enum Record {
     Captured(CapturePoint),
 }
 
+/// One record of an event.
 #[derive(Clone)]
-struct Stamp {
+pub struct Stamp {
     marker: Marker,
+    clock: &'static Clock,
     nanoseconds: Arc<OnceLock<u64>>,
+}
+
+impl Stamp {
+    /// Makes a promised record happen.
+    pub fn fulfil(&self) {
+        let _ = self.nanoseconds.set(self.clock.nanoseconds());
+        self.marker.reach();
+    }
+
+    pub fn wait(&self) {
+        self.marker.wait();
+    }
 }
 
 impl Event {
@@ -42,11 +58,15 @@ impl Event {
         let context = Context::current()?;
         ensure(flags & !KNOWN_FLAGS == 0, Error::InvalidValue)?;
         let timed = flags & DISABLE_TIMING == 0;
-        Ok(EVENTS.insert(Arc::new(Self {
-            context,
-            timed,
-            latest: Mutex::new(Record::Never),
-        })))
+        let latest = Mutex::new(Record::Never);
+        Ok(EVENTS
+            .insert_with(|handle| Self {
+                handle,
+                context,
+                timed,
+                latest,
+            })
+            .handle)
     }
 
     pub fn destroy(handle: Handle) -> Result {
@@ -74,12 +94,43 @@ impl Event {
                 let marker = stream.enqueue(move || _ = place.set(clock.nanoseconds()));
                 Record::Queued(Stamp {
                     marker,
+                    clock,
                     nanoseconds,
                 })
             }
         };
         *self.latest.lock() = record;
         Ok(())
+    }
+
+    /// Makes the latest record one that the caller will fulfil.
+    pub fn promise(&self) -> Stamp {
+        let stamp = Stamp {
+            marker: Marker::detached(),
+            clock: &self.context.gpu.clock,
+            nanoseconds: Arc::default(),
+        };
+        *self.latest.lock() = Record::Queued(stamp.clone());
+        stamp
+    }
+
+    /// The latest record, unless it was captured.
+    pub fn queued(&self) -> Option<Stamp> {
+        match self.latest() {
+            Record::Queued(stamp) => Some(stamp),
+            _ => None,
+        }
+    }
+
+    /// Records the end of all that a context has been given.
+    pub fn record_everything(&self, context: Arc<Context>) -> Result {
+        capture::forbid_in_context(context.id)?;
+        let (tails, queue) = (
+            context.schedule.tails(),
+            context.schedule.add_queue(false, 0),
+        );
+        queue.push(Box::new(move || tails.iter().for_each(Marker::wait)), false);
+        self.record(&Stream { context, queue })
     }
 
     /// Makes `stream`, of any context, wait for the latest record.

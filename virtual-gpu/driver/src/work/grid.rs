@@ -2,31 +2,32 @@
 
 use std::sync::Arc;
 
-use uvmprof_virtual_abi::{
-    Dim3, Error, Handle, KernelNodeParams, Result, Shape, ensure, stop, stop_unsupported,
-};
+use uvmprof_virtual_abi::*;
 use uvmprof_virtual_machine::{Fault, Launch, Outcome, RunError};
 
+use super::Work;
+use super::attributes::Attributes;
 use super::progress::Progress;
 use super::running::Running;
 use crate::code::function::Function;
 use crate::context::Context;
-use crate::device::properties::{MAX_BLOCK, MAX_BLOCK_THREADS, MAX_GRID, SM_ID_LIMIT, SM_IDS};
+use crate::device::properties::{self, MAX_BLOCK, MAX_GRID};
 use crate::log::{self, Entry};
 use crate::memory::{Kind, Reservation};
 
 /// Room for the barrier of `grid.sync()`.
 const WORKSPACE_BYTES: usize = 64;
 
+#[derive(Clone)]
 pub struct Grid {
+    pub attributes: Attributes,
     function: Arc<Function>,
     /// The `CUkernel` that was launched, or null.
     kernel: Handle,
     shape: Shape,
-    cooperative: bool,
-    parameters: Vec<u8>,
+    parameters: Arc<[u8]>,
     /// The address of each argument in `parameters`, for a graph node to show.
-    arguments: Vec<usize>,
+    arguments: Arc<[usize]>,
 }
 
 impl Grid {
@@ -35,30 +36,39 @@ impl Grid {
         function: Arc<Function>,
         handle: Handle,
         shape: Shape,
-        cooperative: bool,
+        attributes: Attributes,
         parameters: Vec<u8>,
     ) -> Result<Self> {
-        check_shape(&function, shape, cooperative)?;
+        check_shape(&function, shape, &attributes)?;
         function.load()?;
-        let offsets = function
-            .kernel()
-            .parameters
-            .iter()
-            .map(|parameter| parameter.offset);
+        let parameters: Arc<[u8]> = parameters.into();
+        let places = function.kernel().parameters.iter();
         Ok(Self {
-            arguments: offsets
-                .map(|offset| parameters.as_ptr() as usize + offset)
+            arguments: places
+                .map(|place| parameters.as_ptr() as usize + place.offset)
                 .collect(),
             kernel: if handle == function.handle {
                 Handle::NULL
             } else {
                 handle
             },
+            attributes,
             function,
             shape,
-            cooperative,
             parameters,
         })
+    }
+
+    pub fn with_attributes(&self, attributes: Attributes) -> Result<Work> {
+        check_shape(&self.function, self.shape, &attributes)?;
+        Ok(Work::Kernel(Arc::new(Self {
+            attributes,
+            ..self.clone()
+        })))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.function.kernel().name
     }
 
     pub fn context(&self) -> &Arc<Context> {
@@ -68,10 +78,12 @@ impl Grid {
     /// The pointers in these last as long as the grid.
     pub fn node_parameters(&self) -> KernelNodeParams {
         KernelNodeParams {
-            function: self.function.handle,
-            shape: self.shape,
-            arguments: self.arguments.as_ptr().cast(),
-            extra: std::ptr::null(),
+            call: KernelCall {
+                function: self.function.handle,
+                shape: self.shape,
+                arguments: self.arguments.as_ptr().cast(),
+                extra: std::ptr::null(),
+            },
             kernel: self.kernel,
             context: self.context().handle,
         }
@@ -87,7 +99,7 @@ impl Grid {
             Ok(outcome) => Entry::Kernel {
                 gpu: context.gpu.ordinal,
                 launch,
-                name: &self.function.kernel().name,
+                name: self.name(),
                 reads: &outcome.pages.read,
                 writes: &outcome.pages.written,
                 indirect: &outcome.pages.indirect,
@@ -99,7 +111,12 @@ impl Grid {
 
     fn execute(&self) -> Result<Outcome> {
         let (module, context) = (&self.function.module, self.context());
-        let workspace = self.cooperative.then(|| self.workspace()).transpose()?;
+        let workspace = self
+            .attributes
+            .is_cooperative()
+            .then(|| self.workspace())
+            .transpose()?;
+        let (sm_ids, sm_id_limit) = properties::sm_ids();
         let launch = Launch {
             kernel: self.function.index,
             grid: self.shape.grid.0,
@@ -107,38 +124,40 @@ impl Grid {
             dynamic_shared_bytes: self.shape.dynamic_shared_bytes,
             parameters: &self.parameters,
             variable_addresses: &module.variable_addresses,
-            sm_ids: &SM_IDS,
-            sm_id_limit: SM_ID_LIMIT,
+            sm_ids,
+            sm_id_limit,
             clock: &|| context.gpu.clock.nanoseconds(),
             cooperative_workspace: workspace.as_ref().map(Reservation::address),
             cancel: &context.cancelled,
             print: &|text| context.output.lock().extend_from_slice(text),
             log_pages: log::is_kept(),
         };
-        let (name, blocks) = (&self.function.kernel().name, self.shape.grid.volume());
-        let progress = Progress::start(name, context.gpu.ordinal, blocks);
+        let progress = Progress::start(self.name(), context.gpu.ordinal, self.shape.grid.volume());
+        let cluster = self
+            .attributes
+            .cluster()
+            .filter(|_| properties::has(DeviceAttribute::ClusterLaunch));
         let outcome = module
             .image
             .program
-            .execute(&launch, None, &Running { module, progress });
+            .execute(&launch, cluster, &Running { module, progress });
         outcome.map_err(|error| report(context, &error))
     }
 
     fn workspace(&self) -> Result<Reservation> {
-        let owner = Some(self.context().clone());
-        let workspace = Reservation::new(Kind::Device, owner, WORKSPACE_BYTES as u64, 1)?;
+        let workspace = Reservation::new(Kind::Device, self.context(), WORKSPACE_BYTES as u64, 1)?;
         workspace.fill(&[0; WORKSPACE_BYTES]);
         Ok(workspace)
     }
 }
 
-fn check_shape(function: &Function, shape: Shape, cooperative: bool) -> Result {
+fn check_shape(function: &Function, shape: Shape, attributes: &Attributes) -> Result {
     let within =
         |Dim3(size), limit: [u32; 3]| (0..3).all(|axis| (1..=limit[axis]).contains(&size[axis]));
     let (kernel, threads) = (function.kernel(), shape.block.volume());
     let valid = within(shape.grid, MAX_GRID)
         && within(shape.block, MAX_BLOCK)
-        && threads <= MAX_BLOCK_THREADS.into()
+        && threads <= properties::value(DeviceAttribute::MaxThreadsPerBlock).into()
         && kernel
             .max_threads
             .is_none_or(|bound| threads <= Dim3(bound).volume())
@@ -152,11 +171,28 @@ fn check_shape(function: &Function, shape: Shape, cooperative: bool) -> Result {
         .footprint
         .blocks_per_sm(threads as u32, shape.dynamic_shared_bytes.into());
     ensure(per_sm > 0, Error::LaunchOutOfResources)?;
-    let resident = u64::from(per_sm) * SM_IDS.len() as u64;
-    ensure(
-        !cooperative || shape.grid.volume() <= resident,
-        Error::CooperativeLaunchTooLarge,
-    )
+    if attributes.is_cooperative() {
+        ensure(
+            properties::has(DeviceAttribute::CooperativeLaunch),
+            Error::NotSupported,
+        )?;
+        let resident = u64::from(per_sm) * properties::sm_ids().0.len() as u64;
+        ensure(
+            shape.grid.volume() <= resident,
+            Error::CooperativeLaunchTooLarge,
+        )?;
+    }
+
+    let cluster = attributes
+        .cluster()
+        .or(kernel.required_cluster)
+        .unwrap_or([1; 3]);
+    let valid = kernel
+        .required_cluster
+        .is_none_or(|required| required == cluster)
+        && (0..3).all(|axis| shape.grid.0[axis].is_multiple_of(cluster[axis]))
+        && Dim3(cluster).volume() <= function.max_cluster_blocks();
+    ensure(valid, Error::InvalidClusterSize)
 }
 
 /// Says why a kernel stopped, and gives the error that hardware would.
@@ -181,8 +217,8 @@ fn report(context: &Context, error: &RunError) -> Error {
         Fault::Deadlock | Fault::InvalidLaunch(_) => {
             stop(format_args!("virtual GPU {gpu}: {error}"))
         }
-        #[allow(unreachable_patterns)]
-        _ => Error::IllegalInstruction,
+        Fault::IllegalInstruction(_) => Error::IllegalInstruction,
+        Fault::InvalidFree(_) => Error::LaunchFailure,
     };
     eprintln!("uvmprof: fault on virtual GPU {gpu}: {error}");
     status

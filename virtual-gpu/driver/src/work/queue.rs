@@ -5,10 +5,13 @@ use std::collections::VecDeque;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread::{Builder, Scope};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use uvmprof_virtual_abi::stop;
+
+use super::attributes::{Attributes, PRIORITY};
 
 /// A worker with nothing to do for this long ends, so that nothing ever has to join one.
 const IDLE_TIME: Duration = Duration::from_secs(1);
@@ -30,6 +33,7 @@ pub struct Queue {
     /// Whether it orders itself against the legacy stream.
     pub blocking: bool,
     pub priority: i32,
+    pub attributes: Mutex<Attributes>,
     state: Mutex<State>,
     job_added: Condvar,
     job_finished: Condvar,
@@ -52,6 +56,7 @@ impl Queue {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             blocking,
             priority,
+            attributes: Mutex::new(Attributes::default().with_word(PRIORITY, priority as u32)),
             state: Mutex::default(),
             job_added: Condvar::new(),
             job_finished: Condvar::new(),
@@ -91,7 +96,6 @@ impl Queue {
     }
 
     fn work(&self) {
-        IS_WORKER.set(true);
         let mut state = self.state.lock();
         loop {
             self.job_added
@@ -100,12 +104,7 @@ impl Queue {
                 state.has_worker = false;
                 return;
             };
-            MutexGuard::unlocked(&mut state, || {
-                // A dead worker would leave the program waiting for ever.
-                if std::panic::catch_unwind(std::panic::AssertUnwindSafe(job)).is_err() {
-                    stop("a virtual GPU failed; this is a bug in uvmprof");
-                }
-            });
+            MutexGuard::unlocked(&mut state, || as_worker(job));
             state.finished += 1;
             self.job_finished.notify_all();
         }
@@ -120,6 +119,20 @@ pub struct Marker {
 }
 
 impl Marker {
+    /// A point in no stream, which is reached when [`reach`](Self::reach) says so.
+    pub fn detached() -> Self {
+        Queue::new(false, 0).marker(1)
+    }
+
+    pub fn reach(&self) {
+        self.queue.state.lock().finished = self.jobs;
+        self.queue.job_finished.notify_all();
+    }
+
+    pub fn is_in(&self, queue: &Queue) -> bool {
+        self.queue.id == queue.id
+    }
+
     pub fn is_reached(&self) -> bool {
         self.queue.state.lock().finished >= self.jobs
     }
@@ -132,6 +145,27 @@ impl Marker {
     }
 }
 
+fn as_worker(job: impl FnOnce()) {
+    IS_WORKER.set(true);
+    // A dead worker would leave the program waiting for ever.
+    if std::panic::catch_unwind(std::panic::AssertUnwindSafe(job)).is_err() {
+        stop("a virtual GPU failed; this is a bug in uvmprof");
+    }
+}
+
+fn builder() -> Builder {
+    Builder::new()
+        .name("virtual-gpu".into())
+        .stack_size(STACK_BYTES)
+}
+
+/// Lets a worker share out its job.
+pub fn spawn_helper<'s>(scope: &'s Scope<'s, '_>, job: impl FnOnce() + Send + 's) {
+    if let Err(error) = builder().spawn_scoped(scope, || as_worker(job)) {
+        stop(format_args!("cannot start a thread for a graph: {error}"));
+    }
+}
+
 /// The program's signals are for its own threads. A new thread inherits its creator's mask.
 fn spawn_with_signals_blocked(work: impl FnOnce() + Send + 'static) {
     let (mut all, mut previous) = (MaybeUninit::uninit(), MaybeUninit::uninit());
@@ -140,8 +174,7 @@ fn spawn_with_signals_blocked(work: impl FnOnce() + Send + 'static) {
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), previous.as_mut_ptr());
     }
-    let builder = std::thread::Builder::new().name("virtual-gpu".into());
-    if let Err(error) = builder.stack_size(STACK_BYTES).spawn(work) {
+    if let Err(error) = builder().spawn(work) {
         stop(format_args!("cannot start a thread for a stream: {error}"));
     }
     // SAFETY: `previous` was filled above.

@@ -1,12 +1,14 @@
 //! What a running grid asks of the driver.
 
-use uvmprof_virtual_abi::{Address, DeviceAttribute};
-use uvmprof_virtual_machine::{Device, Heap, Memory, Query, Region};
+use uvmprof_virtual_abi::{Address, DeviceAttribute, Handle};
+use uvmprof_virtual_machine::{Device, Heap, Memory, Query, Region, Texture};
 
 use super::progress::Progress;
 use crate::code::module::Module;
 use crate::device::properties;
 use crate::driver::Driver;
+use crate::graph::conditional::Condition;
+use crate::texture::Object;
 
 pub struct Running<'a> {
     pub module: &'a Module,
@@ -28,6 +30,15 @@ impl Device for Running<'_> {
     fn launch_pool(&self) -> Option<&Heap> {
         let context = &self.module.context;
         context.heaps.for_launches(context)
+    }
+
+    fn texture(&self, handle: u64) -> Option<Texture> {
+        Object::for_kernel(handle, &self.module.context)
+    }
+
+    fn set_conditional(&self, handle: u64, value: u32) -> bool {
+        let condition = Condition::get(Handle(handle as usize), &self.module.context);
+        condition.map(|condition| condition.set(value)).is_ok()
     }
 
     fn query(&self, query: Query) -> Option<u64> {

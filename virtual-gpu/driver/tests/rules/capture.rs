@@ -34,11 +34,12 @@ fn captured_work_runs_only_when_its_graph_is_launched() {
         );
         let node = get!(|out| cuGraphKernelNodeGetParams_v2(nodes[1], out));
         assert_eq!(
-            (node.function, node.context),
+            (node.call.function, node.context),
             (gpu.function(c"increase"), gpu.context)
         );
         // SAFETY: the kernel has two 64-bit arguments, and the graph still exists.
-        let second_argument = unsafe { (*node.arguments.add(1)).cast::<u64>().read_unaligned() };
+        let second_argument =
+            unsafe { (*node.call.arguments.add(1)).cast::<u64>().read_unaligned() };
         assert_eq!(second_argument, 10);
 
         let executable = get!(|out| cuGraphInstantiateWithFlags(out, graph, 0));

@@ -182,7 +182,7 @@ fn pitched_memsets_and_copies_touch_exactly_their_rows() {
                 source: Memcpy2DSide {
                     memory_type: memory_type::DEVICE,
                     device,
-                    pitch,
+                    pitch: pitch as u64,
                     ..Default::default()
                 },
                 destination: Memcpy2DSide {
@@ -192,8 +192,8 @@ fn pitched_memsets_and_copies_touch_exactly_their_rows() {
                     y: 1,
                     ..Default::default()
                 },
-                width: pitch,
-                height,
+                width: pitch as u64,
+                height: height as u64,
             })));
             let row = [
                 vec![value; width],

@@ -45,9 +45,9 @@ fn the_static_runtime_stops_the_run() {
 
 #[test]
 fn an_unsupported_function_stops_the_run() {
-    stops(&[], "cuTexObjectCreate", || {
+    stops(&[], "cuIpcGetMemHandle", || {
         let address = get!(|out| cuGetProcAddress_v2(
-            c"cuTexObjectCreate".into(),
+            c"cuIpcGetMemHandle".into(),
             out,
             12060,
             0,
@@ -121,12 +121,12 @@ fn the_log_has_each_allocation_and_kernel_when_it_happens() {
                    "reads": reads, "writes": writes, "instructions": instructions})
         };
         let expected = [
-            json!({"event": "allocate", "address": managed, "bytes": 8192, "memory": "managed"}),
+            json!({"event": "allocate", "address": managed, "bytes": 8192, "memory": "managed", "gpu": 1}),
             kernel(0, "store", &[], &[page], 4),
             kernel(1, "relay", &[page], &[page + 1], 8),
             kernel(1, "increase", &[page], &[page], 4),
             json!({"event": "free", "address": managed}),
-            json!({"event": "allocate", "address": pinned, "bytes": 3, "memory": "pinned"}),
+            json!({"event": "allocate", "address": pinned, "bytes": 3, "memory": "pinned", "gpu": 1}),
             json!({"event": "free", "address": pinned}),
         ];
         assert_eq!(lines, expected);

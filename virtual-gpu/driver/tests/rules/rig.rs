@@ -40,6 +40,7 @@ pub fn in_child(environment: &[(&str, &str)], body: impl FnOnce()) -> Output {
         "CUDA_VISIBLE_DEVICES",
         "CUDA_MODULE_LOADING",
         "UVMPROF_VIRTUAL_LOG",
+        "UVMPROF_VIRTUAL_PROPERTIES",
     ] {
         child.env_remove(inherited);
     }

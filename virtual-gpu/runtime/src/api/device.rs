@@ -65,6 +65,12 @@ entry_points! {
             driver::cuDeviceGetAttribute(value, attribute, device);
         cudaDeviceGetPCIBusId (id: *mut c_char, room: i32, device: i32) =>
             driver::cuDeviceGetPCIBusId(id, room, device);
+        cudaDeviceGetByPCIBusId (device: Out<i32>, id: Text) => driver::cuDeviceGetByPCIBusId(device, id);
+        // The GPUs are all alike.
+        cudaChooseDevice (device: Out<i32>, wanted: Option<&u8>) => given(wanted).and(device.put(0));
+        cudaSetValidDevices (devices: *const i32, count: i32) =>
+            // SAFETY: the caller passed that many.
+            context::prefer(unsafe { list(devices, given(count.try_into().ok())?) }?);
         cudaDeviceCanAccessPeer (can: Out<i32>, device: i32, peer: i32) =>
             driver::cuDeviceCanAccessPeer(can, device, peer);
         cudaDeviceGetP2PAttribute (value: Out<i32>, attribute: u32, device: i32, peer: i32) =>
@@ -90,6 +96,12 @@ entry_points! {
         cudaProfilerStart () => driver::cuProfilerStart();
         cudaProfilerStop () => driver::cuProfilerStop();
     }
+}
+
+forwarded! {
+    cudaDeviceGetSharedMemConfig = cuCtxGetSharedMemConfig 4020 (banks);
+    cudaDeviceSetSharedMemConfig = cuCtxSetSharedMemConfig 4020 (banks);
+    cudaCtxResetPersistingL2Cache = cuCtxResetPersistingL2Cache 11000 ();
 }
 
 fn entry_point(

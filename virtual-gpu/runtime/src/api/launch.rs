@@ -27,6 +27,17 @@ pub struct ExtendedConfiguration {
     attribute_count: u32,
 }
 
+/// `cudaLaunchParams`.
+#[repr(C)]
+pub struct RuntimeLaunch {
+    host: Address,
+    grid: Dim3,
+    block: Dim3,
+    arguments: PointerList,
+    shared_bytes: u64,
+    stream: Handle,
+}
+
 /// `cudaFuncAttributes`.
 #[repr(C)]
 pub struct FunctionAttributes {
@@ -90,6 +101,12 @@ entry_points! {
         cudaLaunchKernelExC, cudaLaunchKernelExC_ptsz
             (wanted: Option<&ExtendedConfiguration>, host: Address, arguments: PointerList) =>
             launch_extended(DEFAULT, wanted.ok_or(Error::InvalidValue)?, host, arguments);
+        cudaLaunchCooperativeKernelMultiDevice (launches: *const RuntimeLaunch, count: u32, flags: u32) => {
+            // SAFETY: the caller passed that many.
+            let launches = unsafe { list(launches, count as usize) }?.iter().map(RuntimeLaunch::for_driver);
+            let launches = launches.collect::<Result<Vec<_>>>()?;
+            driver::cuLaunchCooperativeKernelMultiDevice(launches.as_ptr(), count, flags)
+        };
 
         cudaGetFuncBySymbol (function: Out<Handle>, host: Address) =>
             function.put(registry::function(host)?);
@@ -99,6 +116,18 @@ entry_points! {
             driver::cuFuncSetAttribute(registry::function(host)?, attribute, value);
         cudaFuncSetCacheConfig (host: Address, preference: u32) =>
             driver::cuFuncSetCacheConfig(registry::function(host)?, preference);
+        cudaFuncSetSharedMemConfig (host: Address, banks: u32) =>
+            driver::cuFuncSetSharedMemConfig(registry::function(host)?, banks);
+        cudaKernelSetAttributeForDevice (kernel: Address, attribute: u32, value: i32, device: i32) =>
+            driver::cuFuncSetAttribute(function_in(context::primary(device)?, kernel)?, attribute, value);
+        cudaOccupancyAvailableDynamicSMemPerBlock (bytes: Out<u64>, host: Address, blocks: i32, threads: i32) =>
+            driver::cuOccupancyAvailableDynamicSMemPerBlock(bytes, registry::function(host)?, blocks, threads);
+        cudaOccupancyMaxPotentialClusterSize
+            (size: Out<i32>, host: Address, wanted: Option<&ExtendedConfiguration>) =>
+            driver::cuOccupancyMaxPotentialClusterSize(size, registry::function(host)?, &given(wanted)?.for_driver()?);
+        cudaOccupancyMaxActiveClusters
+            (clusters: Out<i32>, host: Address, wanted: Option<&ExtendedConfiguration>) =>
+            driver::cuOccupancyMaxActiveClusters(clusters, registry::function(host)?, &given(wanted)?.for_driver()?);
         cudaFuncGetParamInfo (host: Address, index: usize, offset: Out<usize>, bytes: Out<usize>) =>
             driver::cuFuncGetParamInfo(registry::function(host)?, index, offset, bytes);
         cudaOccupancyMaxActiveBlocksPerMultiprocessor
@@ -110,6 +139,75 @@ entry_points! {
     }
 }
 
+forwarded! {
+    cudaLibraryLoadData = cuLibraryLoadData 12000
+        (library, image, compiler_options, compiler_values, compiler_count, options, values, count);
+    cudaLibraryLoadFromFile = cuLibraryLoadFromFile 12000
+        (library, path, compiler_options, compiler_values, compiler_count, options, values, count);
+    cudaLibraryUnload = cuLibraryUnload 12000 (library);
+    cudaLibraryGetKernel = cuLibraryGetKernel 12000 (kernel, library, name);
+    cudaLibraryGetKernelCount = cuLibraryGetKernelCount 12040 (count, library);
+    cudaLibraryEnumerateKernels = cuLibraryEnumerateKernels 12040 (kernels, room, library);
+    cudaLibraryGetGlobal = cuLibraryGetGlobal 12000 (address, bytes, library, name);
+    cudaLibraryGetManaged = cuLibraryGetManaged 12000 (address, bytes, library, name);
+}
+
+impl ExtendedConfiguration {
+    fn for_driver(&self) -> Result<LaunchConfig> {
+        let &Self {
+            basic,
+            attributes,
+            attribute_count,
+        } = self;
+        let shape = shape(basic.grid, basic.block, basic.shared_bytes)?;
+        Ok(LaunchConfig {
+            shape,
+            stream: basic.stream,
+            attributes,
+            attribute_count,
+        })
+    }
+}
+
+impl RuntimeLaunch {
+    fn for_driver(&self) -> Result<DeviceLaunch> {
+        let &Self {
+            host,
+            grid,
+            block,
+            arguments,
+            shared_bytes,
+            stream,
+        } = self;
+        let context =
+            ask(|context| driver::cuStreamGetCtx(DefaultStream::Legacy, stream, context))?;
+        let (function, shape) = (
+            function_in(context, host)?,
+            shape(grid, block, shared_bytes)?,
+        );
+        Ok(DeviceLaunch {
+            function,
+            shape,
+            stream,
+            arguments,
+        })
+    }
+}
+
+fn function_in(context: Handle, host: Address) -> Result<Handle> {
+    driver::cuCtxPushCurrent(context)?;
+    let function = registry::function(host);
+    driver::cuCtxPopCurrent(Out::null()).and(function)
+}
+
+fn shape(grid: Dim3, block: Dim3, shared_bytes: u64) -> Result<Shape> {
+    Ok(Shape {
+        grid,
+        block,
+        dynamic_shared_bytes: given(shared_bytes.try_into().ok())?,
+    })
+}
+
 /// `submit` gets the driver's handle for the kernel.
 fn launch(
     host: Address,
@@ -118,14 +216,9 @@ fn launch(
     shared_bytes: u64,
     submit: impl FnOnce(Handle, Shape) -> Result,
 ) -> Result {
-    let dynamic_shared_bytes = shared_bytes.try_into().map_err(|_| Error::InvalidValue)?;
     match submit(
         registry::launch_handle(host)?,
-        Shape {
-            grid,
-            block,
-            dynamic_shared_bytes,
-        },
+        shape(grid, block, shared_bytes)?,
     ) {
         Err(Error::InvalidValue) if !fits_device(grid, block)? => Err(Error::InvalidConfiguration),
         result => result,
@@ -163,25 +256,13 @@ fn launch_extended(
     host: Address,
     arguments: PointerList,
 ) -> Result {
-    let &ExtendedConfiguration {
-        basic,
-        attributes,
-        attribute_count,
-    } = configuration;
+    let (basic, config) = (configuration.basic, configuration.for_driver()?);
     launch(
         host,
         basic.grid,
         basic.block,
         basic.shared_bytes,
-        |function, shape| {
-            let config = LaunchConfig {
-                shape,
-                stream: basic.stream,
-                attributes,
-                attribute_count,
-            };
-            driver::cuLaunchKernelEx(default, &config, function, arguments, null())
-        },
+        |function, _| driver::cuLaunchKernelEx(default, &config, function, arguments, null()),
     )
 }
 

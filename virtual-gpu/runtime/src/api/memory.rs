@@ -2,6 +2,7 @@
 
 use uvmprof_virtual_abi::*;
 
+use crate::copies::Pitched;
 use crate::{driver, registry};
 
 /// `cudaPointerAttributes`, without the reserved words that CUDA 13 appends.
@@ -34,6 +35,20 @@ entry_points! {
             allocate(address, bytes, |address| {
                 driver::cuMemAllocAsync(DEFAULT, address, bytes, stream)
             });
+        cudaMallocFromPoolAsync, cudaMallocFromPoolAsync_ptsz
+            (address: Out<Address>, bytes: u64, pool: Handle, stream: Handle) =>
+            allocate(address, bytes, |address| {
+                driver::cuMemAllocFromPoolAsync(DEFAULT, address, bytes, pool, stream)
+            });
+        cudaMalloc3D (memory: Out<Pitched>, extent: Extent) => memory.put_with(|| {
+            let Extent { width, height, depth } = extent;
+            let mut made = Pitched { width, height, ..Pitched::default() };
+            if !extent.is_empty() {
+                let (address, pitch) = (Out::new(&mut made.address), Out::new(&mut made.pitch));
+                driver::cuMemAllocPitch(address, pitch, width, height.saturating_mul(depth), 4)?;
+            }
+            Ok(made)
+        });
         cudaHostRegister (address: Address, bytes: u64, flags: u32) =>
             driver::cuMemHostRegister(address, bytes, flags);
 
@@ -70,6 +85,36 @@ entry_points! {
             (stream: Handle, address: Address, bytes: u64, flags: u32) =>
             driver::cuStreamAttachMemAsync(DEFAULT, stream, address, bytes, flags);
     }
+}
+
+forwarded! {
+    cudaMemRangeGetAttribute = cuMemRangeGetAttribute 8000 (value, room, attribute, address, bytes);
+    cudaMemRangeGetAttributes = cuMemRangeGetAttributes 8000
+        (values, rooms, attributes, count, address, bytes);
+
+    cudaMemPoolCreate = cuMemPoolCreate 11020 (pool, wanted);
+    cudaMemPoolDestroy = cuMemPoolDestroy 11020 (pool);
+    cudaMemPoolTrimTo = cuMemPoolTrimTo 11020 (pool, bytes);
+    cudaMemPoolGetAttribute = cuMemPoolGetAttribute 11020 (pool, attribute, value);
+    cudaMemPoolSetAttribute = cuMemPoolSetAttribute 11020 (pool, attribute, value);
+    cudaMemPoolGetAccess = cuMemPoolGetAccess 11020 (access, pool, location);
+    cudaMemPoolSetAccess = cuMemPoolSetAccess 11020 (pool, rules, count);
+    cudaDeviceGetDefaultMemPool = cuDeviceGetDefaultMemPool 11020 (pool, device);
+    cudaDeviceGetMemPool = cuDeviceGetMemPool 11020 (pool, device);
+    cudaDeviceSetMemPool = cuDeviceSetMemPool 11020 (device, pool);
+    cudaMemGetDefaultMemPool = cuMemGetDefaultMemPool 13000 (pool, location, kind);
+    cudaMemGetMemPool = cuMemGetMemPool 13000 (pool, location, kind);
+    cudaMemSetMemPool = cuMemSetMemPool 13000 (location, kind, pool);
+}
+
+forwarded_with_stream! {
+    cudaMemPrefetchBatchAsync cudaMemPrefetchBatchAsync_ptsz = cuMemPrefetchBatchAsync 13000 13000
+        (addresses, sizes, count, locations, firsts, location_count, flags, stream);
+    cudaMemDiscardAndPrefetchBatchAsync cudaMemDiscardAndPrefetchBatchAsync_ptsz =
+        cuMemDiscardAndPrefetchBatchAsync 13000 13000
+        (addresses, sizes, count, locations, firsts, location_count, flags, stream);
+    cudaMemDiscardBatchAsync cudaMemDiscardBatchAsync_ptsz = cuMemDiscardBatchAsync 13000 13000
+        (addresses, sizes, count, flags, stream);
 }
 
 /// Unlike the driver, the runtime gives null for no bytes.

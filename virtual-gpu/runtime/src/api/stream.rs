@@ -1,67 +1,42 @@
-//! Streams, events and graphs, whose handles are the driver's own.
+//! Streams and events, whose handles are the driver's own.
 
 use uvmprof_virtual_abi::*;
 
-use crate::driver::*;
+use crate::driver;
 
 entry_points! {
     with_context {
-        cudaStreamCreate (stream: Out<Handle>) => cuStreamCreate(stream, 0);
-        cudaStreamCreateWithFlags (stream: Out<Handle>, flags: u32) =>
-            cuStreamCreate(stream, flags);
-        cudaStreamCreateWithPriority (stream: Out<Handle>, flags: u32, priority: i32) =>
-            cuStreamCreateWithPriority(stream, flags, priority);
-        cudaStreamDestroy (stream: Handle) => cuStreamDestroy(stream);
-        cudaStreamSynchronize, cudaStreamSynchronize_ptsz (stream: Handle) =>
-            cuStreamSynchronize(DEFAULT, stream);
-        cudaStreamQuery, cudaStreamQuery_ptsz (stream: Handle) => cuStreamQuery(DEFAULT, stream);
-        cudaStreamGetDevice, cudaStreamGetDevice_ptsz (stream: Handle, device: Out<i32>) =>
-            cuStreamGetDevice(DEFAULT, stream, device);
-        cudaStreamGetId, cudaStreamGetId_ptsz (stream: Handle, id: Out<u64>) =>
-            cuStreamGetId(DEFAULT, stream, id);
-        cudaStreamGetFlags, cudaStreamGetFlags_ptsz (stream: Handle, flags: Out<u32>) =>
-            cuStreamGetFlags(DEFAULT, stream, flags);
-        cudaStreamGetPriority, cudaStreamGetPriority_ptsz (stream: Handle, priority: Out<i32>) =>
-            cuStreamGetPriority(DEFAULT, stream, priority);
-        cudaStreamWaitEvent, cudaStreamWaitEvent_ptsz (stream: Handle, event: Handle, flags: u32) =>
-            cuStreamWaitEvent(DEFAULT, stream, event, flags);
-        cudaStreamAddCallback, cudaStreamAddCallback_ptsz
-            (stream: Handle, callback: StreamCallback, data: usize, flags: u32) =>
-            cuStreamAddCallback(DEFAULT, stream, callback, data, flags);
-        cudaLaunchHostFunc, cudaLaunchHostFunc_ptsz
-            (stream: Handle, function: HostFunction, data: usize) =>
-            cuLaunchHostFunc(DEFAULT, stream, function, data);
-
-        cudaEventCreate (event: Out<Handle>) => cuEventCreate(event, 0);
-        cudaEventCreateWithFlags (event: Out<Handle>, flags: u32) => cuEventCreate(event, flags);
-        cudaEventDestroy (event: Handle) => cuEventDestroy(event);
-        cudaEventRecord, cudaEventRecord_ptsz (event: Handle, stream: Handle) =>
-            cuEventRecord(DEFAULT, event, stream);
-        cudaEventRecordWithFlags, cudaEventRecordWithFlags_ptsz
-            (event: Handle, stream: Handle, flags: u32) =>
-            cuEventRecordWithFlags(DEFAULT, event, stream, flags);
-        cudaEventSynchronize (event: Handle) => cuEventSynchronize(event);
-        cudaEventQuery (event: Handle) => cuEventQuery(event);
-        cudaEventElapsedTime (milliseconds: Out<f32>, start: Handle, end: Handle) =>
-            cuEventElapsedTime(milliseconds, start, end);
-
-        cudaStreamBeginCapture, cudaStreamBeginCapture_ptsz (stream: Handle, mode: u32) =>
-            cuStreamBeginCapture(DEFAULT, stream, mode);
-        cudaStreamEndCapture, cudaStreamEndCapture_ptsz (stream: Handle, graph: Out<Handle>) =>
-            cuStreamEndCapture(DEFAULT, stream, graph);
-        cudaStreamIsCapturing, cudaStreamIsCapturing_ptsz (stream: Handle, status: Out<u32>) =>
-            cuStreamIsCapturing(DEFAULT, stream, status);
-        cudaThreadExchangeStreamCaptureMode (mode: Option<&mut u32>) =>
-            cuThreadExchangeStreamCaptureMode(mode);
-        cudaGraphDestroy (graph: Handle) => cuGraphDestroy(graph);
-        cudaGraphGetNodes (graph: Handle, nodes: *mut Handle, count: Option<&mut usize>) =>
-            cuGraphGetNodes(graph, nodes, count);
-        cudaGraphNodeGetType (node: Handle, kind: Out<u32>) => cuGraphNodeGetType(node, kind);
-        cudaGraphInstantiate, cudaGraphInstantiateWithFlags
-            (executable: Out<Handle>, graph: Handle, flags: u64) =>
-            cuGraphInstantiateWithFlags(executable, graph, flags);
-        cudaGraphExecDestroy (executable: Handle) => cuGraphExecDestroy(executable);
-        cudaGraphLaunch, cudaGraphLaunch_ptsz (executable: Handle, stream: Handle) =>
-            cuGraphLaunch(DEFAULT, executable, stream);
+        cudaStreamCreate (stream: Out<Handle>) => driver::cuStreamCreate(stream, 0);
+        cudaEventCreate (event: Out<Handle>) => driver::cuEventCreate(event, 0);
     }
+}
+
+forwarded! {
+    cudaStreamCreateWithFlags = cuStreamCreate 2000 (stream, flags);
+    cudaStreamCreateWithPriority = cuStreamCreateWithPriority 5050 (stream, flags, priority);
+    cudaStreamDestroy = cuStreamDestroy 4000 (stream);
+    cudaEventCreateWithFlags = cuEventCreate 2000 (event, flags);
+    cudaEventDestroy = cuEventDestroy 4000 (event);
+    cudaEventSynchronize = cuEventSynchronize 2000 (event);
+    cudaEventQuery = cuEventQuery 2000 (event);
+    cudaEventElapsedTime = cuEventElapsedTime 2000 (milliseconds, start, end);
+}
+
+forwarded_with_stream! {
+    cudaStreamSynchronize cudaStreamSynchronize_ptsz = cuStreamSynchronize 2000 7000 (stream);
+    cudaStreamQuery cudaStreamQuery_ptsz = cuStreamQuery 2000 7000 (stream);
+    cudaStreamGetDevice cudaStreamGetDevice_ptsz = cuStreamGetDevice 12080 12080 (stream, device);
+    cudaStreamGetId cudaStreamGetId_ptsz = cuStreamGetId 12000 12000 (stream, id);
+    cudaStreamGetFlags cudaStreamGetFlags_ptsz = cuStreamGetFlags 5050 7000 (stream, flags);
+    cudaStreamGetPriority cudaStreamGetPriority_ptsz = cuStreamGetPriority 5050 7000 (stream, priority);
+    cudaStreamGetAttribute cudaStreamGetAttribute_ptsz = cuStreamGetAttribute 11000 11000 (stream, id, value);
+    cudaStreamSetAttribute cudaStreamSetAttribute_ptsz = cuStreamSetAttribute 11000 11000 (stream, id, value);
+    cudaStreamCopyAttributes cudaStreamCopyAttributes_ptsz = cuStreamCopyAttributes 11000 11000 (to, from);
+    cudaStreamWaitEvent cudaStreamWaitEvent_ptsz = cuStreamWaitEvent 3020 7000 (stream, event, flags);
+    cudaStreamAddCallback cudaStreamAddCallback_ptsz =
+        cuStreamAddCallback 5000 7000 (stream, callback, data, flags);
+    cudaLaunchHostFunc cudaLaunchHostFunc_ptsz = cuLaunchHostFunc 10000 10000 (stream, function, data);
+    cudaEventRecord cudaEventRecord_ptsz = cuEventRecord 2000 7000 (event, stream);
+    cudaEventRecordWithFlags cudaEventRecordWithFlags_ptsz =
+        cuEventRecordWithFlags 11010 11010 (event, stream, flags);
 }

@@ -1,0 +1,109 @@
+//! Descriptions of arrays and textures.
+
+use crate::{Error, Extent, Result, ensure};
+
+/// A `CUarray_format` and a number of channels.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct Texel {
+    pub format: u32,
+    pub channels: u32,
+}
+
+/// `cudaChannelFormatKind`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Number {
+    Signed,
+    Unsigned,
+    Float,
+}
+
+/// The plain formats, with the type and bits of a channel.
+pub const FORMATS: [(u32, Number, u32); 8] = [
+    (0x01, Number::Unsigned, 8),
+    (0x02, Number::Unsigned, 16),
+    (0x03, Number::Unsigned, 32),
+    (0x08, Number::Signed, 8),
+    (0x09, Number::Signed, 16),
+    (0x0a, Number::Signed, 32),
+    (0x10, Number::Float, 16),
+    (0x20, Number::Float, 32),
+];
+
+impl Texel {
+    /// The type and bits of each channel.
+    pub fn channel(self) -> Result<(Number, u32)> {
+        if self.format > 0x20 {
+            crate::stop_unsupported(format_args!("the array format {:#x}", self.format));
+        }
+        ensure(matches!(self.channels, 1 | 2 | 4), Error::InvalidValue)?;
+        let row = FORMATS.iter().find(|row| row.0 == self.format);
+        row.map(|row| (row.1, row.2)).ok_or(Error::InvalidValue)
+    }
+
+    pub fn bytes(self) -> Result<u64> {
+        Ok((self.channel()?.1 / 8 * self.channels).into())
+    }
+}
+
+/// `CUDA_ARRAY_DESCRIPTOR`.
+#[repr(C)]
+pub struct FlatArrayDescription {
+    pub width: u64,
+    pub height: u64,
+    pub texel: Texel,
+}
+
+/// `CUDA_ARRAY3D_DESCRIPTOR`. A dimension that the array lacks is zero.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct ArrayDescription {
+    pub extent: Extent,
+    pub texel: Texel,
+    pub flags: u32,
+}
+
+/// `CUresourcetype`.
+pub mod resource_type {
+    pub const ARRAY: u32 = 0;
+    pub const MIPMAP: u32 = 1;
+    pub const LINEAR: u32 = 2;
+    pub const PITCHED: u32 = 3;
+}
+
+/// `CUDA_RESOURCE_DESC`, with its union spelled out.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Resource {
+    pub resource_type: u32,
+    /// The handle of an array or mipmap, or else an address.
+    pub object: u64,
+    pub texel: Texel,
+    /// Of linear memory, the bytes. Of pitched memory, the width, height and pitch.
+    pub sizes: [u64; 3],
+    pub reserved: [u64; 12],
+}
+
+/// `CUDA_TEXTURE_DESC`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Sampling {
+    pub address_modes: [u32; 3],
+    pub filter: u32,
+    pub flags: u32,
+    pub max_anisotropy: u32,
+    pub mipmap_filter: u32,
+    pub level_bias: f32,
+    pub level_clamp: [f32; 2],
+    pub border: [u32; 4],
+    pub reserved: [u32; 12],
+}
+
+/// `CU_TRSF_*`.
+impl Sampling {
+    pub const READ_AS_INTEGER: u32 = 0x01;
+    pub const NORMALIZED_COORDINATES: u32 = 0x02;
+    pub const SRGB: u32 = 0x10;
+    pub const EXACT_TRILINEAR: u32 = 0x20;
+    pub const SEAMLESS_CUBEMAP: u32 = 0x40;
+}

@@ -1,0 +1,86 @@
+//! Streams that write a word of memory, or wait for one.
+
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::time::Duration;
+
+use uvmprof_virtual_abi::*;
+
+use super::rows::Rows;
+use crate::context::Context;
+
+const POLL_GAP: Duration = Duration::from_micros(50);
+
+/// `CUstreamBatchMemOpType`.
+pub const WAIT_32: u32 = 1;
+pub const WRITE_32: u32 = 2;
+pub const WAIT_64: u32 = 4;
+pub const WRITE_64: u32 = 5;
+pub const BARRIER: u32 = 6;
+
+pub struct WordOperation {
+    word: Rows,
+    bits: u32,
+    value: u64,
+    /// A `CUstreamWaitValue_flags`, or none for a write.
+    comparison: Option<u32>,
+}
+
+impl WordOperation {
+    pub fn new(operation: u32, address: Address, value: u64, flags: u32) -> Result<Self> {
+        let (bytes, comparison) = match operation {
+            WAIT_32 if flags < 4 => (4, Some(flags)),
+            WAIT_64 if flags < 4 => (8, Some(flags)),
+            WRITE_32 if flags < 2 => (4, None),
+            WRITE_64 if flags < 2 => (8, None),
+            _ => return Err(Error::InvalidValue),
+        };
+        let word = Rows::find(&Side::device(address), Extent::flat(bytes, 1))?;
+        ensure(address.is_multiple_of(bytes), Error::InvalidValue)?;
+        Ok(Self {
+            word,
+            bits: bytes as u32 * 8,
+            value,
+            comparison,
+        })
+    }
+
+    pub fn run(&self, context: &Context) {
+        let (place, _) = self.word.runs().next().expect("a word is one run");
+        // SAFETY: the word is aligned, and `self.word` holds its allocation.
+        let (narrow, wide) = unsafe {
+            (
+                || AtomicU32::from_ptr(place.cast()),
+                || AtomicU64::from_ptr(place.cast()),
+            )
+        };
+        let Some(comparison) = self.comparison else {
+            return match self.bits {
+                32 => narrow().store(self.value as u32, Release),
+                _ => wide().store(self.value, Release),
+            };
+        };
+        let load = || {
+            if self.bits == 32 {
+                narrow().load(Acquire).into()
+            } else {
+                wide().load(Acquire)
+            }
+        };
+        while context.check().is_ok() && !self.accepts(comparison, load()) {
+            std::thread::sleep(POLL_GAP);
+        }
+    }
+
+    fn accepts(&self, comparison: u32, found: u64) -> bool {
+        // At the top of 64 bits, both widths wrap alike.
+        let shift = 64 - self.bits;
+        let (found, value) = (found << shift, self.value << shift);
+        match comparison {
+            0 => found.wrapping_sub(value) as i64 >= 0,
+            1 => found == value,
+            2 => found & value != 0,
+            _ => !(found | value) >> shift != 0,
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! The graph nodes whose parameters the runtime must translate, or give a context.
+
+use std::ptr::null;
+
+use uvmprof_virtual_abi::*;
+
+use crate::copies::{Linear, Solid};
+use crate::driver::*;
+use crate::registry;
+
+/// Each row gives the three entry points that add a kind of node, set it, and set it in an
+/// executable; their last parameters; and the driver's description of what those ask for.
+macro_rules! node_entry_points {
+    ($($add:ident $set:ident $update:ident ($($name:ident: $type:ty),*) => $description:expr;)*) => {
+        entry_points! { with_context {$(
+            $add (node: Out<Handle>, graph: Handle, after: *const Handle, count: usize, $($name: $type),*) =>
+                Description::add(&$description, node, graph, after, count);
+            $set (node: Handle, $($name: $type),*) => Description::set(&$description, node);
+            $update (executable: Handle, node: Handle, $($name: $type),*) =>
+                Description::update(&$description, executable, node);
+        )*}}
+    };
+}
+
+node_entry_points! {
+    cudaGraphAddKernelNode cudaGraphKernelNodeSetParams cudaGraphExecKernelNodeSetParams
+        (wanted: Option<&KernelCall>) => registry::node_parameters(*given(wanted)?)?;
+    cudaGraphAddMemcpyNode cudaGraphMemcpyNodeSetParams cudaGraphExecMemcpyNodeSetParams
+        (wanted: Option<&Solid>) => given(wanted)?.for_driver()?;
+    cudaGraphAddMemcpyNode1D cudaGraphMemcpyNodeSetParams1D cudaGraphExecMemcpyNodeSetParams1D
+        (to: Address, from: Address, bytes: u64, kind: u32) => Linear::new(to, from, bytes, kind)?.solid();
+    cudaGraphAddMemcpyNodeToSymbol cudaGraphMemcpyNodeSetParamsToSymbol
+    cudaGraphExecMemcpyNodeSetParamsToSymbol
+        (symbol: Address, from: Address, bytes: u64, offset: u64, kind: u32) =>
+        Linear::to_symbol(symbol, from, bytes, offset, kind)?.solid();
+    cudaGraphAddMemcpyNodeFromSymbol cudaGraphMemcpyNodeSetParamsFromSymbol
+    cudaGraphExecMemcpyNodeSetParamsFromSymbol
+        (to: Address, symbol: Address, bytes: u64, offset: u64, kind: u32) =>
+        Linear::from_symbol(to, symbol, bytes, offset, kind)?.solid();
+}
+
+entry_points! {
+    with_context {
+        cudaGraphKernelNodeGetParams (node: Handle, found: Out<KernelCall>) =>
+            found.put(registry::host_call(ask(|found| cuGraphKernelNodeGetParams(node, found))?)?);
+        cudaGraphMemcpyNodeGetParams (node: Handle, found: Out<Solid>) =>
+            found.put(Solid::from_driver(&ask(|found| cuGraphMemcpyNodeGetParams(node, found))?)?);
+        cudaGraphAddMemsetNode
+            (node: Out<Handle>, graph: Handle, after: *const Handle, count: usize, wanted: Option<&Memset>) =>
+            cuGraphAddMemsetNode(node, graph, after, count, given(wanted)?, current()?);
+        cudaGraphExecMemsetNodeSetParams (executable: Handle, node: Handle, wanted: Option<&Memset>) =>
+            cuGraphExecMemsetNodeSetParams(executable, node, given(wanted)?, current()?);
+
+        cudaGraphConditionalHandleCreate (condition: Out<Handle>, graph: Handle, default: u32, flags: u32) =>
+            cuGraphConditionalHandleCreate(condition, graph, current()?, default, flags);
+        cudaGraphConditionalHandleCreate_v2
+            (condition: Out<Handle>, graph: Handle, context: Handle, default: u32, flags: u32) => {
+            // No call here makes an execution context.
+            ensure(context == Handle::NULL, Error::InvalidValue)?;
+            cuGraphConditionalHandleCreate(condition, graph, current()?, default, flags)
+        };
+
+        abi12_cudaGraphAddNode (
+            node: Out<Handle>, graph: Handle, after: *const Handle, count: usize,
+            wanted: Option<&mut NodeParams>,
+        ) => translated(given(wanted)?, |wanted| cuGraphAddNode(node, graph, after, null(), count, wanted));
+        abi13_cudaGraphAddNode, cudaGraphAddNode_v2 (
+            node: Out<Handle>, graph: Handle, after: *const Handle, data: *const EdgeData,
+            count: usize, wanted: Option<&mut NodeParams>,
+        ) => translated(given(wanted)?, |wanted| cuGraphAddNode(node, graph, after, data, count, wanted));
+        cudaGraphNodeSetParams (node: Handle, wanted: Option<&mut NodeParams>) =>
+            translated(given(wanted)?, |wanted| cuGraphNodeSetParams(node, wanted));
+        cudaGraphExecNodeSetParams (executable: Handle, node: Handle, wanted: Option<&mut NodeParams>) =>
+            translated(given(wanted)?, |wanted| cuGraphExecNodeSetParams(executable, node, wanted));
+    }
+}
+
+trait Description {
+    fn add(&self, node: Out<Handle>, graph: Handle, after: *const Handle, count: usize) -> Result;
+    fn set(&self, node: Handle) -> Result;
+    fn update(&self, executable: Handle, node: Handle) -> Result;
+}
+
+impl Description for KernelNodeParams {
+    fn add(&self, node: Out<Handle>, graph: Handle, after: *const Handle, count: usize) -> Result {
+        cuGraphAddKernelNode(node, graph, after, count, self)
+    }
+
+    fn set(&self, node: Handle) -> Result {
+        cuGraphKernelNodeSetParams(node, self)
+    }
+
+    fn update(&self, executable: Handle, node: Handle) -> Result {
+        cuGraphExecKernelNodeSetParams(executable, node, self)
+    }
+}
+
+impl Description for Memcpy3D {
+    fn add(&self, node: Out<Handle>, graph: Handle, after: *const Handle, count: usize) -> Result {
+        cuGraphAddMemcpyNode(node, graph, after, count, self, current()?)
+    }
+
+    fn set(&self, node: Handle) -> Result {
+        cuGraphMemcpyNodeSetParams(node, self)
+    }
+
+    fn update(&self, executable: Handle, node: Handle) -> Result {
+        cuGraphExecMemcpyNodeSetParams(executable, node, self, current()?)
+    }
+}
+
+fn current() -> Result<Handle> {
+    ask(cuCtxGetCurrent)
+}
+
+/// Gives `call` the driver's form of `wanted`, which then gets any results.
+fn translated(wanted: &mut NodeParams, call: impl FnOnce(&mut NodeParams) -> Result) -> Result {
+    let (kind, context) = (wanted.node_type, current()?);
+    // SAFETY: the C caller filled in the member for the type.
+    unsafe {
+        match kind {
+            node_type::KERNEL => call(&mut NodeParams::new(
+                kind,
+                registry::node_parameters(wanted.get())?,
+            )),
+            node_type::COPY => {
+                let CopyNodeParams::<Solid> { flags, copy, .. } = wanted.get();
+                call(&mut NodeParams::new(
+                    kind,
+                    CopyNodeParams {
+                        flags,
+                        context,
+                        copy: copy.for_driver()?,
+                    },
+                ))
+            }
+            node_type::MEMSET => call(&mut NodeParams::new(
+                kind,
+                MemsetNodeParams {
+                    memset: wanted.get(),
+                    context,
+                },
+            )),
+            node_type::CONDITIONAL => {
+                let original: ConditionalNodeParams = wanted.get();
+                let mut node = NodeParams::new(
+                    kind,
+                    ConditionalNodeParams {
+                        context,
+                        ..original
+                    },
+                );
+                call(&mut node)?;
+                wanted.set(ConditionalNodeParams {
+                    context: original.context,
+                    ..node.get()
+                });
+                Ok(())
+            }
+            _ => call(wanted),
+        }
+    }
+}
