@@ -143,6 +143,11 @@ fn receiving_variable(line: &str) -> Option<String> {
     let calls: Vec<_> = CALLS
         .iter()
         .flat_map(|call| line.match_indices(call))
+        .filter(|(start, _)| {
+            let after_name =
+                line[*start..].trim_start_matches(|c: char| c.is_alphanumeric() || c == '_');
+            after_name.trim_start().starts_with(['(', '<'])
+        })
         .collect();
     let [(start, _)] = calls[..] else { return None };
     let argument = line[start..].split_once('(')?.1.split_once(',')?.0;
@@ -175,6 +180,7 @@ mod tests {
             ("cudaHostRegister((void *)buffer, n, 0);", Some("buffer")),
             ("cudaMallocHost(flags + gpu, 4);", Some("flags + gpu")),
             ("cudaMalloc(&a, 4); cudaMalloc(&b, 4);", None),
+            ("cudaHostAlloc(&p, 4, cudaHostAllocPortable);", Some("p")),
             ("cudaMalloc(", None),
             ("thrust::device_vector<int> v(n, 0);", None),
         ] {

@@ -5,10 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-__device__ int counter;
-
 __global__ void store(int *word) { *word = 1; }
-__global__ void count() { counter++; }
 __global__ void spin(volatile int *flag) { while (!*flag) {} }
 
 int main(int, char **argv) {
@@ -36,9 +33,6 @@ int main(int, char **argv) {
     store<<<1, 4096>>>(second);
     EXPECT(cudaGetLastError() != cudaSuccess);
     store<<<1, 1>>>(second);
-    CHECK(cudaDeviceSynchronize());
-  } else if (how == "variable") {
-    count<<<1, 1>>>();
     CHECK(cudaDeviceSynchronize());
   } else if (how == "forks") {
     if (fork() == 0) exit(0);

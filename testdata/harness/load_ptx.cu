@@ -1,4 +1,6 @@
-// Runs the kernel of programs/forms.cu from a PTX file, through the driver's exported names.
+// Runs the kernel `forms(int *pages, int one)` from a PTX file, through the driver's exported names.
+//
+// Usage: load_ptx FILE [BLOCKS THREADS]
 #include "../programs/support.h"
 #include <cuda.h>
 #include <fstream>
@@ -6,9 +8,10 @@
 
 #define DRIVER(call) EXPECT((call) == CUDA_SUCCESS)
 
-int main(int, char **argv) {
+int main(int argc, char **argv) {
   std::stringstream ptx;
   ptx << std::ifstream(argv[1]).rdbuf();
+  const int blocks = argc > 3 ? atoi(argv[2]) : 1, threads = argc > 3 ? atoi(argv[3]) : 1;
   CUcontext context;
   CUmodule module;
   CUfunction kernel;
@@ -20,8 +23,8 @@ int main(int, char **argv) {
   DRIVER(cuCtxSetCurrent(context));
   DRIVER(cuModuleLoadData(&module, ptx.str().c_str()));
   DRIVER(cuModuleGetFunction(&kernel, module, "forms"));
-  DRIVER(cuMemAllocManaged(&pages, 32 * PAGE_BYTES, CU_MEM_ATTACH_GLOBAL));
-  DRIVER(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, nullptr, arguments, nullptr));
+  DRIVER(cuMemAllocManaged(&pages, size_t(1) << 30, CU_MEM_ATTACH_GLOBAL));
+  DRIVER(cuLaunchKernel(kernel, blocks, 1, 1, threads, 1, 1, 0, nullptr, arguments, nullptr));
   DRIVER(cuCtxSynchronize());
   DRIVER(cuDevicePrimaryCtxRelease(0));
 }

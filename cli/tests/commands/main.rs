@@ -1,6 +1,8 @@
 //! The two executables, used as a user would.
 
 mod compiling;
+mod covering;
+mod generated;
 mod intercepting;
 mod probing;
 mod recording;
@@ -19,6 +21,21 @@ fn benches() -> impl Iterator<Item = Bench> {
 /// With the oldest toolkit.
 fn bench() -> Bench {
     benches().next().unwrap()
+}
+
+/// A program in `testdata`, for tests that share one build.
+fn built(source: &str) -> Vec<u8> {
+    let bench = bench();
+    bench.run(&format!("uvmprof-cc -arch=sm_80 @/{source} -o app"));
+    std::fs::read(bench.path("app")).unwrap()
+}
+
+fn bench_with_app(program: &[u8]) -> Bench {
+    let bench = bench();
+    std::fs::write(bench.path("built"), program).unwrap();
+    // Another test's child could inherit our own open file, which would make the program busy.
+    bench.run("/usr/bin/install built app");
+    bench
 }
 
 #[track_caller]

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use uvmprof_instrument::ptx::{instrument, known_opcodes};
+
 use crate::*;
 
 #[test]
@@ -97,4 +99,38 @@ fn ptxas_accepts_the_collector() {
             );
         }
     }
+}
+
+#[test]
+fn the_newest_ptxas_knows_our_opcodes_and_one_that_we_lack_is_named() {
+    let bench = benches().last().unwrap();
+    let module = |body: &str| {
+        format!(".version 9.0\n.target sm_100a\n.address_size 64\n.entry k() {{\n{body}\n}}")
+    };
+    let is_unknown = |opcode: &str| {
+        fs::write(bench.path("one.ptx"), module(&format!("{opcode};"))).unwrap();
+        let ptxas = format!(
+            "{}/bin/ptxas -arch=sm_100a one.ptx",
+            bench.toolkit.display()
+        );
+        bench
+            .attempt(&ptxas)
+            .stderr
+            .contains("Not a name of any known instruction")
+    };
+    let mut unknown: Vec<_> = known_opcodes()
+        .filter(|opcode| is_unknown(opcode))
+        .collect();
+    unknown.sort_unstable();
+    // These are instructions only with a suffix, as in `cp.async`.
+    assert_eq!(unknown, ["x"]);
+
+    let future = instrument(
+        &module(".reg .b64 a; teleport.global.b32 [a];"),
+        &Default::default(),
+    );
+    assert_eq!(
+        future.unwrap().unprobed,
+        [("k".into(), vec!["`teleport` instructions".into()])]
+    );
 }

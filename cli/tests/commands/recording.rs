@@ -1,6 +1,7 @@
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
+use std::sync::LazyLock;
 
 use rustix::process::{Pid, Signal, kill_process};
 use uvmprof_check::run;
@@ -11,9 +12,8 @@ use crate::*;
 const RUN: &str = "uvmprof run --virtual-gpus 1 -o trace";
 
 fn endings() -> Bench {
-    let bench = bench();
-    bench.run("uvmprof-cc -arch=sm_80 @/harness/endings.cu -o app");
-    bench
+    static PROGRAM: LazyLock<Vec<u8>> = LazyLock::new(|| built("harness/endings.cu"));
+    bench_with_app(&PROGRAM)
 }
 
 fn report(bench: &Bench) -> String {
@@ -94,16 +94,6 @@ fn a_kernel_that_faults_or_never_ends_is_a_lost_epoch() {
         );
         assert_mentions(&report(&bench), &["Not seen: 1 epoch lost"]);
     }
-}
-
-#[test]
-fn an_address_outside_every_allocation_is_reported() {
-    let bench = endings();
-    bench.record("./app variable", 1);
-    let report: serde_json::Value =
-        serde_json::from_str(&bench.run("uvmprof report trace --format json").stdout).unwrap();
-    let pages = |key: &str| report["coverage"][key].as_u64().unwrap();
-    assert_eq!(pages("stray_pages") + pages("unknown_pages"), 1);
 }
 
 #[test]

@@ -28,6 +28,8 @@ pub struct Bench {
     folder: tempfile::TempDir,
     uvmprof: PathBuf,
     pub toolkit: PathBuf,
+    /// Set for every command.
+    pub environment: Vec<(&'static str, &'static str)>,
 }
 
 impl Bench {
@@ -37,6 +39,7 @@ impl Bench {
             folder: tempfile::tempdir().unwrap(),
             uvmprof: uvmprof.into(),
             toolkit: toolkit.into(),
+            environment: Vec::new(),
         }
     }
 
@@ -61,7 +64,8 @@ impl Bench {
         );
         command
             .current_dir(self.folder.path())
-            .env("UVMPROF_NVCC", nvcc);
+            .env("UVMPROF_NVCC", nvcc)
+            .envs(self.environment.iter().copied());
         command
     }
 

@@ -74,9 +74,15 @@ impl Options {
         }
         libraries::preload(&mut command, &preloaded);
         if !self.virtual_property.is_empty() {
-            command.env("UVMPROF_VIRTUAL_PROPERTIES", self.virtual_property.join(","));
+            command.env(
+                "UVMPROF_VIRTUAL_PROPERTIES",
+                self.virtual_property.join(","),
+            );
         }
-        command.envs(self.serialise_streams.then_some(("UVMPROF_SERIALISE_STREAMS", "1")));
+        command.envs(
+            self.serialise_streams
+                .then_some(("UVMPROF_SERIALISE_STREAMS", "1")),
+        );
         command.envs(self.split_graphs.then_some(("UVMPROF_SPLIT_GRAPHS", "1")));
         let trace_list = tempfile::NamedTempFile::new().context("cannot make a temporary file")?;
         command.env("_UVMPROF_TRACE_LIST", trace_list.path());

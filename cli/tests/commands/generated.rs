@@ -1,0 +1,164 @@
+//! Random kernels: the trace of each must equal the access log of the same PTX without probes.
+
+use std::fs;
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+use uvmprof_instrument::ptx::instrument;
+
+use crate::*;
+
+const TEMPLATE: &str = include_str!("../../../testdata/ptx/generated.ptx");
+
+/// `@` is a state space and `#` an address, aligned as the number says.
+const LANE_FORMS: [(&str, u64); 17] = [
+    ("ld@.u8 %v0, #", 1),
+    ("st@.u16 #, %v0", 2),
+    ("ld.volatile@.u32 %v0, #", 4),
+    ("ld.acquire.gpu@.u64 %wide, #", 8),
+    ("ld@.v4.u32 {%v0, %v1, %v2, %v3}, #", 16),
+    ("st@.v2.u64 #, {%wide, %wide}", 16),
+    ("atom@.add.u32 %v0, #, 1", 4),
+    ("atom.sys@.cas.b64 %wide, #, 1, 2", 8),
+    ("red@.max.s32 #, 3", 4),
+    ("ld.global.nc.u32 %v0, #", 4),
+    ("prefetch.global.L2 #", 1),
+    ("cp.async.ca.shared.global [staging], #, 16", 16),
+    (
+        "cp.async.ca.shared.global [staging], #, 8, %sometimes_zero",
+        8,
+    ),
+    (
+        "cp.async.bulk.global.shared::cta.bulk_group #, [staging], %size",
+        16,
+    ),
+    (
+        "cp.reduce.async.bulk.global.shared::cta.bulk_group.add.u32 #, [staging], 8208",
+        16,
+    ),
+    (
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [staging], #, 32, [arrived]",
+        16,
+    ),
+    ("call update, (%at)", 4),
+];
+
+/// All lanes run these together, with one address.
+const WARP_FORMS: [(&str, u64); 6] = [
+    ("ldu@.u32 %v0, #", 4),
+    (
+        "wmma.load.a.sync.aligned.row.m32n8k16@.s8 {%v0, %v1, %v2, %v3}, #, %stride",
+        32,
+    ),
+    (
+        "wmma.load.b.sync.aligned.row.m8n32k16@.s8 {%v0, %v1, %v2, %v3}, #",
+        32,
+    ),
+    (
+        "wmma.load.b.sync.aligned.col.m8n8k128@.b1 {%v0}, #, 40960",
+        32,
+    ),
+    (
+        "wmma.load.c.sync.aligned.col.m16n16k16@.f16 {%v0, %v1, %v2, %v3}, #, %stride",
+        32,
+    ),
+    (
+        "wmma.store.d.sync.aligned.row.m8n8k32@.s32 #, {%v0, %v1}, %stride",
+        32,
+    ),
+];
+
+/// One access, at an address that depends on `index` and the loop counters.
+fn access(forms: &'static [(&str, u64)], index: &'static str) -> impl Strategy<Value = String> {
+    let near_an_edge =
+        (1u64..8000, -40i64..40).prop_map(|(page, by)| (page << 17).wrapping_add_signed(by));
+    let step = select(&[0u64, 4, 1000, 4096, 70_000][..]);
+    let place = (near_an_edge, step, -5000i64..5000, 0..8);
+    (select(forms), place).prop_map(move |((form, align), (first, step, offset, space))| {
+        let offset = offset & -(align as i64);
+        let generic = form.starts_with("call") || (form.contains('@') && space < 3);
+        let base = match space {
+            // Generic, but not global.
+            0 if generic && !["wmma", "ldu", "call"].iter().any(|name| form.starts_with(name)) => format!("cvta.shared.u64 %at, staging; sub.s64 %at, %at, {offset};"),
+            7 if !generic && !form.contains("wmma") && !form.contains("bulk") => format!("mov.u64 %at, table; add.u64 %at, %at, {};", (8192 + first % 4096) & !15),
+            _ => format!(
+                "mad.wide.u32 %at, {index}, {step}, {first}; mad.wide.u32 %at, %rounds, 12288, %at; \
+                 and.b64 %at, %at, -{align}; add.u64 %at, %at, %pages;{}",
+                if generic { " cvta.global.u64 %at, %at;" } else { "" }
+            ),
+        };
+        let form = form.replace('@', if generic { "" } else { ".global" });
+        format!("{base}\n{};\n", form.replace('#', &format!("[%at+{offset}]")))
+    })
+}
+
+/// Code that lanes may run apart: accesses under guards, branches and loops of their own lengths.
+fn divergent() -> impl Strategy<Value = String> {
+    let condition = || {
+        (1u32..70, 0u32..40).prop_map(|(modulus, bound)| {
+            format!("rem.u32 %t, %thread, {modulus}; setp.lt.u32 %p, %t, {bound};")
+        })
+    };
+    let guarded = (
+        condition(),
+        select(&["", "@%p ", "@!%p "][..]),
+        access(&LANE_FORMS, "%thread"),
+    );
+    let guarded = guarded.prop_map(|(test, guard, access)| {
+        format!("{test} {}", access.replacen('\n', &format!("\n{guard}"), 1))
+    });
+    guarded.prop_recursive(3, 8, 3, move |inner| {
+        let block = || prop::collection::vec(inner.clone(), 1..3).prop_map(|parts| parts.concat());
+        prop_oneof![
+            (condition(), block(), block()).prop_map(|(test, yes, no)| format!("{{ {test} @!%p bra no;\n{yes} bra done; no:\n{no} done: }}\n")),
+            (1u32..4, block()).prop_map(|(most, body)| format!(
+                "{{ .reg .b32 left; rem.u32 left, %thread, {most}; again:\n{body} add.u32 %rounds, %rounds, 1; \
+                 setp.ne.u32 %p, left, 0; sub.u32 left, left, 1; @%p bra again; }}\n"
+            )),
+        ]
+    })
+}
+
+fn kernel() -> impl Strategy<Value = String> {
+    let warp = access(&WARP_FORMS, "%warp")
+        .prop_map(|access| format!("bar.warp.sync -1; mov.u32 %rounds, 0; {access}"));
+    prop::collection::vec(prop_oneof![2 => divergent(), 1 => warp], 1..6)
+        .prop_map(|parts| TEMPLATE.replace("// BODY", &parts.concat()))
+}
+
+#[test]
+fn random_kernels_match_the_access_log_and_assemble() {
+    let mut bench = bench();
+    bench.run("nvcc -cudart=shared -x c++ @/harness/load_ptx.cu -lcuda -o load");
+    bench
+        .environment
+        .push(("UVMPROF_VIRTUAL_PROPERTIES", "major=9"));
+    let config = Config {
+        cases: 48,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        max_shrink_iters: 60,
+        ..Config::default()
+    };
+    let compared = std::cell::Cell::new(0);
+    let verdict = TestRunner::new(config).run(&(kernel(), 1..4, 1..3), |(plain, blocks, warps)| {
+        let probed = instrument(&plain, &Default::default()).unwrap();
+        prop_assert_eq!(probed.unprobed, []);
+        fs::write(bench.path("plain.ptx"), plain).unwrap();
+        fs::write(bench.path("probed.ptx"), probed.text).unwrap();
+        bench.run(&format!(
+            "{}/bin/ptxas -O0 -arch=sm_90 probed.ptx",
+            bench.toolkit.display()
+        ));
+        let shape = format!("{blocks} {}", 32 * warps);
+        let (_, log) = bench.log(&format!("./load plain.ptx {shape}"), 1);
+        let (_, trace) = bench.record(&format!("./load probed.ptx {shape}"), 1);
+        let pages = log.truth_for(&trace).and_then(|truth| truth.check(&trace));
+        compared
+            .set(compared.get() + pages.map_err(|error| TestCaseError::fail(error.to_string()))?);
+        Ok(())
+    });
+    verdict.unwrap();
+    assert!(compared.get() > 2000, "{}", compared.get());
+}
