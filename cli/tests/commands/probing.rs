@@ -118,12 +118,16 @@ fn the_newest_ptxas_knows_our_opcodes_and_one_that_we_lack_is_named() {
             .stderr
             .contains("Not a name of any known instruction")
     };
-    let mut unknown: Vec<_> = known_opcodes()
-        .filter(|opcode| is_unknown(opcode))
-        .collect();
-    unknown.sort_unstable();
-    // These are instructions only with a suffix, as in `cp.async`.
-    assert_eq!(unknown, ["x"]);
+    // These are instructions only with a suffix.
+    let suffixed = "brx.idx clusterlaunchcontrol.try_cancel.async cp.async createpolicy.range mad24.lo madc.lo \
+        mbarrier.init mul24.lo multimem.st setmaxnreg.inc shf.l suld.b sured.b sust.b tcgen05.ld \
+        tensormap.replace wgmma.fence wmma.mma";
+    for opcode in known_opcodes() {
+        let mut forms = suffixed.split(' ');
+        let form = forms.find(|form| form.split('.').next() == Some(opcode));
+        assert!(!is_unknown(form.unwrap_or(opcode)), "{opcode}");
+    }
+    assert!(is_unknown("teleport"));
 
     let future = instrument(
         &module(".reg .b64 a; teleport.global.b32 [a];"),

@@ -85,6 +85,7 @@ impl Bench {
     #[track_caller]
     pub fn log(&self, line: &str, gpus: u32) -> (Finished, AccessLog) {
         let (mut command, log) = (self.command(line), self.path("access.log"));
+        fs::write(&log, "").unwrap();
         on_virtual_gpus(&mut command, gpus)
             .unwrap()
             .env("UVMPROF_VIRTUAL_LOG", &log);
