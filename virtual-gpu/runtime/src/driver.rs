@@ -105,7 +105,7 @@ functions! {
     cuDeviceGetName 2000 (name: Out<[u8; 256]>, room: i32, device: i32);
     cuDeviceGetPCIBusId 4010 (id: *mut c_char, room: i32, device: i32);
     cuDeviceGetByPCIBusId 4010 (device: Out<i32>, id: Text);
-    cuDeviceGetUuid 11040 (uuid: Out<[u8; 16]>, device: i32);
+    cuDeviceGetUuid 9020 (uuid: Out<[u8; 16]>, device: i32);
     cuDeviceTotalMem 3020 (bytes: Out<u64>, device: i32);
     cuDeviceGetAttribute 2000 (value: Out<i32>, attribute: u32, device: i32);
     cuDeviceCanAccessPeer 4000 (can: Out<i32>, device: i32, peer: i32);
@@ -148,6 +148,7 @@ functions! {
     cuMemAdvise 12020 (address: Address, bytes: u64, advice: u32, location: Location);
 
     cuStreamCreate 2000 (stream: Out<Handle>, flags: u32);
+    cuStreamGetCtx 9020 (stream: Handle, context: Out<Handle>);
     cuEventCreate 2000 (event: Out<Handle>, flags: u32);
 
     cuGraphAddKernelNode 12000
@@ -254,7 +255,6 @@ stream_functions! {
     cuMemsetD2D8Async 3020 7000
         (to: Address, pitch: u64, value: u8, width: u64, rows: u64, stream: Handle);
 
-    cuStreamGetCtx 9020 9020 (stream: Handle, context: Out<Handle>);
     cuLaunchKernel 4000 7000 (
         function: Handle, grid_x: u32, grid_y: u32, grid_z: u32, x: u32, y: u32, z: u32,
         shared_bytes: u32, stream: Handle, arguments: PointerList, extra: PointerList

@@ -88,6 +88,18 @@ fn the_newest_ptx_that_fits_is_chosen_however_it_is_packed() {
 }
 
 #[test]
+fn a_newer_gpu_takes_newer_ptx() {
+    passes(&[("UVMPROF_VIRTUAL_PROPERTIES", "major=9")], || {
+        Gpu::start(0);
+        let module = load(&fatbin(
+            &[80, 90, 100].map(|newest| ptx_entry(newest, PLAIN)),
+        ))
+        .unwrap();
+        assert_eq!(read_device(variable(module, c"counter")), 90);
+    });
+}
+
+#[test]
 fn a_linked_image_takes_ptx_from_its_units_and_registers_from_itself() {
     on_gpu(|_| {
         let other =

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_void};
 use std::ptr::null;
 
-use uvmprof_virtual_abi::{Error, Handle, Out};
+use uvmprof_virtual_abi::*;
 
 use crate::rig::*;
 
@@ -155,5 +155,45 @@ fn clocks_disagree() {
             second < first,
             "GPU 1's clock is behind, though it was read later"
         );
+    });
+}
+
+#[test]
+fn a_launch_on_several_gpus_joins_their_streams() {
+    on_gpu(|first| {
+        let ([ping, pong, last], first_stream) =
+            ([(); 3].map(|()| Word::new()), independent_stream());
+        let (second, second_stream) = (Gpu::start(1), independent_stream());
+        let arguments = [[pong.0, ping.0], [last.0, pong.0]];
+        let (lists, one) = (arguments.each_ref().map(pointers), Dim3([1; 3]));
+        let launch = |gpu: Gpu, stream, at: usize| DeviceLaunch {
+            function: gpu.function(c"relay"),
+            shape: Shape {
+                grid: one,
+                block: one,
+                dynamic_shared_bytes: 0,
+            },
+            stream,
+            arguments: lists[at].as_ptr(),
+        };
+        let together = |launches: [_; 2]| {
+            cu!(cuLaunchCooperativeKernelMultiDevice(
+                launches.as_ptr(),
+                2,
+                0
+            ))
+        };
+        assert_eq!(
+            together([0, 1].map(|at| launch(first, first_stream, at))),
+            Err(Error::InvalidValue)
+        );
+        together([
+            launch(first, first_stream, 0),
+            launch(second, second_stream, 1),
+        ])
+        .unwrap();
+        ping.set(1);
+        ok!(cuStreamSynchronize(first_stream));
+        assert_eq!(last.get(), 3);
     });
 }

@@ -29,9 +29,13 @@ macro_rules! get {
 
 mod capture;
 mod contexts;
+mod graphs;
 mod images;
 mod launches;
 mod memory;
+mod pools;
 mod process;
+mod properties;
 mod rig;
 mod streams;
+mod transfers;

@@ -87,7 +87,7 @@ fn a_forked_child_gets_errors_instead_of_hanging() {
 }
 
 #[test]
-fn the_log_has_each_allocation_and_kernel_when_it_happens() {
+fn the_log_has_each_allocation_kernel_and_copy_when_it_happens() {
     const VARIABLE: &str = "UVMPROF_VIRTUAL_LOG";
     let file = tempfile::NamedTempFile::new().unwrap();
     let path = file.path().to_str().unwrap().to_owned();
@@ -95,7 +95,7 @@ fn the_log_has_each_allocation_and_kernel_when_it_happens() {
         // The child made a file of its own on the way here, and exits without dropping it.
         std::fs::remove_file(&path).unwrap();
         let gpu = Gpu::start(1);
-        let (managed, stream) = (managed_memory(8192), blocking_stream());
+        let (managed, stream) = (managed_memory(12288), blocking_stream());
         gpu.launch(c"store", stream, managed, 1);
         ok!(cuStreamBeginCapture_v2(stream, 0));
         gpu.launch(c"relay", stream, managed + 4096, managed);
@@ -105,7 +105,10 @@ fn the_log_has_each_allocation_and_kernel_when_it_happens() {
             get!(|out| cuGraphInstantiateWithFlags(out, graph, 0)),
             stream
         ));
+        ok!(cuMemsetD2D8Async(managed, 8192, 0, 1, 2, stream));
+        read_device(managed + 4092);
         ok!(cuMemFree_v2(managed));
+        let variables = [c"counter", c"shared_total"].map(|name| variable(gpu.module, name));
         let pinned = get!(|out| cuMemAllocHost_v2(out, 3));
         ok!(cuDevicePrimaryCtxReset(1));
 
@@ -113,7 +116,6 @@ fn the_log_has_each_allocation_and_kernel_when_it_happens() {
         let lines: Vec<Value> = text
             .lines()
             .map(|line| serde_json::from_str::<Value>(line).unwrap())
-            .filter(|line| line["event"] != "variable")
             .collect();
         let page = managed / 4096;
         let kernel = |launch, name, reads: &[u64], writes: &[u64], instructions| {
@@ -121,10 +123,14 @@ fn the_log_has_each_allocation_and_kernel_when_it_happens() {
                    "reads": reads, "writes": writes, "instructions": instructions})
         };
         let expected = [
-            json!({"event": "allocate", "address": managed, "bytes": 8192, "memory": "managed", "gpu": 1}),
+            json!({"event": "variable", "name": "counter", "gpu": 1, "address": variables[0], "bytes": 8}),
+            json!({"event": "variable", "name": "shared_total", "gpu": null, "address": variables[1], "bytes": 8}),
+            json!({"event": "allocate", "address": managed, "bytes": 12288, "memory": "managed", "gpu": 1}),
             kernel(0, "store", &[], &[page], 4),
             kernel(1, "relay", &[page], &[page + 1], 8),
             kernel(1, "increase", &[page], &[page], 4),
+            json!({"event": "copy", "gpu": 1, "reads": [], "writes": [page, page + 2]}),
+            json!({"event": "copy", "gpu": 1, "reads": [page, page + 1], "writes": []}),
             json!({"event": "free", "address": managed}),
             json!({"event": "allocate", "address": pinned, "bytes": 3, "memory": "pinned", "gpu": 1}),
             json!({"event": "free", "address": pinned}),

@@ -6,10 +6,13 @@ use std::ptr::null;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use proptest::test_runner::{Config, RngSeed, TestRunner};
-use uvmprof_virtual_abi::{Address, Handle, Out, Result};
+use uvmprof_virtual_abi::{
+    Address, Handle, Location, Out, PointerAttribute, PoolProperties, Result, allocation_type,
+};
 
 pub const PTX: &str = include_str!("kernels.ptx");
-const KERNELS: [&CStr; 6] = [
+const KERNELS: [&CStr; 7] = [
+    c"count_down",
     c"store",
     c"store_late",
     c"relay",
@@ -182,6 +185,25 @@ pub fn device_memory(bytes: u64) -> Address {
 
 pub fn managed_memory(bytes: u64) -> Address {
     get!(|out| cuMemAllocManaged(out, bytes, 1))
+}
+
+pub fn pool_on(gpu: i32) -> PoolProperties {
+    PoolProperties {
+        allocation_type: allocation_type::PINNED,
+        location: Location::of(gpu),
+        ..Default::default()
+    }
+}
+
+/// What the current context's kernels may do at `address`.
+pub fn access_to(address: Address) -> u32 {
+    let mut access = 0_u32;
+    ok!(cuPointerGetAttribute(
+        (&raw mut access).cast(),
+        PointerAttribute::AccessFlags as u32,
+        address
+    ));
+    access
 }
 
 pub fn read_device(address: Address) -> u64 {

@@ -179,8 +179,7 @@ impl RuntimeLaunch {
             shared_bytes,
             stream,
         } = self;
-        let context =
-            ask(|context| driver::cuStreamGetCtx(DefaultStream::Legacy, stream, context))?;
+        let context = ask(|context| driver::cuStreamGetCtx(stream, context))?;
         let (function, shape) = (
             function_in(context, host)?,
             shape(grid, block, shared_bytes)?,
