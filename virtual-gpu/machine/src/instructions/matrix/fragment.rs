@@ -84,19 +84,25 @@ impl Fragment {
         (self.cells.len() / per_register(self.bits)) as u32
     }
 
-    /// Calls `put` with each cell and its bits, above which others may be set.
+    /// Calls `put` with each cell and the `value` of its bits, above which others may be set.
+    /// Converting a whole row before spreading it lets that vectorise.
     #[inline(always)]
-    pub fn unpack(
+    pub fn unpack<T: Copy + Default>(
         &self,
         context: &Context<'_, '_>,
         from: &[Source],
-        mut put: impl FnMut(usize, u64),
+        value: impl Fn(u64) -> T,
+        mut put: impl FnMut(usize, T),
     ) {
         for (elements, &source) in self.cells.chunks(per_register(self.bits)).zip(from) {
             let row = context.read(source);
             for (index, cells) in elements.iter().enumerate() {
+                let mut values = [T::default(); WARP_SIZE];
                 for lane in 0..WARP_SIZE {
-                    put(cells[lane].into(), row[lane] >> (index * self.bits));
+                    values[lane] = value(row[lane] >> (index * self.bits));
+                }
+                for lane in 0..WARP_SIZE {
+                    put(cells[lane].into(), values[lane]);
                 }
             }
         }
@@ -111,7 +117,7 @@ impl Fragment {
         value: impl Fn(u64) -> T,
     ) -> Vec<T> {
         let mut matrix = vec![T::default(); self.cells.len() * WARP_SIZE];
-        self.unpack(context, from, |cell, bits| matrix[cell] = value(bits));
+        self.unpack(context, from, value, |cell, value| matrix[cell] = value);
         matrix
     }
 
@@ -120,13 +126,12 @@ impl Fragment {
     pub fn pack(&self, context: &mut Context<'_, '_>, to: &[Register], get: impl Fn(usize) -> u64) {
         let mask = low_mask(self.bits as u32);
         for (elements, &register) in self.cells.chunks(per_register(self.bits)).zip(to) {
-            let row = context.register(register);
-            *row = Row::splat(0);
+            let mut row = Row::splat(0);
             for (index, cells) in elements.iter().enumerate() {
-                for lane in 0..WARP_SIZE {
-                    row[lane] |= (get(cells[lane].into()) & mask) << (index * self.bits);
-                }
+                let values = Row::from_fn(|lane| get(cells[lane].into()));
+                row = Row::from_fn(|lane| row[lane] | (values[lane] & mask) << (index * self.bits));
             }
+            *context.register(register) = row;
         }
         for (&spare, &original) in to.iter().skip(self.registers() as usize).zip(to) {
             *context.register(spare) = *context.read(original.into());

@@ -160,9 +160,10 @@ fn integers(d: &mut Decoder<'_>, product: Product) -> Decoded {
             }
         };
         let add = |a, b, sum: i64| sum.wrapping_add(term(a, b));
-        product.finish(context, [a?, b?, c?], add, |sum| match saturates {
-            true => Type::S32.saturate(sum.into()) as u64,
-            false => sum as u64,
+        let sums = product.sums(context, [a?, b?, c?], add);
+        product.write(context, |cell| match saturates {
+            true => Type::S32.saturate(sums[cell].into()) as u64,
+            false => sums[cell] as u64,
         });
         Ok(())
     })
@@ -179,7 +180,8 @@ fn doubles(d: &mut Decoder<'_>, product: Product) -> Decoded {
             }
             _ => Format::F64.compute(Exact::MultiplyAdd, [a, b, sum], round),
         };
-        product.finish(context, [a?, b?, c?], add, |sum| sum);
+        let sums = product.sums(context, [a?, b?, c?], add);
+        product.write(context, |cell| sums[cell]);
         Ok(())
     })
 }
@@ -199,16 +201,16 @@ fn singles<'w, 'a>(context: &mut Context<'w, 'a>, product: &Product) -> Result<(
     if product.negated {
         inputs[0].iter_mut().for_each(|each| *each = -*each);
     }
-    let gives_halves = product.output.0 == Element::Float(Format::F16);
-    product.finish(
-        context,
-        inputs,
-        |a, b, sum| a * b + sum,
-        |sum| match gives_halves {
-            true => Format::F16.narrow(sum.into(), NEAREST),
-            false => sum.to_lane(),
-        },
-    );
+    let mut sums = product.sums(context, inputs, |a, b, sum| a * b + sum);
+    if product.output.0 == Element::Float(Format::F16) {
+        product.write(context, |cell| {
+            Format::F16.narrow(sums[cell].into(), NEAREST)
+        });
+    } else {
+        // Only one NaN comes out.
+        (sums.iter_mut()).for_each(|sum| *sum = f32::from_lane(sum.to_lane()));
+        product.write(context, |cell| sums[cell].to_bits().into());
+    }
     Ok(())
 }
 
@@ -223,13 +225,18 @@ impl Product {
     }
 
     #[inline(always)]
-    fn finish<T: Copy + Default>(
+    fn write(&self, context: &mut Context<'_, '_>, bits: impl Fn(usize) -> u64) {
+        let (_, fragment, registers) = &self.output;
+        fragment.pack(context, registers, bits);
+    }
+
+    #[inline(always)]
+    fn sums<T: Copy + Default>(
         &self,
-        context: &mut Context<'_, '_>,
+        context: &Context<'_, '_>,
         [mut a, b, mut sums]: [Vec<T>; 3],
         add_product: impl Fn(T, T, T) -> T,
-        bits: impl Fn(T) -> u64,
-    ) {
+    ) -> Vec<T> {
         let [m, n, k] = self.shape;
         if let Some(sparsity) = &self.sparsity {
             a.resize(m * k, T::default());
@@ -257,7 +264,6 @@ impl Product {
                 }
             }
         }
-        let (_, fragment, registers) = &self.output;
-        fragment.pack(context, registers, |cell| bits(sums[cell]));
+        sums
     }
 }

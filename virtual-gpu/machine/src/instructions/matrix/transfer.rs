@@ -51,9 +51,14 @@ impl Lines {
             let (addresses, mut buffer) = (context.addresses(&address)?, [0; BUFFER_BYTES]);
             if let Some(from) = &from {
                 let width = self.cell_bytes;
-                self.fragment.unpack(context, from, |offset, bits| {
-                    buffer[offset..][..width].copy_from_slice(&bits.to_le_bytes()[..width]);
-                });
+                self.fragment.unpack(
+                    context,
+                    from,
+                    |bits| bits,
+                    |offset, bits| {
+                        buffer[offset..][..width].copy_from_slice(&bits.to_le_bytes()[..width]);
+                    },
+                );
             }
             for (index, line) in buffer.chunks_mut(self.bytes).take(self.count).enumerate() {
                 let at = Location::new(address.window, start(context, &addresses, index)?);
@@ -178,7 +183,12 @@ pub(in crate::instructions) fn transpose(d: &mut Decoder<'_>) -> Decoded {
     let [straight, transposed] = [false, true].map(|transposed| tile_fragment(1, transposed));
     whole_warp(d, move |context| {
         let mut tile = [0; 64];
-        straight.unpack(context, &[a], |offset, bits| tile[offset / 2] = bits);
+        straight.unpack(
+            context,
+            &[a],
+            |bits| bits,
+            |offset, bits| tile[offset / 2] = bits,
+        );
         transposed.pack(context, &[to], |offset| tile[offset / 2]);
         Ok(())
     })

@@ -1,6 +1,9 @@
 //! The parser, on a module of awkward syntax and on damaged copies of it.
 
+mod thrust;
+
 use proptest::prelude::*;
+use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use uvmprof_ptx::Operand::{Float32, Float64, Generic, Integer, List, Name, Not, Pair, Vector};
 use uvmprof_ptx::{
@@ -8,7 +11,7 @@ use uvmprof_ptx::{
     Span, StatementKind, Version, parse,
 };
 
-const SYNTAX: &str = include_str!("../../testdata/ptx/syntax.ptx");
+const SYNTAX: &str = include_str!("../../../testdata/ptx/syntax.ptx");
 
 fn instruction(opcode: &str) -> Instruction<'static> {
     let module = parse(SYNTAX).unwrap();
@@ -47,6 +50,13 @@ fn assert_lossless(module: &Module<'_>) {
     }
     assert_eq!(rebuilt.to_string(), module.source);
     assert_eq!(parse(&gaps.to_string()).unwrap().items, []);
+}
+
+fn assert_rejected_or_lossless(text: &str) {
+    match parse(text) {
+        Ok(module) => assert_lossless(&module),
+        Err(error) => assert!(error.line <= text.lines().count()),
+    }
 }
 
 #[test]
@@ -204,11 +214,20 @@ proptest! {
         for (start, length, text) in damage {
             damaged.replace(start..start + length, text);
         }
-        let text = damaged.to_string();
-        match parse(&text) {
-            Ok(module) => assert_lossless(&module),
-            Err(error) => prop_assert!(error.line <= text.lines().count()),
+        assert_rejected_or_lossless(&damaged.to_string());
+    }
+
+    #[test]
+    fn shuffled_tokens_are_rejected_or_kept_whole(
+        moves in prop::collection::vec(any::<(Index, Index, u8)>(), 1..4),
+    ) {
+        let mut tokens: Vec<_> = SYNTAX.split_inclusive(|c: char| !c.is_alphanumeric()).collect();
+        for (from, to, length) in moves {
+            let (from, to) = (from.index(tokens.len()), to.index(tokens.len()));
+            let run: Vec<_> = tokens[from..].iter().copied().take(usize::from(length % 4)).collect();
+            tokens.splice(to..to + usize::from(length > 127), run);
         }
+        assert_rejected_or_lossless(&tokens.concat());
     }
 
     #[test]
