@@ -19,6 +19,7 @@ pub struct Driver {
     pub gpus: Vec<Gpu>,
     pub log: Option<Log>,
     pub loads_eagerly: bool,
+    pub launches_block: bool,
     process: u32,
 }
 
@@ -63,6 +64,7 @@ impl Driver {
                 .collect(),
             log: log.map(|path| Log::open(path.into())),
             loads_eagerly: env::var("CUDA_MODULE_LOADING").is_ok_and(|mode| mode == "EAGER"),
+            launches_block: env::var("CUDA_LAUNCH_BLOCKING").is_ok_and(|value| value == "1"),
             process: std::process::id(),
         }
     }

@@ -34,6 +34,11 @@ pub enum Entry<'a> {
         indirect: &'a BTreeSet<u64>,
         instructions: u64,
     },
+    Fault {
+        gpu: i32,
+        launch: u64,
+        name: &'a str,
+    },
     Copy {
         gpu: i32,
         reads: BTreeSet<u64>,

@@ -9,6 +9,7 @@ use uvmprof_virtual_machine::Kernel;
 use crate::code::function::Function;
 use crate::context::Context;
 use crate::device::properties;
+use crate::driver::Driver;
 use crate::work::attributes::{self, Attributes};
 use crate::work::event::Event;
 use crate::work::grid::Grid;
@@ -96,9 +97,14 @@ fn shape(grid: [u32; 3], block: [u32; 3], dynamic_shared_bytes: u32) -> Shape {
 /// As for [`pack`].
 unsafe fn launch(stream: &Stream, call: &KernelCall, attributes: Attributes) -> Result {
     // SAFETY: the caller's promise is the same.
-    stream
-        .submit(unsafe { kernel_work(call, &stream.context, attributes) }?)
-        .map(drop)
+    let work = unsafe { kernel_work(call, &stream.context, attributes) }?;
+    match stream.submit(work)? {
+        Some(end) if Driver::started().launches_block => {
+            end.wait();
+            stream.context.after_waiting()
+        }
+        _ => Ok(()),
+    }
 }
 
 /// # Safety

@@ -7,6 +7,7 @@ pub mod primary;
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use uvmprof_virtual_abi::{Error, Handle, Result, ensure};
@@ -25,6 +26,10 @@ static CONTEXTS: Table<Context> = Table::new(Kind::Context);
 
 /// `CU_CTX_FLAGS_MASK`.
 const KNOWN_FLAGS: u32 = 0xff;
+
+/// Programs with a thread for each GPU count on set-up being slow: some use a neighbour's buffer
+/// right after enabling access to it, with no barrier.
+const PEER_SET_UP: Duration = Duration::from_millis(20);
 
 pub struct Context {
     /// Unique in the process, unlike the handle.
@@ -181,6 +186,7 @@ impl Context {
     /// Lets this context's kernels reach the device memory of `peer`, but not the reverse.
     pub fn enable_peer(&self, peer: &Self) -> Result {
         ensure(self.gpu.ordinal != peer.gpu.ordinal, Error::InvalidDevice)?;
+        std::thread::sleep(PEER_SET_UP);
         ensure(
             self.peers.lock().insert(peer.id),
             Error::PeerAccessAlreadyEnabled,

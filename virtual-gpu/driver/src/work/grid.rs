@@ -95,7 +95,11 @@ impl Grid {
             return;
         }
         match self.execute() {
-            Err(fault) => context.fail(fault),
+            Err(fault) => {
+                let (gpu, name) = (context.gpu.ordinal, self.name());
+                Entry::Fault { gpu, launch, name }.write();
+                context.fail(fault);
+            }
             Ok(outcome) => Entry::Kernel {
                 gpu: context.gpu.ordinal,
                 launch,

@@ -25,6 +25,17 @@ fn visible_devices_renumber_gpus_but_keep_their_uuids() {
 }
 
 #[test]
+fn a_blocking_launch_returns_its_kernels_fault() {
+    passes(&[("CUDA_LAUNCH_BLOCKING", "1")], || {
+        let store = Gpu::start(0).function(c"store_late");
+        assert_eq!(
+            launch(store, Handle::NULL, 0, 0),
+            Err(Error::IllegalAddress)
+        );
+    });
+}
+
+#[test]
 fn hiding_every_gpu_is_no_device() {
     passes(&[("CUDA_VISIBLE_DEVICES", "")], || {
         assert_eq!(cu!(cuInit(0)), Err(Error::NoDevice))
@@ -110,6 +121,7 @@ fn the_log_has_each_allocation_kernel_and_copy_when_it_happens() {
         ok!(cuMemFree_v2(managed));
         let variables = [c"counter", c"shared_total"].map(|name| variable(gpu.module, name));
         let pinned = get!(|out| cuMemAllocHost_v2(out, 3));
+        gpu.launch(c"store", stream, 0, 0);
         ok!(cuDevicePrimaryCtxReset(1));
 
         let text = std::fs::read_to_string(std::env::var(VARIABLE).unwrap()).unwrap();
@@ -133,6 +145,7 @@ fn the_log_has_each_allocation_kernel_and_copy_when_it_happens() {
             json!({"event": "copy", "gpu": 1, "reads": [page, page + 1], "writes": []}),
             json!({"event": "free", "address": managed}),
             json!({"event": "allocate", "address": pinned, "bytes": 3, "memory": "pinned", "gpu": 1}),
+            json!({"event": "fault", "gpu": 1, "launch": 2, "name": "store"}),
             json!({"event": "free", "address": pinned}),
         ];
         assert_eq!(lines, expected);

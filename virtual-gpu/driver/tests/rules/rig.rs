@@ -41,6 +41,7 @@ pub fn in_child(environment: &[(&str, &str)], body: impl FnOnce()) -> Output {
     ]);
     for inherited in [
         "CUDA_VISIBLE_DEVICES",
+        "CUDA_LAUNCH_BLOCKING",
         "CUDA_MODULE_LOADING",
         "UVMPROF_VIRTUAL_LOG",
         "UVMPROF_VIRTUAL_PROPERTIES",
