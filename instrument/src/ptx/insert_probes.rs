@@ -1,10 +1,11 @@
 //! Puts a probe before each access of a function, and a claim after each allocation.
 
-use uvmprof_ptx::{Body, Instruction, Operand, Rewrite, Space, Span, StatementKind};
+use uvmprof_ptx::{Body, Function, Instruction, Operand, Rewrite, Space, Span, StatementKind};
 use uvmprof_runtime_device::{self as device, Access, Manifest, Pool};
 
 use super::classify::{Effect, Extent, classify};
 use super::locate::locate;
+use super::never_global::never_global;
 use super::scopes::Scopes;
 
 /// Which instructions have yet to get probes.
@@ -53,11 +54,13 @@ impl Prober {
     /// Returns the manifest of the body's own instructions.
     pub fn probe<'m>(
         &self,
+        function: &'m Function<'m>,
         body: &'m Body<'m>,
         scopes: &mut Scopes<'m>,
         rewrite: &mut Rewrite<'_>,
     ) -> Manifest {
         let mut manifest = Manifest::default();
+        let never_global = never_global(function);
         let mut insertions = Vec::new();
         let mut allocated: Option<(Pool, &str)> = None;
         for statement in &body.statements {
@@ -72,6 +75,10 @@ impl Prober {
             };
             let Span { start, end } = statement.span;
             match classify(instruction) {
+                Effect::Touches(touch)
+                    if touch.generic
+                        && (touch.address.base).is_some_and(|base| never_global.contains(base)) => {
+                }
                 Effect::Touches(touch) if self.reach.includes(start) => {
                     let probes = match touch.extent {
                         Extent::OnePage => &self.one_page,

@@ -6,6 +6,7 @@ mod declare_manifests;
 mod insert_probes;
 mod limit_registers;
 mod locate;
+mod never_global;
 mod opcodes;
 mod scopes;
 mod tile;
@@ -74,7 +75,10 @@ fn rewrite(source: &str, registers: &RegisterUse, reach: Reach) -> Result<Instru
             scopes.open();
             scopes.declare(&function.parameters);
             scopes.declare(&function.results);
-            bodies.insert(function.name, prober.probe(body, &mut scopes, &mut rewrite));
+            bodies.insert(
+                function.name,
+                prober.probe(function, body, &mut scopes, &mut rewrite),
+            );
             scopes.close();
         }
     }
