@@ -10,7 +10,8 @@ use crate::toolkit;
 const VIRTUAL_GPUS: &str = "4";
 
 pub fn run(shell: &Shell) -> Result<()> {
-    let bin = crate::build_release(shell)?;
+    cmd!(shell, "cargo build --release --locked").run()?;
+    let bin = crate::target().join("release");
     if shell.var_os("UVMPROF_NVCC").is_none() && which::which("nvcc").is_err() {
         let nvcc = toolkit::cuda(toolkit::VERSIONS[0])?.join("bin/nvcc");
         eprintln!(

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use rayon::prelude::*;
 use xshell::{Shell, cmd};
 
 use crate::toolkit;
@@ -14,67 +15,68 @@ const NAME: &str = "uvmprof-kit";
 /// Ubuntu 20.04's.
 const NEWEST_GLIBC: u32 = 31;
 /// Machine code for A100 and H100, and PTX for other GPUs, virtual ones included.
-const TARGETS: [&str; 2] = [
-    "-gencode=arch=compute_80,code=[sm_80,compute_80]",
-    "-gencode=arch=compute_90,code=sm_90",
-];
+const TARGETS: [&str; 2] = ["-arch=compute_80", "-code=compute_80,sm_80,sm_90"];
+/// Those with the kit's executables.
+pub const PACKAGES: [&str; 2] = ["uvmprof", "uvmprof-check"];
 
-/// Returns the archive's path.
-pub fn pack(shell: &Shell) -> Result<PathBuf> {
-    let kit = crate::target().join(NAME);
-    shell.remove_path(&kit)?;
-    let (examples, libraries) = (
-        shell.create_dir(kit.join("examples"))?,
-        shell.create_dir(kit.join("lib"))?,
+pub fn run(shell: &Shell) -> Result<()> {
+    let build = crate::target().join("portable");
+    let packages = PACKAGES.map(|name| format!("--package={name}"));
+    cmd!(
+        shell,
+        "cargo build --release --locked --target-dir {build} {packages...}"
+    )
+    .env("PATH", toolkit::path_with_portable_linker(shell)?)
+    .run()?;
+    let archive = pack(shell, &build.join("release"), &crate::target())?;
+    eprintln!(
+        "Packed {} ({} MiB). On the GPU machine:\n  tar xf {NAME}.tar.gz && {NAME}/hardware-check",
+        archive.display(),
+        fs::metadata(&archive)?.len().div_ceil(1 << 20)
     );
+    Ok(())
+}
 
-    let (gcc, build) = (toolkit::portable("gcc")?, crate::target().join("portable"));
-    let triple = "x86_64-unknown-linux-gnu";
-    cmd!(shell, "cargo build --release --locked --target {triple} --target-dir {build} -p uvmprof -p uvmprof-check")
-        .env("CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER", &gcc)
-        .env("CC_x86_64_unknown_linux_gnu", &gcc)
-        .run()?;
-    let bin = build.join(triple).join("release");
+/// Packs the executables in `bin`, and the examples, into an archive in `folder`.
+pub fn pack(shell: &Shell, bin: &Path, folder: &Path) -> Result<PathBuf> {
+    let (kit, scratch) = (folder.join(NAME), shell.create_temp_dir()?);
+    shell.remove_path(&kit)?;
+    let cuda = toolkit::cuda(toolkit::VERSIONS[0])?;
+    let runtime = cuda.join("targets/x86_64-linux/lib/libcudart.so.12");
+    shell.copy_file(runtime, shell.create_dir(kit.join("lib"))?)?;
     shell.copy_file(bin.join("uvmprof"), &kit)?;
     shell.copy_file(bin.join("hardware-check"), &kit)?;
 
-    let cuda = toolkit::cuda(toolkit::VERSIONS[0])?;
+    let home = scratch.path().join("home");
     let (nvcc, gxx) = (cuda.join("bin/nvcc"), toolkit::portable("g++")?);
-    shell.copy_file(
-        cuda.join("targets/x86_64-linux/lib/libcudart.so.12"),
-        &libraries,
-    )?;
-    let home = build.join("home");
-    for source in shell.read_dir("testdata/programs")? {
-        if !shell.read_file(&source)?.contains("#include \"example.h\"") {
-            continue;
-        }
-        let name = examples.join(source.file_stem().unwrap_or_default());
-        let (object, plain) = (build.join("example.o"), name.with_extension("plain"));
+    let examples = shell.create_dir(kit.join("examples"))?;
+    let build = |source: &PathBuf| -> Result<()> {
+        let (shell, name) = (Shell::new()?, source.file_stem().unwrap_or_default());
+        let (probed, object) = (
+            examples.join(name),
+            scratch.path().join(name).with_extension("o"),
+        );
+        let plain = probed.with_extension("plain");
         let compile = ["-O2", TARGETS[0], TARGETS[1]];
-        // Linked by plain nvcc, so that it has no path into this machine's cache.
-        let link = [
-            TARGETS[0],
-            "-cudart=shared",
-            "-Xcompiler=-static-libstdc++,-pthread",
+        let link = ["-cudart=shared", "-Xcompiler=-static-libstdc++,-pthread"];
+        shell.set_var("UVMPROF_HOME", &home);
+        shell.set_var("NVCC_CCBIN", &gxx);
+        let steps = [
+            cmd!(
+                shell,
+                "{bin}/uvmprof-cc {nvcc} {compile...} -c {source} -o {object}"
+            ),
+            // Linked by plain nvcc, so that it has no path into this machine's cache.
+            cmd!(shell, "{nvcc} {compile...} {link...} {object} -o {probed}"),
+            cmd!(shell, "{nvcc} {compile...} {link...} {source} -o {plain}"),
         ];
-        cmd!(
-            shell,
-            "{bin}/uvmprof-cc {nvcc} -ccbin {gxx} {compile...} -c {source} -o {object}"
-        )
-        .env("UVMPROF_HOME", &home)
-        .quiet()
-        .run()?;
-        cmd!(shell, "{nvcc} -ccbin {gxx} {link...} {object} -o {name}")
-            .quiet()
-            .run()?;
-        cmd!(
-            shell,
-            "{nvcc} -ccbin {gxx} {compile...} {link...} {source} -o {plain}"
-        )
-        .quiet()
-        .run()?;
-    }
+        Ok(steps.into_iter().try_for_each(|step| step.quiet().run())?)
+    };
+    let mut sources = shell.read_dir(crate::root().join("testdata/programs"))?;
+    sources.retain(|path| {
+        fs::read_to_string(path).is_ok_and(|text| text.contains("#include \"example.h\""))
+    });
+    sources.par_iter().try_for_each(build)?;
     require_old_glibc(shell, &kit)?;
     require_old_glibc(shell, &home)?;
 
@@ -85,16 +87,11 @@ pub fn pack(shell: &Shell) -> Result<PathBuf> {
     ));
     tar.append_dir_all(NAME, &kit)?;
     tar.into_inner()?.finish()?;
-    eprintln!(
-        "Packed {} ({} MiB). On the GPU machine:\n  tar xf {NAME}.tar.gz && {NAME}/hardware-check",
-        archive.display(),
-        fs::metadata(&archive)?.len().div_ceil(1 << 20)
-    );
     Ok(archive)
 }
 
 /// Checks every file below `folder`, all of which must be executables or libraries.
-pub fn require_old_glibc(shell: &Shell, folder: &Path) -> Result<()> {
+fn require_old_glibc(shell: &Shell, folder: &Path) -> Result<()> {
     let objdump = toolkit::portable("objdump")?;
     for path in shell.read_dir(folder)? {
         if path.is_dir() {

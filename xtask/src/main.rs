@@ -7,10 +7,11 @@ mod test;
 mod toolkit;
 
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use xshell::{Shell, cmd};
+use xshell::Shell;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -23,15 +24,22 @@ enum Task {
     Kit,
 }
 
-fn main() -> Result<()> {
-    let task = Task::parse();
+fn main() -> ExitCode {
+    let Err(error) = run(Task::parse()) else {
+        return ExitCode::SUCCESS;
+    };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+fn run(task: Task) -> Result<()> {
     let shell = Shell::new()?;
     shell.change_dir(root());
     shell.set_var("CARGO_TARGET_DIR", target());
     match task {
         Task::Demo => demo::run(&shell),
         Task::Test => test::run(&shell),
-        Task::Kit => kit::pack(&shell).map(drop),
+        Task::Kit => kit::run(&shell),
     }
 }
 
@@ -43,10 +51,4 @@ fn root() -> &'static Path {
 
 fn target() -> PathBuf {
     root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
-}
-
-/// Returns the folder that holds `uvmprof` and `uvmprof-cc`.
-fn build_release(shell: &Shell) -> Result<PathBuf> {
-    cmd!(shell, "cargo build --release --locked").run()?;
-    Ok(target().join("release"))
 }

@@ -1,70 +1,93 @@
 //! Everything that CI checks.
 
 use std::env;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::{kit, toolkit};
 
 pub fn run(shell: &Shell) -> Result<()> {
+    shell.set_var("CARGO_INCREMENTAL", "0");
     cmd!(shell, "cargo fmt --all --check").run()?;
+    let toolkits = toolkit::VERSIONS
+        .map(toolkit::cuda)
+        .into_iter()
+        .collect::<Result<Vec<_>>>()?;
+    toolkit::choose_host_compiler(shell)?;
     cmd!(
         shell,
         "cargo clippy --workspace --all-targets --locked -- -D warnings"
     )
     .run()?;
 
-    let toolkits = toolkit::VERSIONS
-        .map(toolkit::cuda)
-        .into_iter()
-        .collect::<Result<Vec<_>>>()?;
-    toolkit::choose_host_compiler(shell)?;
-    shell.set_var("UVMPROF_HOME", crate::target().join("tmp/home"));
-    // Optimised, because the tests run kernels on the CPU.
-    cmd!(
-        shell,
-        "cargo test --release --workspace --exclude xtask --locked"
-    )
-    .env("UVMPROF_TEST_TOOLKITS", env::join_paths(&toolkits)?)
-    .run()?;
+    // Unoptimised, but for the embedded libraries, which run the kernels.
+    cmd!(shell, "cargo test --workspace --exclude xtask --locked")
+        .env("UVMPROF_HOME", crate::target().join("tmp/home"))
+        .env("UVMPROF_TEST_TOOLKITS", env::join_paths(&toolkits)?)
+        .run()?;
 
-    let _nvcc = shell.push_env("UVMPROF_NVCC", toolkits[0].join("bin/nvcc"));
-    kit_passes_on_virtual_gpus(shell)?;
-    installed_copy_works_without_its_source(shell)
-}
-
-fn kit_passes_on_virtual_gpus(shell: &Shell) -> Result<()> {
-    let archive = kit::pack(shell)?;
     let scratch = shell.create_temp_dir()?;
-    let _inside = shell.push_dir(scratch.path());
+    shell.change_dir(scratch.path());
+    shell.set_var("UVMPROF_HOME", scratch.path().join("home"));
+    shell.set_var("UVMPROF_NVCC", toolkits[0].join("bin/nvcc"));
+    let bin = install_and_remove_source(shell)?;
+    main_job_runs(shell, &bin)?;
+
+    let archive = kit::pack(shell, &bin, &shell.create_dir("packed")?)?;
     cmd!(shell, "tar xf {archive}").run()?;
-    cmd!(shell, "uvmprof-kit/hardware-check --virtual-gpus 4").run()?;
-    Ok(())
+    Ok(cmd!(shell, "uvmprof-kit/hardware-check --virtual-gpus 4").run()?)
 }
 
-fn installed_copy_works_without_its_source(shell: &Shell) -> Result<()> {
-    let scratch = shell.create_temp_dir()?;
-    let (root, scratch) = (crate::root(), scratch.path());
-    let _inside = shell.push_dir(scratch);
-    let _home = shell.push_env("UVMPROF_HOME", scratch.join("home"));
-    let build = crate::target().join("install");
+/// Installs a snapshot of the working tree into the current folder, linked as for the kit.
+fn install_and_remove_source(shell: &Shell) -> Result<PathBuf> {
+    let (here, root, target) = (shell.current_dir(), crate::root(), crate::target());
+    let name = format!("uvmprof-snapshot-{}", std::process::id());
+    let identity = ["-c", "user.name=test", "-c", "user.email=test@invalid"];
+    cmd!(shell, "git init --quiet {name}").run()?;
+    cmd!(shell, "git -C {name} --work-tree {root} add --all").run()?;
     cmd!(
         shell,
-        "cargo install --quiet --locked --git file://{root} uvmprof --root . --target-dir {build}"
+        "git -C {name} {identity...} commit --quiet --no-gpg-sign -m snapshot"
     )
     .run()?;
+
+    // A copy saves building the dependencies again, and keeps the snapshot out of our own builds.
+    let build = shell.create_dir("build")?;
+    cmd!(shell, "cp -a {target}/debug {target}/libraries {build}").run()?;
+    let packages = kit::PACKAGES;
+    cmd!(shell, "cargo install --debug --locked --git file://{here}/{name} {packages...} --root . --target-dir {build}")
+        .env("PATH", toolkit::path_with_portable_linker(shell)?)
+        .run()?;
+
+    let cargo_home = shell
+        .var_os("CARGO_HOME")
+        .context("run this through cargo")?;
+    let mut sources = vec![build, here.join(&name)];
+    for cache in ["git/db", "git/checkouts"] {
+        let copies = shell.read_dir(Path::new(&cargo_home).join(cache))?;
+        sources.extend(
+            copies
+                .into_iter()
+                .filter(|copy| copy.to_string_lossy().contains(&format!("/{name}-"))),
+        );
+    }
+    sources
+        .iter()
+        .try_for_each(|path| shell.remove_path(path))?;
+    Ok(here.join("bin"))
+}
+
+fn main_job_runs(shell: &Shell, bin: &Path) -> Result<()> {
+    let source = crate::root().join("testdata/programs/stencil.cu");
+    cmd!(shell, "{bin}/uvmprof-cc -arch=sm_80 {source} -o stencil").run()?;
     cmd!(
         shell,
-        "bin/uvmprof-cc -arch=sm_80 {root}/testdata/programs/stencil.cu -o stencil"
+        "{bin}/uvmprof run --virtual-gpus 2 -o trace -- ./stencil"
     )
     .run()?;
-    cmd!(
-        shell,
-        "bin/uvmprof run --virtual-gpus 2 -o trace -- ./stencil"
-    )
-    .run()?;
-    let report = cmd!(shell, "bin/uvmprof report trace").read()?;
+    let report = cmd!(shell, "{bin}/uvmprof report trace").read()?;
     ensure!(
         report.contains("all fully probed and collected"),
         "the installed copy reports:\n{report}"

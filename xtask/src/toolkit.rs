@@ -1,5 +1,7 @@
 //! The compilers that the demo, the tests and the kit use.
 
+use std::env;
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -18,6 +20,17 @@ pub fn cuda(version: &str) -> Result<PathBuf> {
 /// GCC 12 on glibc 2.28: what it links runs on Ubuntu 20.04.
 pub fn portable(tool: &str) -> Result<PathBuf> {
     Ok(fetch::packages("gcc-12")?.join(format!("bin/x86_64-conda-linux-gnu-{tool}")))
+}
+
+/// A `PATH` on which `cc` is the portable one. Unlike a linker setting, it rebuilds no dependency.
+pub fn path_with_portable_linker(shell: &Shell) -> Result<OsString> {
+    let folder = crate::target().join("tools/linker");
+    shell.remove_path(&folder)?;
+    std::os::unix::fs::symlink(portable("gcc")?, shell.create_dir(&folder)?.join("cc"))?;
+    let path = shell.var_os("PATH").unwrap_or_default();
+    Ok(env::join_paths(
+        [folder].into_iter().chain(env::split_paths(&path)),
+    )?)
 }
 
 /// Gives nvcc another host compiler if the machine's is too new for it.
