@@ -44,6 +44,9 @@ fn main() -> Result<()> {
     for source in SOURCES {
         println!("cargo::rerun-if-changed={}", root.join(source).display());
     }
+    if let Ok(folder) = env::var("DEP_LLVM_19_LIBDIR") {
+        println!("cargo::rustc-link-arg-bin=uvmprof-cc=-Wl,-rpath,{folder}");
+    }
     let out = PathBuf::from(env::var("OUT_DIR")?);
     // Beside the profiles' folders (target/PROFILE/build/PACKAGE/out), so that they share one build.
     let target_folder = out.ancestors().nth(4).unwrap_or(&out).join("libraries");

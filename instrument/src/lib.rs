@@ -1,4 +1,4 @@
-//! Inserts probes into PTX, and drives the compiler so that all of a build's PTX gets them.
+//! Inserts probes into PTX or LLVM IR, and drives nvcc or clang so that all of a build gets them.
 //!
 //! ```
 //! let ptx = ".version 8.0 .target sm_80 .address_size 64
@@ -8,7 +8,16 @@
 //! # Ok::<(), uvmprof_instrument::ptx::Error>(())
 //! ```
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
+#[cfg(feature = "llvm")]
+pub mod clang;
+mod file;
+#[cfg(feature = "llvm")]
+pub mod llvm;
 pub mod nvcc;
 pub mod ptx;
+mod toolchain;
+
+pub use file::instrument_file;
+pub use toolchain::{Error, Installation};

@@ -1,92 +1,121 @@
-//! The little that we must know of the user's nvcc arguments.
+//! The user's nvcc arguments, which come from the command line, two variables and options files.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::process::Command;
 use std::{env, fs};
 
-const LINK_TIME_OPTIMISATION: [&str; 6] = [
-    "-dlto",
-    "--dlink-time-opt",
-    "-lto",
-    "--lto",
-    "-gen-opt-lto",
-    "--gen-opt-lto",
-];
+pub const APPENDED: &str = "NVCC_APPEND_FLAGS";
+const VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", APPENDED];
+pub const OPTIONS_FILE: [&str; 2] = ["-optf", "--options-file"];
+/// Options files can name each other, in a circle too.
+pub const DEEPEST_FILE: usize = 8;
 
+#[derive(Clone, PartialEq, Eq)]
 pub struct Arguments {
-    words: Vec<OsString>,
-    /// What nvcc also reads: options files, and its environment variables.
-    indirect: Vec<String>,
+    pub words: Vec<OsString>,
+    pub variables: Vec<(&'static str, OsString)>,
 }
 
 impl Arguments {
     pub fn new(words: Vec<OsString>) -> Self {
-        let variables = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"].map(|name| env::var(name).ok());
-        let files = options_files(&words)
-            .into_iter()
-            .map(|path| fs::read_to_string(path).ok());
-        let texts = files.chain(variables).flatten();
-        let indirect = texts
-            .filter_map(|text| shlex::split(&text))
-            .flatten()
-            .collect();
-        Self { words, indirect }
-    }
-
-    pub fn words(&self) -> &[OsString] {
-        &self.words
-    }
-
-    /// Whether one of these options is given, alone or as `option=value`.
-    pub fn has(&self, options: &[&str]) -> bool {
-        let direct = self.words.iter().filter_map(|word| word.to_str());
-        let mut all = direct.chain(self.indirect.iter().map(String::as_str));
-        all.any(|word| options.contains(&word.split('=').next().unwrap_or(word)))
-    }
-
-    /// Says whether there was any.
-    pub fn remove_link_time_optimisation(&mut self) -> bool {
-        let before = self.words.clone();
-        self.words
-            .retain(|word| !LINK_TIME_OPTIMISATION.iter().any(|flag| word == flag));
-        let mut follows_target_option = false;
-        for word in &mut self.words {
-            let text = word.to_string_lossy().into_owned();
-            let (option, value) = text.split_once('=').unwrap_or((&text, ""));
-            let is_target_option = [
-                "-gencode",
-                "--generate-code",
-                "-arch",
-                "--gpu-architecture",
-                "-code",
-                "--gpu-code",
-            ]
-            .contains(&option);
-            if is_target_option || follows_target_option {
-                *word = text.replace("lto_", "sm_").into();
-            }
-            follows_target_option = is_target_option && value.is_empty();
+        let variables = VARIABLES.map(|name| Some((name, env::var_os(name)?)));
+        Self {
+            words,
+            variables: variables.into_iter().flatten().collect(),
         }
-        self.words != before
+    }
+
+    pub fn add_to<'c>(&self, command: &'c mut Command) -> &'c mut Command {
+        command.args(&self.words).envs(self.variables.clone())
+    }
+
+    pub fn variable(&self, name: &str) -> &OsStr {
+        let found = self.variables.iter().find(|(each, _)| *each == name);
+        found.map_or(OsStr::new(""), |(_, value)| value)
+    }
+
+    /// Whether one of these options is given to nvcc itself.
+    pub fn has(&self, options: &[&str]) -> bool {
+        let mut indirect = self.variables.iter().map(|(_, text)| split(text));
+        has(&self.words, options, 0) || indirect.any(|words| has(&words, options, 0))
     }
 }
 
-fn options_files(words: &[OsString]) -> Vec<&str> {
-    let mut words = words.iter().filter_map(|word| word.to_str());
-    let mut files = Vec::new();
-    while let Some(word) = words.next() {
-        let (option, value) = word
-            .split_once('=')
-            .map_or((word, None), |(option, value)| (option, Some(value)));
-        if ["-optf", "--options-file"].contains(&option) {
-            files.extend(
-                value
-                    .or_else(|| words.next())
-                    .unwrap_or_default()
-                    .split(','),
-            );
-        }
+fn has(words: &[OsString], options: &[&str], depth: usize) -> bool {
+    let file_has = |path| read(path).is_some_and(|words| has(&words, options, depth + 1));
+    parse(words).iter().any(|argument| {
+        options.contains(&&*argument.name)
+            || (argument.is(&OPTIONS_FILE)
+                && depth < DEEPEST_FILE
+                && argument.value.split(',').any(file_has))
+    })
+}
+
+/// One word, or an option and the next word if we know that to be its value.
+pub struct Argument<'a> {
+    pub words: &'a [OsString],
+    pub name: String,
+    pub value: String,
+}
+
+impl Argument<'_> {
+    pub fn is(&self, names: &[&str]) -> bool {
+        names.contains(&&*self.name)
     }
-    files
+
+    pub fn names_targets(&self) -> bool {
+        self.is(&["-gencode", "-arch", "-code"])
+            || self.is(&["--generate-code", "--gpu-architecture", "--gpu-code"])
+    }
+
+    /// The `-v` of `-Xptxas -v` is not nvcc's.
+    fn is_for_another_tool(&self) -> bool {
+        self.name.starts_with("-X")
+            || (self.name.starts_with("--") && self.name.ends_with("-options"))
+    }
+}
+
+pub fn parse(mut words: &[OsString]) -> Vec<Argument<'_>> {
+    let unquoted = |word: &OsString| word.to_string_lossy().replace('"', "");
+    let mut arguments = Vec::new();
+    while let [first, rest @ ..] = words {
+        let text = unquoted(first);
+        let (name, value) = text.split_once('=').unwrap_or((&text, ""));
+        let mut argument = Argument {
+            words: &words[..1],
+            name: name.into(),
+            value: value.into(),
+        };
+        let takes_value = argument.names_targets()
+            || argument.is_for_another_tool()
+            || argument.is(&OPTIONS_FILE);
+        if let Some(next) = rest.first().filter(|_| takes_value && name == text) {
+            (argument.words, argument.value) = (&words[..2], unquoted(next));
+        }
+        words = &words[argument.words.len()..];
+        arguments.push(argument);
+    }
+    arguments
+}
+
+pub fn read(options_file: &str) -> Option<Vec<OsString>> {
+    // Reading a pipe would leave nothing for nvcc.
+    fs::metadata(options_file).ok().filter(|it| it.is_file())?;
+    Some(split(OsStr::from_bytes(&fs::read(options_file).ok()?)))
+}
+
+/// Keeps quotes and backslashes, so that the words joined by spaces mean what the text did.
+pub fn split(text: &OsStr) -> Vec<OsString> {
+    let (mut quoted, mut escaped) = (false, false);
+    let words = text.as_bytes().split(|&byte| {
+        let is_literal = std::mem::take(&mut escaped);
+        escaped = byte == b'\\' && !is_literal;
+        quoted ^= byte == b'"' && !is_literal;
+        byte.is_ascii_whitespace() && !quoted && !is_literal
+    });
+    let words = words.filter(|word| !word.is_empty());
+    words.map(|word| OsStr::from_bytes(word).into()).collect()
 }
 
 #[cfg(test)]
@@ -94,16 +123,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn link_time_optimisation_goes_and_files_named_like_it_stay() {
-        let words = |text: &str| text.split(' ').map(OsString::from).collect::<Vec<_>>();
-        let mut arguments = Arguments::new(words(
-            "-dlto -gencode arch=compute_80,code=lto_80 -arch=lto_90 lto_1.cu",
-        ));
-        assert!(arguments.remove_link_time_optimisation());
+    fn quotes_hold_a_word_together() {
+        let text = " -I\"a b\"\n-DQ=\\\"q\\\"  c\\ d ";
         assert_eq!(
-            arguments.words(),
-            words("-gencode arch=compute_80,code=sm_80 -arch=sm_90 lto_1.cu")
+            split(text.as_ref()),
+            ["-I\"a b\"", "-DQ=\\\"q\\\"", "c\\ d"]
         );
-        assert!(!arguments.remove_link_time_optimisation());
+    }
+
+    #[test]
+    fn options_for_other_tools_are_not_nvccs() {
+        let has_v = |text: &str| has(&split(text.as_ref()), &["-v"], 0);
+        assert!(!has_v("-Xptxas -v --linker-options -v -Xcompiler=-v"));
+        assert!(has_v("-Xptxas=-O1 -v"));
     }
 }

@@ -37,13 +37,6 @@ impl Step {
     }
 }
 
-pub fn sm_number(architecture: &str) -> Option<u32> {
-    architecture
-        .trim_end_matches(char::is_alphabetic)
-        .parse()
-        .ok()
-}
-
 impl<'a> Plan<'a> {
     pub fn parse(dry_run: &'a [u8]) -> Self {
         let mut plan = Self {

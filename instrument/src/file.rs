@@ -1,0 +1,66 @@
+//! Instruments one file of LLVM IR or PTX, outside any build.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::Path;
+
+use uvmprof_runtime_device::RECORDER_VARIABLE;
+
+use crate::ptx::{self, RegisterUse};
+use crate::toolchain::{Error, announce};
+
+/// The extensions tell the formats. An `output` of `-` is stdout.
+pub fn instrument_file(input: &Path, output: &Path, warn: &dyn Fn(&str)) -> Result<(), Error> {
+    let probed = match input.extension().and_then(|name| name.to_str()) {
+        Some("ll" | "bc") => instrument_ir(input, output, warn)?,
+        Some("ptx" | "s") => instrument_ptx(input, warn)?.into(),
+        _ => return Err(unusable(input, "its name must end in .ll, .bc, .ptx or .s")),
+    };
+    write(output, &probed)
+}
+
+pub fn write(output: &Path, contents: &[u8]) -> Result<(), Error> {
+    let written = if output == "-" {
+        io::stdout().write_all(contents)
+    } else {
+        fs::write(output, contents)
+    };
+    written.map_err(Error::write(output))
+}
+
+#[cfg(feature = "llvm")]
+fn instrument_ir(input: &Path, output: &Path, warn: &dyn Fn(&str)) -> Result<Vec<u8>, Error> {
+    use crate::llvm::{self, Format};
+
+    let format = match output.extension() {
+        Some(extension) if extension == "bc" => Format::Bitcode,
+        _ => Format::Text,
+    };
+    let (ir, name) = (fs::read(input), input.to_string_lossy());
+    llvm::instrument(&ir.map_err(Error::read(input))?, &name, format, warn)
+        .map_err(|error| unusable(input, error))
+}
+
+#[cfg(not(feature = "llvm"))]
+fn instrument_ir(_: &Path, _: &Path, _: &dyn Fn(&str)) -> Result<Vec<u8>, Error> {
+    Err(Error::NoLlvm)
+}
+
+fn instrument_ptx(input: &Path, warn: &dyn Fn(&str)) -> Result<String, Error> {
+    let text = fs::read_to_string(input).map_err(Error::read(input))?;
+    let rewrite = if text.contains(&*RECORDER_VARIABLE.to_string_lossy()) {
+        ptx::instrument_inline_assembly
+    } else {
+        ptx::instrument
+    };
+    let instrumented = rewrite(&text, &RegisterUse::default());
+    let instrumented = instrumented.map_err(|error| unusable(input, error))?;
+    Ok(announce(instrumented, &input.to_string_lossy(), warn))
+}
+
+fn unusable(input: &Path, problem: impl ToString) -> Error {
+    Error::Input {
+        path: input.into(),
+        problem: problem.to_string(),
+    }
+}

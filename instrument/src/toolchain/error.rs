@@ -1,0 +1,45 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot run {}: {cause}", .program.display())]
+    Spawn { program: PathBuf, cause: io::Error },
+    #[error("cannot write to {}: {cause}; set UVMPROF_HOME to a folder that you can write", .path.display())]
+    Cache { path: PathBuf, cause: io::Error },
+    #[error("cannot read {}: {cause}", .path.display())]
+    Read { path: PathBuf, cause: io::Error },
+    #[error("cannot write {}: {cause}", .path.display())]
+    Write { path: PathBuf, cause: io::Error },
+    #[error("cannot instrument {}: {problem}", .path.display())]
+    Input { path: PathBuf, problem: String },
+    #[error("the output has no probes, because nvcc --dryrun fails with these arguments: {0}")]
+    NoPlan(String),
+    #[error("nvcc --dryrun does not print {0}; uvmprof-cc needs the nvcc of CUDA 12 or 13")]
+    Unrecognised(&'static str),
+    #[error(
+        "this toolkit has no shared runtime (libcudart.so); install it, or pass `-cudart static`"
+    )]
+    NoSharedRuntime,
+    #[error("uvmprof-cc was run as `cicc`, but not by its own nvcc")]
+    StrayShim,
+    #[error(
+        "this uvmprof-cc was built without the LLVM pass, which clang and LLVM IR need. Install \
+         LLVM 19 (on Debian or Ubuntu, `apt install llvm-19-dev clang-19`), then repeat uvmprof's \
+         `cargo install` with `--features llvm`; or compile with nvcc"
+    )]
+    NoLlvm,
+}
+
+macro_rules! for_map_err {
+    ($($name:ident: $variant:ident { $field:ident }),*) => {$(
+        pub(crate) fn $name(path: impl AsRef<Path>) -> impl FnOnce(io::Error) -> Self {
+            let $field = path.as_ref().into();
+            |cause| Self::$variant { $field, cause }
+        }
+    )*};
+}
+
+impl Error {
+    for_map_err!(spawn: Spawn { program }, cache: Cache { path }, read: Read { path }, write: Write { path });
+}

@@ -1,0 +1,41 @@
+//! What driving nvcc and driving clang have in common.
+
+mod cache;
+mod error;
+mod registers;
+mod shared_runtime;
+
+use std::path::Path;
+
+pub use self::error::Error;
+pub use self::registers::{Assembler, sm_number};
+pub use self::shared_runtime::SharedRuntime;
+use crate::ptx;
+
+pub const LTO_IS_OFF: &str =
+    "device link-time optimisation is turned off, because it would bypass the probes";
+
+/// Where our own files are.
+pub struct Installation<'a> {
+    /// The executable that calls [`crate::nvcc::run_shim`] when it is run under the shim's name.
+    pub wrapper: &'a Path,
+    pub runtime_library: &'a Path,
+    pub cache: &'a Path,
+}
+
+impl Installation<'_> {
+    pub(crate) fn runtime_folder(&self) -> &Path {
+        self.runtime_library.parent().unwrap_or(self.cache)
+    }
+}
+
+/// Gives the text, after naming what its probes miss.
+pub fn announce(instrumented: ptx::Instrumented, source: &str, warn: &dyn Fn(&str)) -> String {
+    for (kernel, kinds) in instrumented.unprobed {
+        let kinds = kinds.join(" and ");
+        warn(&format!(
+            "{source}: the {kinds} of kernel {kernel} are not recorded"
+        ));
+    }
+    instrumented.text
+}
