@@ -1,3 +1,15 @@
+mod builds;
+#[cfg(feature = "llvm")]
+mod pass;
+#[cfg(feature = "llvm")]
+mod random_branches;
+#[cfg(feature = "llvm")]
+mod with_clang;
+
+#[cfg(feature = "llvm")]
+#[path = "../clang/mod.rs"]
+mod clang;
+
 use std::fs;
 use std::os::unix::fs::symlink;
 
@@ -160,4 +172,13 @@ fn what_cannot_be_probed_is_named_at_compile_time() {
         bench.run("uvmprof-cc -arch=sm_80 -c texture.cu").stderr,
         warning
     );
+}
+
+#[cfg(not(feature = "llvm"))]
+#[test]
+fn without_the_pass_clang_is_refused_with_the_way_to_get_it() {
+    for line in ["clang++ app.cu", "--uvmprof-instrument app.ll"] {
+        let refused = bench().attempt(&format!("uvmprof-cc {line}"));
+        assert_fails(refused, 1, &["llvm-19-dev", "--features llvm"]);
+    }
 }

@@ -1,0 +1,3 @@
+extern "C" int touch_pages();
+
+int main() { return touch_pages(); }

@@ -1,0 +1,1 @@
+__device__ void mark(int *word) { *word = 7; }
