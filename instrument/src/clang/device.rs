@@ -7,6 +7,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
@@ -99,11 +100,10 @@ impl Compilation<'_> {
     fn make_ptx_with_pass(&self) -> Result<ExitStatus, Error> {
         let [plain_ir, plain, probed_ir, probed] =
             ["plain.bc", "plain.s", "probed.bc", "probed.s"].map(|name| self.scratch.join(name));
-        let mut front_end = writing(self.job.clone(), &plain_ir);
-        front_end.0.retain(|word| word != "-S");
-        run!(front_end.with(["-emit-llvm-bc", "-emit-llvm-uselists"]));
-        let status = run!(self.back_end(&plain_ir, &plain));
-
+        let status = self.compile_plain(&plain_ir, &plain)?;
+        if !status.success() {
+            return Ok(status);
+        }
         match llvm::instrument(
             &read(&plain_ir)?,
             &self.source(),
@@ -112,7 +112,7 @@ impl Compilation<'_> {
         ) {
             Ok(ir) => {
                 file::write(&probed_ir, &ir)?;
-                // It has given its warnings once.
+                // Its warnings have been shown.
                 run!(self.back_end(&probed_ir, &probed).with(["-w"]));
                 self.finish(&plain, &probed, ptx::instrument_inline_assembly)?;
             }
@@ -124,6 +124,24 @@ impl Compilation<'_> {
                 self.finish(&plain, &plain, ptx::instrument)?;
             }
         }
+        Ok(status)
+    }
+
+    /// Makes both files, with the messages and the status of the job as clang would run it.
+    fn compile_plain(&self, ir: &Path, ptx: &Path) -> Result<ExitStatus, Error> {
+        let mut front_end = writing(self.job.clone(), ir);
+        front_end.0.retain(|word| word != "-S");
+        let front_end = front_end.with(["-emit-llvm-bc", "-emit-llvm-uselists"]);
+        let (status, messages) = front_end.run_quietly()?;
+        if status.success() {
+            let (status, messages) = self.back_end(ir, ptx).run_quietly()?;
+            // Apart from the source, the back end cannot say where a problem is.
+            if !status.success() || !messages.is_empty() {
+                return writing(self.job.clone(), ptx).run();
+            }
+        }
+        // There is nowhere to report a failure of stderr.
+        let _ = io::stderr().write_all(&messages);
         Ok(status)
     }
 

@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
-use std::process::{Command, ExitStatus};
+use std::process::{Command, ExitStatus, Stdio};
 
 use crate::toolchain::Error;
 
@@ -151,6 +151,17 @@ impl Job {
     pub fn run(&self) -> Result<ExitStatus, Error> {
         let status = Command::new(&self.0[0]).args(&self.0[1..]).status();
         status.map_err(Error::spawn(&self.0[0]))
+    }
+
+    /// Keeps its stderr.
+    pub fn run_quietly(&self) -> Result<(ExitStatus, Vec<u8>), Error> {
+        let output = Command::new(&self.0[0])
+            .args(&self.0[1..])
+            .stdin(Stdio::inherit())
+            .stdout(Stdio::inherit())
+            .output()
+            .map_err(Error::spawn(&self.0[0]))?;
+        Ok((output.status, output.stderr))
     }
 
     /// As `-v` shows it.
