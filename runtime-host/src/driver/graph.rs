@@ -5,8 +5,9 @@ use std::mem::MaybeUninit;
 use std::ptr;
 
 use cudarc::driver::sys::{
-    CUDA_KERNEL_NODE_PARAMS, CUDA_MEM_ALLOC_NODE_PARAMS, CUDA_MEMCPY3D, CUDA_MEMSET_NODE_PARAMS,
-    CUgraph, CUgraphExec, CUgraphNode, CUgraphNodeParams, CUgraphNodeType,
+    CUDA_CONDITIONAL_NODE_PARAMS, CUDA_KERNEL_NODE_PARAMS, CUDA_MEM_ALLOC_NODE_PARAMS,
+    CUDA_MEMCPY3D, CUDA_MEMSET_NODE_PARAMS, CUgraph, CUgraphExec, CUgraphNode, CUgraphNodeParams,
+    CUgraphNodeType,
 };
 
 use super::{Context, Executable, Function, Graph, Node, Result, Transfer, call};
@@ -28,8 +29,8 @@ pub enum Task {
     Allocate(u64, usize),
     Free(u64),
     Child(Graph),
-    /// The driver does not show its body.
-    Conditional,
+    /// The driver shows its bodies only when it makes the node.
+    Conditional(Node),
     Other,
 }
 
@@ -65,6 +66,19 @@ impl Task {
     }
 }
 
+/// The bodies of the node that the driver has just made from these, if it is a conditional one.
+pub unsafe fn conditional_bodies(node: *const CUgraphNodeParams) -> Vec<Graph> {
+    // SAFETY: the type says which member is set, and the driver has filled in its array.
+    unsafe {
+        if *node.cast::<c_uint>() != CONDITIONAL {
+            return Vec::new();
+        }
+        let member = (&raw const (*node).__bindgen_anon_1).cast::<CUDA_CONDITIONAL_NODE_PARAMS>();
+        let bodies = std::slice::from_raw_parts((*member).phGraph_out, (*member).size as usize);
+        bodies.iter().copied().map(Graph).collect()
+    }
+}
+
 impl Node {
     #[allow(unused_unsafe)]
     pub fn task(self) -> Result<Task> {
@@ -97,7 +111,7 @@ impl Node {
                     Task::Allocate((*node.as_ptr()).dptr, (*node.as_ptr()).bytesize)
                 }
                 FREE => Task::Free(get!(cuGraphMemFreeNodeGetParams: u64).assume_init()),
-                CONDITIONAL => Task::Conditional,
+                CONDITIONAL => Task::Conditional(self),
                 _ => Task::Other,
             })
         }

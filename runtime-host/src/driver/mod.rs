@@ -20,7 +20,7 @@ use cudarc::driver::sys::{
 };
 
 pub use self::context::*;
-pub use self::graph::Task;
+pub use self::graph::{Task, conditional_bodies};
 pub use self::memory::*;
 pub use self::stream::despite_captures;
 pub use self::transfer::{BatchCopy3d, Region, Transfer};

@@ -5,6 +5,7 @@ mod run;
 mod split;
 
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -17,11 +18,14 @@ use crate::session::{Session, after};
 use crate::{kernels, launches};
 
 #[derive(Default)]
-pub struct Graphs(Mutex<HashMap<Executable, Arc<Mutex<Contents>>>>);
+pub struct Graphs {
+    executables: Mutex<HashMap<Executable, Arc<Mutex<Contents>>>>,
+    conditional_bodies: Mutex<HashMap<Node, Vec<Graph>>>,
+}
 
 impl Graphs {
     fn get(&self, executable: Executable) -> Option<Arc<Mutex<Contents>>> {
-        self.0.lock().get(&executable).cloned()
+        self.executables.lock().get(&executable).cloned()
     }
 }
 
@@ -84,20 +88,60 @@ impl<'s> Survey<'s> {
                 let home = *self.homes.entry(function).or_insert_with(find);
                 vec![Task::Kernel(function, home)]
             }
-            Task::Conditional => {
-                let output = self.session.output;
-                output.gap("kernels and copies in a graph's conditional nodes may go unrecorded");
-                vec![task]
-            }
+            Task::Conditional(node) => self.conditional(node),
             _ => vec![task],
         }
     }
 
-    fn give_up<T>(&self, error: driver::DriverError) -> Vec<T> {
+    /// Only the GPU knows how often a body runs. Its probes tell, but its copies have none.
+    fn conditional(&mut self, node: Node) -> Vec<Task> {
+        let bodies = self
+            .session
+            .graphs
+            .conditional_bodies
+            .lock()
+            .get(&node)
+            .cloned();
+        let Some(bodies) = bodies else {
+            return self.give_up("a conditional node is of unknown origin");
+        };
+        let mut tasks: Vec<_> = (bodies.into_iter())
+            .flat_map(|body| self.expand(Task::Child(body)))
+            .collect();
+        if tasks
+            .extract_if(.., |task| matches!(task, Task::Transfer(_)))
+            .count()
+            > 0
+        {
+            (self.session.output)
+                .gap("copies and memsets in a graph's conditional nodes are not recorded");
+        }
+        tasks
+    }
+
+    fn give_up<T>(&self, error: impl Display) -> Vec<T> {
         let output = self.session.output;
         output.gap(format_args!("part of a graph is not recorded: {error}"));
         Vec::new()
     }
+}
+
+pub fn add_node(
+    call: impl FnOnce() -> Status,
+    made: impl FnOnce() -> (Node, Vec<Graph>),
+) -> Status {
+    let status = call();
+    if let Some(session) = Session::get().filter(|_| status == SUCCESS)
+        && let (node, bodies) = made()
+        && !bodies.is_empty()
+    {
+        session
+            .graphs
+            .conditional_bodies
+            .lock()
+            .insert(node, bodies);
+    }
+    status
 }
 
 pub fn instantiate(
@@ -111,7 +155,7 @@ pub fn instantiate(
             pieces: Pieces::if_wanted(session, graph),
         };
         let contents = Arc::new(Mutex::new(contents));
-        session.graphs.0.lock().insert(made(), contents);
+        session.graphs.executables.lock().insert(made(), contents);
     })
 }
 
@@ -179,7 +223,8 @@ fn change(
 }
 
 pub fn destroy(executable: Executable, call: impl FnOnce() -> Status) -> Status {
-    let contents = Session::get().and_then(|session| session.graphs.0.lock().remove(&executable));
+    let contents =
+        Session::get().and_then(|session| session.graphs.executables.lock().remove(&executable));
     drop(contents);
     call()
 }

@@ -51,16 +51,15 @@ fn parts_of<'t>(
     let launching = Queue::of(stream)?;
     let (mut parts, mut seen) = (Vec::<Part>::new(), HashSet::new());
     for task in tasks {
-        let (function, context) = match *task {
-            Task::Kernel(function, home) => (Some(function), home.unwrap_or(launching.context)),
-            Task::Conditional => (None, launching.context),
-            _ => continue,
+        let Task::Kernel(function, home) = *task else {
+            continue;
         };
+        let context = home.unwrap_or(launching.context);
         if !seen.insert((function, context)) {
             continue;
         }
         if let Some(part) = parts.iter_mut().find(|part| part.queue.context == context) {
-            part.functions.extend(function);
+            part.functions.push(function);
             continue;
         }
         let carrier = (context != launching.context).then_some(launching);
@@ -69,7 +68,7 @@ fn parts_of<'t>(
             None => stream,
         };
         parts.push(Part {
-            functions: Vec::from_iter(function),
+            functions: vec![function],
             queue: Queue { context, stream },
             carrier,
         });

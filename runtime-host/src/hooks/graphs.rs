@@ -6,10 +6,18 @@ use cudarc::driver::sys::{
 };
 
 use super::*;
-use crate::driver::{Task, Transfer};
+use crate::driver::{Task, Transfer, conditional_bodies};
 use crate::graphs;
 
 hooks! {
+    "cuGraphAddNode" [cuGraphAddNode 12020 LEGACY]
+    (node: *mut CUgraphNode, graph: CUgraph, after: Opaque, count: usize, any: *const CUgraphNodeParams)
+    { |call| graphs::add_node(call, || ((*node).into(), conditional_bodies(any))) }
+
+    "cuGraphAddNode" [cuGraphAddNode_v2 12030 LEGACY]
+    (node: *mut CUgraphNode, graph: CUgraph, after: Opaque, edges: Opaque, count: usize, any: *const CUgraphNodeParams)
+    { |call| graphs::add_node(call, || ((*node).into(), conditional_bodies(any))) }
+
     "cuGraphInstantiate" [cuGraphInstantiate 10000 LEGACY, cuGraphInstantiate_v2 11000 LEGACY]
     (executable: *mut CUgraphExec, graph: CUgraph, failed: Opaque, log: *mut c_char, log_bytes: usize)
     { |call| graphs::instantiate(graph.into(), call, || (*executable).into()) }
