@@ -223,8 +223,17 @@ impl Report<'_> {
             let epochs = kernel.epochs.as_ref().map_or("lost".into(), |epochs| {
                 span(epochs.start().0, epochs.end().0)
             });
+            let name = &self.view.kernel_names[&kernel.id];
+            let mut names = self.view.kernel_names.values();
+            let is_overloaded =
+                names.any(|other| other.short == name.short && other.full != name.full);
             vec![
-                self.view.kernel_names[&kernel.id].short.clone(),
+                if is_overloaded {
+                    &name.full
+                } else {
+                    &name.short
+                }
+                .clone(),
                 probes.into(),
                 kernel.launches.to_string(),
                 epochs,
@@ -305,8 +314,14 @@ fn table(
 ) -> String {
     let fit = |cell: &String| {
         let mut cell = printable(cell);
-        if let Some((cut, _)) = cell.char_indices().nth(LONGEST_CELL) {
-            cell.replace_range(cut.., "…");
+        // The end stays too: it is what tells overloads and instances of a template apart.
+        let starts: Vec<_> = cell.char_indices().map(|(start, _)| start).collect();
+        if starts.len() > LONGEST_CELL {
+            let tail = LONGEST_CELL / 2;
+            cell.replace_range(
+                starts[LONGEST_CELL - tail - 1]..starts[starts.len() - tail],
+                "…",
+            );
         }
         cell
     };
