@@ -32,7 +32,10 @@ pub fn packages(name: &str) -> Result<PathBuf> {
         "conda-forge",
         &ChannelConfig::default_with_root_dir(folder.clone()),
     )?;
+    // Not ureq's own choice, which takes minutes to compile.
+    let cryptography = rustls::crypto::ring::default_provider();
     let tls = TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(cryptography.into())
         .root_certs(RootCerts::PlatformVerifier)
         .build();
     let agent = ureq::Agent::config_builder()

@@ -27,10 +27,14 @@ enum Entry {
         address: u64,
         bytes: u64,
     },
+    /// One that faults has no pages.
+    #[serde(alias = "fault")]
     Kernel {
         gpu: u32,
         launch: u64,
+        #[serde(default)]
         reads: Vec<u64>,
+        #[serde(default)]
         writes: Vec<u64>,
     },
     Copy {
