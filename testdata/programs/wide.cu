@@ -7,7 +7,11 @@ using namespace nvcuda::wmma;
 constexpr int WORDS = WORDS_PER_PAGE, STRIDE = 2 * WORDS, HEAP_PAGES = 3;
 
 __device__ __align__(PAGE_BYTES) int table[4 * WORDS];
+#ifdef __clang__  // It has no __managed__.
+int *totals = managed_pages(2);
+#else
 __managed__ __align__(PAGE_BYTES) int totals[2 * WORDS];
+#endif
 
 // Each of the tiles' rows is two pages after the last. Those of `sums` straddle a page boundary.
 __global__ void tiles(const half *left, const half *right, float *sums) {
@@ -21,12 +25,12 @@ __global__ void tiles(const half *left, const half *right, float *sums) {
   store_matrix_sync(sums + WORDS - 8, c, 2 * STRIDE, mem_row_major);
 }
 
-__device__ __noinline__ void count_first(int) { atomicAdd_system(totals, 1); }
-__device__ __noinline__ void add_last(int row) { atomicAdd_system(totals + WORDS, table[row * WORDS] + 1); }
+__device__ __noinline__ void count_first(int *sums, int) { atomicAdd_system(sums, 1); }
+__device__ __noinline__ void add_last(int *sums, int row) { atomicAdd_system(sums + WORDS, table[row * WORDS] + 1); }
 
-__global__ void through_pointer(int row) {
-  void (*volatile function)(int) = row ? add_last : count_first;
-  function(row);
+__global__ void through_pointer(int *sums, int row) {
+  void (*volatile function)(int *, int) = row ? add_last : count_first;
+  function(sums, row);
 }
 
 __global__ void on_heap(int **block) {
@@ -44,7 +48,7 @@ int main(int argc, char **argv) {
     for (int gpu = 0; gpu < example.gpus; gpu++) {
       CHECK(cudaSetDevice(gpu));
       tiles<<<1, 32>>>((half *)left, (half *)right, (float *)sums);
-      through_pointer<<<1, 1>>>(3);
+      through_pointer<<<1, 1>>>(totals, 3);
       on_heap<<<1, 1>>>(blocks + gpu * WORDS / 2);
       CHECK(cudaDeviceSynchronize());
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::{kit, toolkit};
+use crate::{kit, llvm, toolkit};
 
 pub fn run(shell: &Shell) -> Result<()> {
     shell.set_var("CARGO_INCREMENTAL", "0");
@@ -16,14 +16,12 @@ pub fn run(shell: &Shell) -> Result<()> {
         .into_iter()
         .collect::<Result<Vec<_>>>()?;
     toolkit::choose_host_compiler(shell)?;
-    cmd!(
-        shell,
-        "cargo clippy --workspace --all-targets --locked -- -D warnings"
-    )
-    .run()?;
+    llvm::install(shell)?;
+    let all = ["--workspace", "--locked", "--features=uvmprof/llvm"];
+    cmd!(shell, "cargo clippy {all...} --all-targets -- -D warnings").run()?;
 
     // Unoptimised, but for the embedded libraries, which run the kernels.
-    cmd!(shell, "cargo test --workspace --exclude xtask --locked")
+    cmd!(shell, "cargo test {all...} --exclude xtask")
         .env("UVMPROF_HOME", crate::target().join("tmp/home"))
         .env("UVMPROF_TEST_TOOLKITS", env::join_paths(&toolkits)?)
         .run()?;
@@ -34,6 +32,7 @@ pub fn run(shell: &Shell) -> Result<()> {
     shell.set_var("UVMPROF_NVCC", toolkits[0].join("bin/nvcc"));
     let bin = install_and_remove_source(shell)?;
     main_job_runs(shell, &bin)?;
+    clang_route_says_how_to_get_it(shell, &bin)?;
 
     let archive = kit::pack(shell, &bin, &shell.create_dir("packed")?)?;
     cmd!(shell, "tar xf {archive}").run()?;
@@ -92,5 +91,13 @@ fn main_job_runs(shell: &Shell, bin: &Path) -> Result<()> {
         report.contains("all fully probed and collected"),
         "the installed copy reports:\n{report}"
     );
+    Ok(())
+}
+
+/// The installed copy has no `llvm` feature.
+fn clang_route_says_how_to_get_it(shell: &Shell, bin: &Path) -> Result<()> {
+    let attempt = cmd!(shell, "{bin}/uvmprof-cc clang++ -c app.cu");
+    let message = attempt.ignore_status().read_stderr()?;
+    ensure!(message.contains("--features llvm"), "it says: {message}");
     Ok(())
 }
