@@ -2,7 +2,8 @@
 //!
 //! [`Program::link`] loads PTX texts. The caller places the program's [`Variable`]s in its
 //! [`Memory`], fills them from [`Program::initial_bytes`], and calls [`Program::execute`], which runs
-//! one grid on the calling thread. Any number of threads may run grids of one program at once.
+//! one grid on the calling thread, asking its [`Device`] for the heap and for textures.
+//! Any number of threads may run grids of one program at once.
 //!
 //! Inside, `link` resolves names; `decode` turns a function into `code` at its first call, by the
 //! rules in `instructions`; and `run` schedules blocks, warps and lanes over that code.

@@ -4,7 +4,7 @@
 //! wait for something, as far as a real GPU would have room for them.
 
 use std::cell::Cell;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -40,7 +40,7 @@ pub(crate) struct Grid<'a> {
     pub id: u64,
     /// The blocks of a cluster, if the launch or the kernel asks for clusters.
     pub cluster: Option<[u32; 3]>,
-    pub textures: HashMap<u64, Rc<Texture>>,
+    pub textures: BTreeMap<u64, Rc<Texture>>,
     pub(super) entry: &'a Code,
     pub block_threads: u32,
     pub parameters: Vec<Cell<u64>>,
@@ -167,7 +167,7 @@ impl<'a> Grid<'a> {
             layout: &program.layouts[launch.kernel],
             id: NEXT_ID.fetch_add(1, Relaxed),
             cluster,
-            textures: HashMap::new(),
+            textures: BTreeMap::new(),
             entry,
             block_threads: volume(launch.block) as u32,
             parameters: words.map(Cell::new).collect(),

@@ -322,8 +322,12 @@ fn mma_has_the_layouts_of_the_isa() {
 
 #[test]
 fn volta_mma_computes_four_products() {
+    // Each product gets rows and columns of its own.
+    fn first(group: usize) -> usize {
+        group % 4 * 8
+    }
     fn outer(group: usize, within: usize) -> usize {
-        group / 4 * 4 + within
+        first(group) + group / 4 * 4 + within
     }
     let a: [Layout; 2] = [
         |group, t, i| [outer(group, t), i],
@@ -334,8 +338,13 @@ fn volta_mma_computes_four_products() {
         |group, t, i| [t, outer(group, i)],
     ];
     let sums: [Layout; 2] = [
-        |group, t, i| [outer(group, t), i],
-        |group, t, i| [outer(group, (t & 1) + (i & 2)), (i & 4) + (t & 2) + (i & 1)],
+        |group, t, i| [outer(group, t), first(group) + i],
+        |group, t, i| {
+            [
+                outer(group, (t & 1) + (i & 2)),
+                first(group) + (i & 4) + (t & 2) + (i & 1),
+            ]
+        },
     ];
     for (form, (layouts, sum_type)) in [("row.col", "f16"), ("col.row", "f32")]
         .into_iter()

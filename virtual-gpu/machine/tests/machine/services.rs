@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use uvmprof_virtual_machine::Fault;
+use uvmprof_virtual_machine::{Fault, Program};
 
 use crate::rig::{BASE, HEAP, HEAP_BYTES, Rig, pages};
 
 const FUNCTIONS: &str = "
     .extern .func (.param .b64 a) malloc(.param .b64 b);
+    .extern .func cudaGraphSetConditional(.param .b64 a, .param .b32 b);
     .extern .func free(.param .b64 a);
     .extern .func (.param .b32 a) vprintf(.param .b64 b, .param .b64 c);
     .extern .func __assertfail(.param .b64 a, .param .b64 b, .param .b32 c, .param .b64 d, .param .b64 e);
@@ -152,4 +153,18 @@ fn queued_copies_and_memsets_are_indirect() {
     assert_eq!(rig.read(8190, 4), 0x00AB_ABAB);
     assert_eq!(pages(&log.indirect), [0, 1, 2]);
     assert!(log.read.is_empty() && log.written.is_empty());
+}
+
+#[test]
+fn a_condition_needs_a_graph() {
+    let fault = rig(1).fault("call cudaGraphSetConditional, (base, 1);");
+    assert!(matches!(fault, Fault::IllegalInstruction(_)));
+}
+
+#[test]
+fn nvidias_device_runtime_is_left_out() {
+    let library = ".visible .func __cudaCDP2LaunchDeviceV2() { trap; } .entry inside() { ret; }";
+    let program = Program::link(&[library, ".entry own() { ret; }"]).unwrap();
+    let names: Vec<_> = program.kernels().iter().map(|each| &each.name).collect();
+    assert_eq!(names, ["own"]);
 }

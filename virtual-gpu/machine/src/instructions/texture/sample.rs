@@ -7,7 +7,7 @@ use crate::types::{Type, low_mask};
 use crate::{AddressMode, Channel, Fault, Level, Texture};
 
 /// Hardware's weights have eight fractional bits.
-const WEIGHT_STEPS: f64 = 256.0;
+const WEIGHT_STEPS: i64 = 256;
 /// Coordinates are cut to this, far outside any texture, so that their sums cannot overflow.
 const FAR: f64 = 1e15;
 
@@ -90,10 +90,19 @@ fn blend(
     Ok([0, 1, 2, 3].map(|channel| (mixed(channel) as f32).to_bits()))
 }
 
+/// Without SSE4, `f64::floor` is a call.
+fn floor(value: f64) -> i64 {
+    let whole = value as i64;
+    whole - i64::from(value < whole as f64)
+}
+
 /// The whole part of a position, and the weight of the next whole.
 fn split(position: f64) -> (i64, f64) {
-    let position = (position * WEIGHT_STEPS).round() / WEIGHT_STEPS;
-    (position.floor() as i64, position - position.floor())
+    let steps = floor(position * WEIGHT_STEPS as f64 + 0.5);
+    (
+        steps.div_euclid(WEIGHT_STEPS),
+        steps.rem_euclid(WEIGHT_STEPS) as f64 / WEIGHT_STEPS as f64,
+    )
 }
 
 impl Fetch<'_> {
@@ -106,14 +115,14 @@ impl Fetch<'_> {
         if self.geometry.cube {
             self.choose_face();
         }
-        let ([least, greatest], last) =
-            (texture.level_clamp.map(f64::from), texture.levels.len() - 1);
-        let biased = detail.map_or(0.0, |detail| {
-            (detail + f64::from(texture.level_bias))
-                .min(greatest)
-                .max(least)
-        });
-        let detail = biased.max(0.0).min(last as f64);
+        let Some(detail) = detail else {
+            return self.sample(context, &texture.levels[0]);
+        };
+        let [least, greatest] = texture.level_clamp.map(f64::from);
+        let biased = (detail + f64::from(texture.level_bias))
+            .min(greatest)
+            .max(least);
+        let detail = biased.max(0.0).min((texture.levels.len() - 1) as f64);
         let blends = texture.linear_mipmap_filter && texture.gives_floats();
         let (level, weight) = split(if blends { detail } else { detail.round() });
         let mut sample = |level: i64| self.sample(context, &texture.levels[level as usize]);
@@ -155,9 +164,12 @@ impl Fetch<'_> {
         let corner = [0, 1, 2].map(|axis| match axis < self.geometry.axes {
             false => (0, 0.0),
             true if blends => split(position(axis) - 0.5),
-            true => (position(axis).floor() as i64, 0.0),
+            true => (floor(position(axis)), 0.0),
         });
         let (index, weights) = (corner.map(|each| each.0), corner.map(|each| each.1));
+        if !blends {
+            return self.texel(context, level, index);
+        }
         let Mode::Gather(channel) = self.mode else {
             return self.filtered(context, level, index, &weights[..self.geometry.axes]);
         };
