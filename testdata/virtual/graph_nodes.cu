@@ -1,4 +1,4 @@
-// Graphs built node by node, changed after instantiation, and with memory of their own.
+// Graphs built node by node, changed after instantiation, and with memory and loops of their own.
 #include "check.h"
 
 #if CUDART_VERSION < 13000
@@ -10,6 +10,10 @@ const int PAGE = 1024;
 __device__ int total;
 
 __global__ void add(int *sum, int term) { *sum += term; }
+__global__ void count_down(int *left, int *rounds, cudaGraphConditionalHandle again) {
+  ++*rounds;
+  cudaGraphSetConditional(again, --*left > 0);
+}
 
 cudaGraph_t new_graph() {
   cudaGraph_t graph;
@@ -101,9 +105,33 @@ void with_memory(cudaStream_t stream) {
   }
 }
 
+void with_loop(cudaStream_t stream) {
+  int *counts = zeroed_managed<int>(2 * PAGE);
+  cudaGraph_t graph = new_graph();
+  cudaGraphNode_t node;
+  cudaGraphNodeParams loop = {cudaGraphNodeTypeConditional};
+  OK(cudaGraphConditionalHandleCreate(&loop.conditional.handle, graph, 1, cudaGraphCondAssignDefault));
+  loop.conditional.type = cudaGraphCondTypeWhile;
+  loop.conditional.size = 1;
+  OK(cudaGraphAddNode(&node, graph, nullptr, nullptr, 0, &loop));
+  OK(cudaStreamBeginCaptureToGraph(stream, loop.conditional.phGraph_out[0], nullptr, nullptr, 0,
+                                   cudaStreamCaptureModeGlobal));
+  count_down<<<1, 1, 0, stream>>>(counts, counts + PAGE, loop.conditional.handle);
+  OK(cudaStreamEndCapture(stream, nullptr));
+
+  cudaGraphExec_t executable;
+  OK(cudaGraphInstantiate(&executable, graph));
+  for (int rounds : {3, 4}) {
+    *counts = rounds;
+    run(executable, stream);
+  }
+  CHECK(counts[PAGE] == 7);
+}
+
 int main() {
   cudaStream_t stream;
   OK(cudaStreamCreate(&stream));
   built_and_updated(stream);
   with_memory(stream);
+  with_loop(stream);
 }

@@ -112,6 +112,13 @@ impl Graph {
     }
 
     pub fn add(self: &Arc<Self>, work: Work, after: &[Dependency]) -> Result<Handle> {
+        let holds_this = |work: &Work| work.bodies().iter().any(|body| body.id == self.id);
+        if let Work::Child(child) = &work
+            && (holds_this(&work) || child.has(&holds_this))
+        {
+            child.held.store(false, Relaxed);
+            return Err(Error::InvalidValue);
+        }
         let mut contents = self.contents.lock();
         let allowed = self
             .check_dependencies(after)

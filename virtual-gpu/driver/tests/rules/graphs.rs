@@ -290,7 +290,18 @@ fn a_graph_with_memory_nodes_is_restricted() {
         }
         assert_eq!(cu!(cuGraphDestroyNode(node)), Err(Error::NotSupported));
         ok!(cuGraphExecDestroy(executable));
-        run(instantiate(owner).unwrap()).unwrap();
+        let mut moved = NodeParams::new(
+            node_type::CHILD,
+            ChildNodeParams {
+                graph: owner,
+                moved: 1,
+            },
+        );
+        let mut move_into =
+            |parent| ask!(|out| cuGraphAddNode(out, parent, null(), 0, Some(&mut moved)));
+        assert_eq!(move_into(owner), Err(Error::InvalidValue));
+        move_into(other).unwrap();
+        run(instantiate(other).unwrap()).unwrap();
         assert_eq!(cu!(cuMemFree_v2(address)), Err(Error::InvalidValue));
     });
 }
