@@ -76,4 +76,6 @@ fn compiles_host_code_without_line_tables(job: &Job) -> bool {
         && !job.is_for_gpu()
         && (job.has("-emit-obj") || job.has("-emit-llvm-bc"))
         && !job.has_prefix("-debug-info-kind=")
+        // With both, clang's assembler warns of inconsistent checksums.
+        && !job.has_prefix("-save-temps=")
 }

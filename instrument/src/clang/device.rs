@@ -150,6 +150,7 @@ impl Compilation<'_> {
         let mut job = self.job.clone();
         // The driver puts the input last.
         job.0.pop();
+        job.0.retain(|word| word != "-v");
         let job = writing(job.without(&FRONT_END_FILES), ptx).with(["-disable-llvm-passes"]);
         if language == "ir" {
             return job.with([ir]);

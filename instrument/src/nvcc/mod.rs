@@ -19,7 +19,7 @@ use self::plan::Plan;
 pub use self::shim::{SHIM_NAME, run_shim};
 use crate::toolchain::{Error, Installation, LTO_IS_OFF};
 
-/// The newest architecture that virtual GPUs run.
+/// The architecture of virtual GPUs, unless they are given another.
 const VIRTUAL_SM: u32 = 80;
 
 /// Does what `nvcc words` would, with probes, and may not return. `warn` is told what it changes.

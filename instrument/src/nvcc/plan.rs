@@ -3,6 +3,8 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
+use crate::toolchain::sm_number;
+
 pub struct Plan<'a> {
     /// What nvcc's profile sets, in order.
     pub variables: Vec<(&'a str, &'a OsStr)>,
@@ -116,9 +118,14 @@ impl<'a> Plan<'a> {
         assemblies
     }
 
-    /// An architecture whose PTX a GPU of `sm` could run, if the binary would hold none such.
-    pub fn ptx_to_embed(&self, sm: u32) -> Option<u32> {
-        let fits = |architecture: &str| architecture.parse().ok().filter(|number| *number <= sm);
+    /// The target that suits a GPU of `sm` best, if the binary would hold no PTX that is as good:
+    /// the newest that it can run, or else the oldest.
+    pub fn ptx_to_embed(&self, sm: u32) -> Option<&str> {
+        let fits = |architecture: &&str| sm_number(architecture) <= Some(sm);
+        let targets = || self.steps_of("cicc").filter_map(Step::architecture);
+        let newest_fitting = targets().filter(fits).max_by_key(|it| sm_number(it));
+        let best = newest_fitting.or_else(|| targets().min_by_key(|it| sm_number(it)))?;
+
         let images = self
             .steps_of("fatbinary")
             .flat_map(|step| &step.0)
@@ -127,12 +134,7 @@ impl<'a> Plan<'a> {
         let mut embedded = images
             .iter()
             .filter_map(|image| image.strip_prefix("ptx,sm=")?.split(',').next());
-        if images.is_empty() || embedded.any(|architecture| fits(architecture).is_some()) {
-            return None;
-        }
-        self.steps_of("cicc")
-            .filter_map(|step| fits(step.architecture()?))
-            .max()
+        (!images.is_empty() && !embedded.any(|it| it == best || fits(&it))).then_some(best)
     }
 
     pub fn compiles_host_code_without_line_tables(&self) -> bool {
@@ -179,8 +181,9 @@ mod tests {
         assert_eq!(plan.assemblies(), expected);
         assert_eq!(
             (plan.ptx_to_embed(80), plan.ptx_to_embed(60)),
-            (Some(70), None)
+            (Some("70"), Some("70"))
         );
+        assert_eq!(plan.ptx_to_embed(90), None);
         assert!(plan.compiles_host_code_without_line_tables());
         assert!(plan.host_link().is_none());
     }

@@ -150,7 +150,25 @@ fn another_version_of_clang_gets_its_probes_in_the_ptx() {
         let ptx = ptx_from(compiler).stdout;
         assert_eq!(ptx.matches("$uvmprof_done:").count(), 1, "{ptx}");
         assert_eq!(ptx.contains("// begin inline asm"), by_pass);
+        assert_mentions(&ptx, &[".maxnreg 32"]);
     }
     let ir = project.run("uvmprof-cc ./clang++-21 -S -emit-llvm k.cu");
     assert_mentions(&ir.stderr, &["k.cu gets no probes", "clang 19"]);
+}
+
+#[test]
+fn code_that_goes_through_clang_in_stages_is_probed_once() {
+    let (project, compiler, _) = project();
+    let bare = format!("uvmprof-cc {} -O2", bare(&compiler));
+    fs::write(project.path("k.cu"), format!("{KERNEL} {{ *p = 1; }}")).unwrap();
+    project.run(&format!("{bare} -c -save-temps k.cu"));
+    project.run(&format!("{bare} -S -emit-llvm k.cu -o k.ll"));
+    project.run(&format!(
+        "{bare} --target=nvptx64-nvidia-cuda -march=sm_80 -S k.ll -o k.ptx"
+    ));
+    for name in ["k-cuda-nvptx64-nvidia-cuda-sm_80.s", "k.ll", "k.ptx"] {
+        let code = fs::read_to_string(project.path(name)).unwrap();
+        assert_eq!(code.matches("uvmprof_done:").count(), 1, "{code}");
+        assert_eq!(code.contains(".maxnreg 32"), name != "k.ll", "{code}");
+    }
 }
