@@ -39,8 +39,10 @@ void built_and_updated(cudaStream_t stream) {
   cudaGraphNodeParams generic = {cudaGraphNodeTypeKernel};
   generic.kernel = {call.func, 1, 1, 0, arguments};
   OK(cudaGraphAddNode(&kernel, graph, &fill, nullptr, 1, &generic));
-  OK(cudaGraphAddMemcpyNode1D(&copy, graph, &kernel, 1, values + 2 * PAGE, values, 4, cudaMemcpyDefault));
-  OK(cudaGraphAddMemcpyNodeToSymbol(&to_symbol, graph, &kernel, 1, total, values, 4, 0, cudaMemcpyDefault));
+  OK(cudaGraphAddMemcpyNode1D(&copy, graph, &kernel, 1, values + 2 * PAGE, values, 4,
+      cudaMemcpyDefault));
+  OK(cudaGraphAddMemcpyNodeToSymbol(&to_symbol, graph, &kernel, 1, total, values, 4, 0,
+      cudaMemcpyDefault));
   OK(cudaGraphAddHostNode(&host, inner, nullptr, 0, &callback));
   target = values + PAGE + 1;
   OK(cudaGraphAddKernelNode(&twin, inner, &host, 1, &call));
@@ -53,7 +55,8 @@ void built_and_updated(cudaStream_t stream) {
   OK(cudaGraphKernelNodeGetParams(kernel, &found));
   OK(cudaGraphMemcpyNodeGetParams(copy, &copied));
   CHECK(edges == 4 && found.func == (void *)add && *(int *)found.kernelParams[1] == 2);
-  CHECK(copied.srcPtr.ptr == values && copied.extent.width == 4 && copied.kind == cudaMemcpyDefault);
+  CHECK(copied.srcPtr.ptr == values && copied.extent.width == 4 &&
+      copied.kind == cudaMemcpyDefault);
 
   cudaGraphExec_t executable;
   OK(cudaGraphInstantiate(&executable, graph));
@@ -64,7 +67,8 @@ void built_and_updated(cudaStream_t stream) {
 
   target = values + PAGE, term = 5;
   OK(cudaGraphExecKernelNodeSetParams(executable, kernel, &call));
-  OK(cudaGraphExecMemcpyNodeSetParams1D(executable, copy, values + 3 * PAGE, target, 4, cudaMemcpyDefault));
+  OK(cudaGraphExecMemcpyNodeSetParams1D(executable, copy, values + 3 * PAGE, target, 4,
+      cudaMemcpyDefault));
   run(executable, stream);
   CHECK(values[0] == 40 && values[3 * PAGE] == 45);
 
@@ -110,7 +114,8 @@ void with_loop(cudaStream_t stream) {
   cudaGraph_t graph = new_graph();
   cudaGraphNode_t node;
   cudaGraphNodeParams loop = {cudaGraphNodeTypeConditional};
-  OK(cudaGraphConditionalHandleCreate(&loop.conditional.handle, graph, 1, cudaGraphCondAssignDefault));
+  OK(cudaGraphConditionalHandleCreate(&loop.conditional.handle, graph, 1,
+      cudaGraphCondAssignDefault));
   loop.conditional.type = cudaGraphCondTypeWhile;
   loop.conditional.size = 1;
   OK(cudaGraphAddNode(&node, graph, nullptr, nullptr, 0, &loop));

@@ -2,7 +2,8 @@
 #include "check.h"
 
 __global__ void add(int *sum, int term) { *sum += term; }
-__global__ void sample(float *out, cudaTextureObject_t volume, cudaTextureObject_t line, cudaSurfaceObject_t image) {
+__global__ void sample(float *out, cudaTextureObject_t volume, cudaTextureObject_t line,
+    cudaSurfaceObject_t image) {
   out[0] = tex3D<float>(volume, 3, 2.5f, 1.5f);
   out[1] = tex1Dfetch<float>(line, 5);
   surf2Dwrite(surf2Dread<float>(image, 0, 1) + 100, image, 4, 1);
@@ -11,10 +12,13 @@ __global__ void sample(float *out, cudaTextureObject_t volume, cudaTextureObject
 const size_t WIDTH = 6, HEIGHT = 4, DEPTH = 3;
 float source[DEPTH][HEIGHT][WIDTH], back[DEPTH][HEIGHT][WIDTH];
 
-cudaPitchedPtr packed(void *memory) { return make_cudaPitchedPtr(memory, WIDTH * 4, WIDTH, HEIGHT); }
+cudaPitchedPtr packed(void *memory) {
+  return make_cudaPitchedPtr(memory, WIDTH * 4, WIDTH, HEIGHT);
+}
 
 void pools(cudaStream_t stream) {
-  cudaMemPoolProps properties = {cudaMemAllocationTypePinned, cudaMemHandleTypeNone, {cudaMemLocationTypeDevice, 1}};
+  cudaMemPoolProps properties = {cudaMemAllocationTypePinned, cudaMemHandleTypeNone,
+      {cudaMemLocationTypeDevice, 1}};
   cudaMemAccessDesc open = {{cudaMemLocationTypeDevice, 0}, cudaMemAccessFlagsProtReadWrite};
   cudaMemPool_t pool;
   OK(cudaMemPoolCreate(&pool, &properties));
@@ -57,8 +61,10 @@ void boxes() {
   OK(cudaMemset3D(there, 0, whole));
   OK(cudaSetDevice(0));
   OK(cudaMalloc3D(&here, whole));
-  cudaMemcpy3DParms in = {nullptr, {}, packed(source), nullptr, {}, here, whole, cudaMemcpyHostToDevice};
-  cudaMemcpy3DPeerParms across = {nullptr, {4, 1, 1}, here, 0, nullptr, {0, 2, 0}, there, 1, {8, 2, 2}};
+  cudaMemcpy3DParms in = {nullptr, {}, packed(source), nullptr, {}, here, whole,
+      cudaMemcpyHostToDevice};
+  cudaMemcpy3DPeerParms across = {nullptr, {4, 1, 1}, here, 0, nullptr, {0, 2, 0},
+      there, 1, {8, 2, 2}};
   cudaMemcpy3DParms out = {nullptr, {}, there, nullptr, {}, packed(back), whole, cudaMemcpyDefault};
   OK(cudaMemcpy3D(&in));
   OK(cudaMemcpy3DPeer(&across));
@@ -74,10 +80,11 @@ void arrays() {
   cudaResourceDesc solid = {cudaResourceTypeArray}, flat = solid, linear = {cudaResourceTypeLinear};
   OK(cudaMalloc3DArray(&solid.res.array.array, &format, {WIDTH, HEIGHT, DEPTH}));
   OK(cudaMallocArray(&flat.res.array.array, &format, WIDTH, HEIGHT, cudaArraySurfaceLoadStore));
-  cudaMemcpy3DParms in = {nullptr, {}, packed(source), solid.res.array.array, {}, {}, {WIDTH, HEIGHT, DEPTH},
-                          cudaMemcpyHostToDevice};
+  cudaMemcpy3DParms in = {nullptr, {}, packed(source), solid.res.array.array, {}, {},
+      {WIDTH, HEIGHT, DEPTH}, cudaMemcpyHostToDevice};
   OK(cudaMemcpy3D(&in));
-  OK(cudaMemcpy2DToArray(flat.res.array.array, 0, 0, source, WIDTH * 4, WIDTH * 4, HEIGHT, cudaMemcpyDefault));
+  OK(cudaMemcpy2DToArray(flat.res.array.array, 0, 0, source, WIDTH * 4, WIDTH * 4, HEIGHT,
+      cudaMemcpyDefault));
   float *line = zeroed_managed<float>(8), *out = zeroed_managed<float>(2);
   line[5] = 9;
   linear.res.linear = {line, format, 32};
@@ -98,7 +105,8 @@ void arrays() {
 }
 
 int main() {
-  for (size_t i = 0; i < DEPTH * HEIGHT * WIDTH; i++) source[i / WIDTH / HEIGHT][i / WIDTH % HEIGHT][i % WIDTH] = i;
+  for (size_t i = 0; i < DEPTH * HEIGHT * WIDTH; i++)
+      source[i / WIDTH / HEIGHT][i / WIDTH % HEIGHT][i % WIDTH] = i;
   cudaStream_t stream;
   OK(cudaStreamCreate(&stream));
   pools(stream);

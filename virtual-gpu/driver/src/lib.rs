@@ -1,8 +1,8 @@
 //! A CPU stand-in for NVIDIA's driver library, `libcuda.so.1`.
 //!
 //! [`api`] holds the C entry points, which only unpack arguments. Behind them, a context owns
-//! memory and code; work goes to a stream, where it is either captured into a graph or queued
-//! for that stream's worker thread, which runs kernels with the PTX interpreter.
+//! memory, code and textures; work goes to a stream, where it is either captured into a graph or
+//! queued for that stream's worker thread, which runs kernels with the PTX interpreter.
 
 pub mod api;
 mod code;

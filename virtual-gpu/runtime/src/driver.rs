@@ -151,11 +151,14 @@ functions! {
     cuStreamGetCtx 9020 (stream: Handle, context: Out<Handle>);
     cuEventCreate 2000 (event: Out<Handle>, flags: u32);
 
-    cuGraphAddKernelNode 12000
-        (node: Out<Handle>, graph: Handle, after: *const Handle, count: usize, wanted: &KernelNodeParams);
+    cuGraphAddKernelNode 12000 (
+        node: Out<Handle>, graph: Handle, after: *const Handle, count: usize,
+        wanted: &KernelNodeParams
+    );
     cuGraphKernelNodeGetParams 12000 (node: Handle, found: Out<KernelNodeParams>);
     cuGraphKernelNodeSetParams 12000 (node: Handle, wanted: &KernelNodeParams);
-    cuGraphExecKernelNodeSetParams 12000 (executable: Handle, node: Handle, wanted: &KernelNodeParams);
+    cuGraphExecKernelNodeSetParams 12000
+        (executable: Handle, node: Handle, wanted: &KernelNodeParams);
     cuGraphAddMemcpyNode 10000 (
         node: Out<Handle>, graph: Handle, after: *const Handle, count: usize, wanted: &Memcpy3D,
         context: Handle
@@ -185,12 +188,14 @@ functions! {
     cuMipmappedArrayCreate 5000 (mipmap: Out<Handle>, wanted: &ArrayDescription, levels: u32);
     cuMipmappedArrayGetLevel 5000 (array: Out<Handle>, mipmap: Handle, level: u32);
     cuMipmappedArrayDestroy 5000 (mipmap: Handle);
-    cuTexObjectCreate 5000 (texture: Out<Handle>, resource: &Resource, sampling: &Sampling, view: usize);
+    cuTexObjectCreate 5000
+        (texture: Out<Handle>, resource: &Resource, sampling: &Sampling, view: usize);
     cuTexObjectGetResourceDesc 5000 (found: Out<Resource>, texture: Handle);
     cuTexObjectGetTextureDesc 5000 (found: Out<Sampling>, texture: Handle);
     cuSurfObjectCreate 5000 (surface: Out<Handle>, resource: &Resource);
     cuSurfObjectGetResourceDesc 5000 (found: Out<Resource>, surface: Handle);
-    cuDeviceGetTexture1DLinearMaxWidth 11010 (texels: Out<u64>, format: u32, channels: u32, device: i32);
+    cuDeviceGetTexture1DLinearMaxWidth 11010
+        (texels: Out<u64>, format: u32, channels: u32, device: i32);
 
     cuModuleGetLoadingMode 11070 (mode: Out<u32>);
     cuLibraryLoadData 12000 (
@@ -211,11 +216,14 @@ functions! {
     cuFuncSetAttribute 9000 (function: Handle, attribute: u32, value: i32);
     cuFuncSetCacheConfig 3000 (function: Handle, preference: u32);
     cuFuncSetSharedMemConfig 4020 (function: Handle, banks: u32);
-    cuLaunchCooperativeKernelMultiDevice 9000 (launches: *const DeviceLaunch, count: u32, flags: u32);
+    cuLaunchCooperativeKernelMultiDevice 9000
+        (launches: *const DeviceLaunch, count: u32, flags: u32);
     cuOccupancyAvailableDynamicSMemPerBlock 10020
         (bytes: Out<u64>, function: Handle, blocks: i32, block_threads: i32);
-    cuOccupancyMaxPotentialClusterSize 11070 (size: Out<i32>, function: Handle, config: &LaunchConfig);
-    cuOccupancyMaxActiveClusters 11070 (clusters: Out<i32>, function: Handle, config: &LaunchConfig);
+    cuOccupancyMaxPotentialClusterSize 11070
+        (size: Out<i32>, function: Handle, config: &LaunchConfig);
+    cuOccupancyMaxActiveClusters 11070
+        (clusters: Out<i32>, function: Handle, config: &LaunchConfig);
     cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags 7000
         (blocks: Out<i32>, function: Handle, block_threads: i32, shared_bytes: u64, flags: u32);
 }

@@ -92,8 +92,10 @@ entry_points! {
         let found = given(Kernel::get(kernel)?.parameters().get(index).copied())?;
         offer_pair(offset, bytes, Ok((found.offset, found.bytes)))
     };
-    cuKernelGetAttribute 12000 (value: Out<i32>, attribute: u32, kernel: Handle, device: i32) =>
-        value.put(on_device(kernel, device)?.attribute(FunctionAttribute::from_number(attribute)?)?);
+    cuKernelGetAttribute 12000 (value: Out<i32>, attribute: u32, kernel: Handle, device: i32) => {
+        let attribute = FunctionAttribute::from_number(attribute)?;
+        value.put(on_device(kernel, device)?.attribute(attribute)?)
+    };
     cuKernelSetAttribute 12000 (attribute: u32, value: i32, kernel: Handle, device: i32) =>
         on_device(kernel, device)?.set_attribute(FunctionAttribute::from_number(attribute)?, value);
     cuKernelSetCacheConfig 12000 (kernel: Handle, preference: u32, device: i32) =>

@@ -8,8 +8,9 @@ use crate::work::capture;
 use crate::work::stream::Stream;
 
 entry_points! {
-    cuGraphInstantiate 10000, cuGraphInstantiate_v2 11000
-        (executable: Out<Handle>, graph: Handle, failed: Out<Handle>, log: Out<u8>, room: usize) => {
+    cuGraphInstantiate 10000, cuGraphInstantiate_v2 11000 (
+        executable: Out<Handle>, graph: Handle, failed: Out<Handle>, log: Out<u8>, room: usize,
+    ) => {
         let mut wanted = InstantiateParams::default();
         let outcome = instantiate(executable, graph, &mut wanted);
         failed.offer(wanted.failed_node);

@@ -14,7 +14,7 @@ use crate::graph::conditional::Condition;
 use crate::graph::user_object::{self, UserObject};
 use crate::graph::{Dependency, Edge, Graph, Node};
 
-/// A list's length going in is its room, and coming out what was written, or would be if it is null.
+/// Going in, a list's room. Coming out, how much was written, or would be if the list is null.
 type Count<'a> = Option<&'a mut usize>;
 
 entry_points! {
@@ -70,16 +70,18 @@ entry_points! {
         (graph: Handle, from: *const Handle, to: *const Handle, count: usize) =>
         // SAFETY: the caller vouches for its arrays.
         Graph::get(graph)?.connect(&unsafe { edges(from, to, null(), count) }?);
-    cuGraphAddDependencies_v2 12030
-        (graph: Handle, from: *const Handle, to: *const Handle, data: *const EdgeData, count: usize) =>
+    cuGraphAddDependencies_v2 12030 (
+        graph: Handle, from: *const Handle, to: *const Handle, data: *const EdgeData, count: usize,
+    ) =>
         // SAFETY: the caller vouches for its arrays.
         Graph::get(graph)?.connect(&unsafe { edges(from, to, data, count) }?);
     cuGraphRemoveDependencies 10000
         (graph: Handle, from: *const Handle, to: *const Handle, count: usize) =>
         // SAFETY: the caller vouches for its arrays.
         Graph::get(graph)?.disconnect(&unsafe { edges(from, to, null(), count) }?);
-    cuGraphRemoveDependencies_v2 12030
-        (graph: Handle, from: *const Handle, to: *const Handle, data: *const EdgeData, count: usize) =>
+    cuGraphRemoveDependencies_v2 12030 (
+        graph: Handle, from: *const Handle, to: *const Handle, data: *const EdgeData, count: usize,
+    ) =>
         // SAFETY: the caller vouches for its arrays.
         Graph::get(graph)?.disconnect(&unsafe { edges(from, to, data, count) }?);
 
@@ -98,8 +100,10 @@ entry_points! {
     };
     cuUserObjectRelease 11030 (object: Handle, count: u32) =>
         UserObject::get(object)?.release(user_object::checked(count)?);
-    cuGraphRetainUserObject 11030 (graph: Handle, object: Handle, count: u32, flags: u32) =>
-        Graph::get(graph)?.retain_object(UserObject::get(object)?, user_object::checked(count)?, flags);
+    cuGraphRetainUserObject 11030 (graph: Handle, object: Handle, count: u32, flags: u32) => {
+        let count = user_object::checked(count)?;
+        Graph::get(graph)?.retain_object(UserObject::get(object)?, count, flags)
+    };
     cuGraphReleaseUserObject 11030 (graph: Handle, object: Handle, count: u32) =>
         Graph::get(graph)?.release_object(&*UserObject::get(object)?, user_object::checked(count)?);
 

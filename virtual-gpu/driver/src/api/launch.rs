@@ -74,7 +74,8 @@ entry_points! {
         let function = Function::in_context(function, &Context::current()?)?;
         // SAFETY: the caller passed its attributes.
         let wanted = unsafe { read_attributes(config) }?.0.cluster();
-        let size = wanted.or(function.kernel().required_cluster).map_or(0, |size| Dim3(size).volume());
+        let size =
+            wanted.or(function.kernel().required_cluster).map_or(0, |size| Dim3(size).volume());
         ensure((1..=function.max_cluster_blocks()).contains(&size), Error::InvalidClusterSize)?;
         let Shape { block, dynamic_shared_bytes, .. } = config.shape;
         let per_sm = function.blocks_per_sm(block.volume() as i32, dynamic_shared_bytes.into())?;

@@ -149,8 +149,9 @@ entry_points! {
         (0..count).try_for_each(|at| advice::prefetch(addresses[at], sizes[at], locations[at]))
     };
     // What is discarded may hold anything, so it may as well stay.
-    cuMemDiscardBatchAsync 13000, cuMemDiscardBatchAsync_ptsz 13000
-        (addresses: *const Address, sizes: *const u64, count: usize, flags: u64, stream: Handle) => {
+    cuMemDiscardBatchAsync 13000, cuMemDiscardBatchAsync_ptsz 13000 (
+        addresses: *const Address, sizes: *const u64, count: usize, flags: u64, stream: Handle,
+    ) => {
         batch_stream(DEFAULT, stream, count, flags)?;
         // SAFETY: the caller passed two arrays of that length.
         let (addresses, sizes) = unsafe { (list(addresses, count)?, list(sizes, count)?) };

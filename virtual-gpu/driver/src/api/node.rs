@@ -44,7 +44,8 @@ macro_rules! node_entry_points {
                 Node::get(node)?.set($changed?);)*
             $($update $update_version (executable: Handle, node: Handle, $($update_parameters)*) =>
                 Executable::get(executable)?.set(&*Node::get(node)?, $updated?);)*
-            $($get $get_version (node: Handle, result: Out<$type>) => match Node::get(node)?.work() {
+            $($get $get_version (node: Handle, result: Out<$type>) =>
+                match Node::get(node)?.work() {
                 $pattern => result.put($found),
                 _ => Err(Error::InvalidValue),
             };)*
@@ -58,14 +59,18 @@ node_entry_points! {
         cuGraphAddEmptyNode 10000 () => Ok(Work::Empty);
         cuGraphAddKernelNode 10000 (wanted: Option<&KernelCall>) => kernel(wanted);
         cuGraphAddKernelNode_v2 12000 (wanted: Option<&KernelNodeParams>) => kernel(wanted);
-        cuGraphAddMemcpyNode 10000 (wanted: Option<&Memcpy3D>, context: Handle) => copy(wanted, context);
-        cuGraphAddMemsetNode 10000 (wanted: Option<&Memset>, context: Handle) => fill(wanted, context);
+        cuGraphAddMemcpyNode 10000 (wanted: Option<&Memcpy3D>, context: Handle) =>
+            copy(wanted, context);
+        cuGraphAddMemsetNode 10000 (wanted: Option<&Memset>, context: Handle) =>
+            fill(wanted, context);
         cuGraphAddHostNode 10000 (wanted: Option<&HostNodeParams>) => host(wanted);
         cuGraphAddChildGraphNode 10000 (child: Handle) => Graph::get(child)?.embed(false);
         cuGraphAddEventRecordNode 11010 (event: Handle) => Event::get(event).map(Work::RecordEvent);
         cuGraphAddEventWaitNode 11010 (event: Handle) => Event::get(event).map(Work::WaitEvent);
-        cuGraphAddMemAllocNode 11040 (wanted: Option<&mut AllocateNodeParams>) => allocate(given(wanted)?);
-        cuGraphAddMemFreeNode 11040 (address: Address) => given(GraphMemory::at(address)).map(Work::Free);
+        cuGraphAddMemAllocNode 11040 (wanted: Option<&mut AllocateNodeParams>) =>
+            allocate(given(wanted)?);
+        cuGraphAddMemFreeNode 11040 (address: Address) =>
+            given(GraphMemory::at(address)).map(Work::Free);
     }
 
     set {
@@ -74,31 +79,38 @@ node_entry_points! {
         cuGraphMemcpyNodeSetParams 10000 (wanted: Option<&Memcpy3D>) => copy(wanted, Handle::NULL);
         cuGraphMemsetNodeSetParams 10000 (wanted: Option<&Memset>) => fill(wanted, Handle::NULL);
         cuGraphHostNodeSetParams 10000 (wanted: Option<&HostNodeParams>) => host(wanted);
-        cuGraphEventRecordNodeSetEvent 11010 (event: Handle) => Event::get(event).map(Work::RecordEvent);
-        cuGraphEventWaitNodeSetEvent 11010 (event: Handle) => Event::get(event).map(Work::WaitEvent);
+        cuGraphEventRecordNodeSetEvent 11010 (event: Handle) =>
+            Event::get(event).map(Work::RecordEvent);
+        cuGraphEventWaitNodeSetEvent 11010 (event: Handle) =>
+            Event::get(event).map(Work::WaitEvent);
         cuGraphNodeSetParams 12020 (wanted: Option<&NodeParams>) =>
             changeable(wanted, |child| child.embed(false));
     }
 
     set_executable {
         cuGraphExecKernelNodeSetParams 10010 (wanted: Option<&KernelCall>) => kernel(wanted);
-        cuGraphExecKernelNodeSetParams_v2 12000 (wanted: Option<&KernelNodeParams>) => kernel(wanted);
+        cuGraphExecKernelNodeSetParams_v2 12000 (wanted: Option<&KernelNodeParams>) =>
+            kernel(wanted);
         cuGraphExecMemcpyNodeSetParams 10020 (wanted: Option<&Memcpy3D>, context: Handle) =>
             copy(wanted, context);
         cuGraphExecMemsetNodeSetParams 10020 (wanted: Option<&Memset>, context: Handle) =>
             fill(wanted, context);
         cuGraphExecHostNodeSetParams 10020 (wanted: Option<&HostNodeParams>) => host(wanted);
-        cuGraphExecChildGraphNodeSetParams 11010 (child: Handle) => Graph::get(child).map(Work::Child);
+        cuGraphExecChildGraphNodeSetParams 11010 (child: Handle) =>
+            Graph::get(child).map(Work::Child);
         cuGraphExecEventRecordNodeSetEvent 11010 (event: Handle) =>
             Event::get(event).map(Work::RecordEvent);
-        cuGraphExecEventWaitNodeSetEvent 11010 (event: Handle) => Event::get(event).map(Work::WaitEvent);
+        cuGraphExecEventWaitNodeSetEvent 11010 (event: Handle) =>
+            Event::get(event).map(Work::WaitEvent);
         cuGraphExecNodeSetParams 12020 (wanted: Option<&NodeParams>) =>
             changeable(wanted, |child| Ok(Work::Child(child)));
     }
 
     get {
-        cuGraphKernelNodeGetParams 10000 KernelCall, Work::Kernel(grid) => grid.node_parameters().call;
-        cuGraphKernelNodeGetParams_v2 12000 KernelNodeParams, Work::Kernel(grid) => grid.node_parameters();
+        cuGraphKernelNodeGetParams 10000 KernelCall, Work::Kernel(grid) =>
+            grid.node_parameters().call;
+        cuGraphKernelNodeGetParams_v2 12000 KernelNodeParams, Work::Kernel(grid) =>
+            grid.node_parameters();
         cuGraphMemcpyNodeGetParams 10000 Memcpy3D, Work::Copy(copy) => copy.description;
         cuGraphMemsetNodeGetParams 10000 Memset, Work::Fill(fill) => fill.description;
         cuGraphHostNodeGetParams 10000 HostNodeParams, Work::Host { function, data } =>
@@ -135,7 +147,8 @@ node_entry_points! {
 
         cuGraphKernelNodeGetAttribute 11000 (node: Handle, id: u32, value: Out<AttributeValue>) =>
             value.put(grid(node)?.attributes.get(id)?);
-        cuGraphKernelNodeSetAttribute 11000 (node: Handle, id: u32, value: Option<&AttributeValue>) => {
+        cuGraphKernelNodeSetAttribute 11000
+            (node: Handle, id: u32, value: Option<&AttributeValue>) => {
             let mut attributes = grid(node)?.attributes.clone();
             // SAFETY: the caller filled in the member for this id.
             unsafe { attributes.set(id, given(value)?) }?;

@@ -25,7 +25,8 @@ entry_points! {
     cuMemPoolCreate 11020 (pool: Out<Handle>, wanted: Option<&PoolProperties>) =>
         pool.put_with(|| Ok(Pool::create(given(wanted)?)?.handle));
     cuMemPoolDestroy 11020 (pool: Handle) => Pool::destroy(pool);
-    cuMemPoolTrimTo 11020 (pool: Handle, bytes: u64) => Pool::get(pool).map(|pool| pool.trim_to(bytes));
+    cuMemPoolTrimTo 11020 (pool: Handle, bytes: u64) =>
+        Pool::get(pool).map(|pool| pool.trim_to(bytes));
     cuMemPoolGetAttribute 11020 (pool: Handle, attribute: u32, value: *mut c_void) =>
         // SAFETY: the caller gave room for this attribute.
         unsafe { Pool::get(pool)?.attribute(attribute)?.write(value) };
@@ -40,8 +41,10 @@ entry_points! {
         // SAFETY: the caller passed that many.
         Pool::get(pool)?.set_access(unsafe { list(rules, count) }?);
 
-    cuDeviceGetDefaultMemPool 11020 (pool: Out<Handle>, device: i32) => pool.put(pools_of(device)?[0].handle);
-    cuDeviceGetMemPool 11020 (pool: Out<Handle>, device: i32) => pool.put(pools_of(device)?[1].handle);
+    cuDeviceGetDefaultMemPool 11020 (pool: Out<Handle>, device: i32) =>
+        pool.put(pools_of(device)?[0].handle);
+    cuDeviceGetMemPool 11020 (pool: Out<Handle>, device: i32) =>
+        pool.put(pools_of(device)?[1].handle);
     cuDeviceSetMemPool 11020 (device: i32, pool: Handle) =>
         Pool::get(pool)?.make_current(Location::of(Gpu::get(device)?.ordinal), PINNED);
     cuMemGetDefaultMemPool 13000 (pool: Out<Handle>, location: Option<&Location>, kind: u32) =>

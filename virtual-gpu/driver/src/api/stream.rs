@@ -38,8 +38,10 @@ entry_points! {
     cuStreamGetPriority 5050, cuStreamGetPriority_ptsz 7000 (stream: Handle, priority: Out<i32>) =>
         priority.put(Stream::get(DEFAULT, stream)?.queue.priority);
     cuStreamGetAttribute 11000, cuStreamGetAttribute_ptsz 11000
-        (stream: Handle, id: u32, value: Out<AttributeValue>) =>
-        value.put(Stream::get(DEFAULT, stream)?.queue.attributes.lock().get(stream_attribute(id)?)?);
+        (stream: Handle, id: u32, value: Out<AttributeValue>) => {
+        let queue = Stream::get(DEFAULT, stream)?.queue;
+        value.put(queue.attributes.lock().get(stream_attribute(id)?)?)
+    };
     cuStreamSetAttribute 11000, cuStreamSetAttribute_ptsz 11000
         (stream: Handle, id: u32, value: Option<&AttributeValue>) => {
         let queue = Stream::get(DEFAULT, stream)?.queue;

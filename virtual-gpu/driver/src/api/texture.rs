@@ -32,8 +32,9 @@ entry_points! {
     cuMipmappedArrayGetLevel 5000 (array: Out<Handle>, mipmap: Handle, level: u32) =>
         array.put(given(Mipmap::get(mipmap)?.levels.get(level as usize))?.handle);
 
-    cuTexObjectCreate 5000
-        (texture: Out<Handle>, resource: Option<&Resource>, sampling: Option<&Sampling>, view: usize) => {
+    cuTexObjectCreate 5000 (
+        texture: Out<Handle>, resource: Option<&Resource>, sampling: Option<&Sampling>, view: usize,
+    ) => {
         if view != 0 {
             stop_unsupported("resource views of textures");
         }
@@ -54,14 +55,16 @@ entry_points! {
     ) => {
         Context::current()?;
         ensure(properties::has(DeviceAttribute::TensorMapAccessSupported), Error::NotSupported)?;
-        ensure((1..=5).contains(&rank) && (data_type | swizzle) < 256 && fill <= 1, Error::InvalidValue)?;
+        let known = (data_type | swizzle) < 256 && fill <= 1;
+        ensure(known && (1..=5).contains(&rank), Error::InvalidValue)?;
         if interleave != 0 {
             stop_unsupported("interleaved tensor maps");
         }
         let rank = rank as usize;
         // SAFETY: the caller passed a value for each dimension, but no stride for the first.
         let (sizes, strides, box_sizes, steps) = unsafe {
-            (list(sizes, rank)?, list(strides, rank - 1)?, list(box_sizes, rank)?, list(steps, rank)?)
+            let strides = list(strides, rank - 1)?;
+            (list(sizes, rank)?, strides, list(box_sizes, rank)?, list(steps, rank)?)
         };
         let dimension = |at: usize| TensorDimension {
             size: sizes[at],

@@ -85,7 +85,8 @@ transfers! {
             at_once(DEFAULT, linear(Side::device(to), Side::array(from, [offset, 0, 0]), bytes));
         cuMemcpyAtoA_v2 3020, cuMemcpyAtoA_v2_ptds 7000
             (to: Handle, to_offset: u64, from: Handle, from_offset: u64, bytes: u64) => {
-            let (to, from) = (Side::array(to, [to_offset, 0, 0]), Side::array(from, [from_offset, 0, 0]));
+            let (to, from) =
+                (Side::array(to, [to_offset, 0, 0]), Side::array(from, [from_offset, 0, 0]));
             at_once(DEFAULT, linear(to, from, bytes))
         };
 
@@ -95,7 +96,9 @@ transfers! {
             failed: Out<usize>, stream: Handle,
         ) => {
             // SAFETY: the caller passed three arrays of one length, and two of the other.
-            let batch = unsafe { linear_batch([to, from, sizes], count, attributes, firsts, attribute_count) };
+            let batch = unsafe {
+                linear_batch([to, from, sizes], count, attributes, firsts, attribute_count)
+            };
             submit_batch(DEFAULT, stream, 0, batch, failed)
         };
         cuMemcpyBatchAsync_v2 13000, cuMemcpyBatchAsync_v2_ptsz 13000 (
@@ -104,17 +107,23 @@ transfers! {
             stream: Handle,
         ) => {
             // SAFETY: the caller passed three arrays of one length, and two of the other.
-            let batch = unsafe { linear_batch([to, from, sizes], count, attributes, firsts, attribute_count) };
+            let batch = unsafe {
+                linear_batch([to, from, sizes], count, attributes, firsts, attribute_count)
+            };
             submit_batch(DEFAULT, stream, 0, batch, Out::null())
         };
-        cuMemcpy3DBatchAsync 12080, cuMemcpy3DBatchAsync_ptsz 12080
-            (count: usize, copies: *const BatchedCopy, failed: Out<usize>, flags: u64, stream: Handle) =>
+        cuMemcpy3DBatchAsync 12080, cuMemcpy3DBatchAsync_ptsz 12080 (
+            count: usize, copies: *const BatchedCopy, failed: Out<usize>, flags: u64,
+            stream: Handle,
+        ) =>
             // SAFETY: the caller passed that many copies.
             submit_batch(DEFAULT, stream, flags, unsafe { solid_batch(copies, count) }, failed);
         cuMemcpy3DBatchAsync_v2 13000, cuMemcpy3DBatchAsync_v2_ptsz 13000
-            (count: usize, copies: *const BatchedCopy, flags: u64, stream: Handle) =>
+            (count: usize, copies: *const BatchedCopy, flags: u64, stream: Handle) => {
             // SAFETY: the caller passed that many copies.
-            submit_batch(DEFAULT, stream, flags, unsafe { solid_batch(copies, count) }, Out::null());
+            let batch = unsafe { solid_batch(copies, count) };
+            submit_batch(DEFAULT, stream, flags, batch, Out::null())
+        };
     }
 }
 

@@ -50,9 +50,16 @@ const ATTRIBUTES: &[(&str, DeviceAttribute, RangeInclusive<u64>)] = &[
 enum SettingError {
     #[error("the virtual GPU property `{0}` has no value; write NAME=VALUE")]
     NoValue(String),
-    #[error("`{0}` is not a virtual GPU property that can be set; those are name, totalGlobalMem, {names}", names = names())]
+    #[error(
+        "`{0}` is not a virtual GPU property that can be set; try name, totalGlobalMem, {names}",
+        names = names()
+    )]
     UnknownName(String),
-    #[error("the virtual GPU property {0} is `{1}`; it must be a number from {least} to {most}", least = .2.start(), most = .2.end())]
+    #[error(
+        "the virtual GPU property {0} is `{1}`; it must be a number from {least} to {most}",
+        least = .2.start(),
+        most = .2.end()
+    )]
     BadValue(String, String, RangeInclusive<u64>),
     #[error("a virtual GPU's name must have 1 to 255 bytes")]
     BadName,

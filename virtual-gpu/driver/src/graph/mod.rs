@@ -57,7 +57,7 @@ pub struct Node {
     work: Mutex<Work>,
 }
 
-/// A node to come after, and how. Every kind of edge waits for the node's end, which is never wrong.
+/// A node to come after, and how. Here every kind of edge waits for the node's end.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Dependency {
     pub node: Handle,

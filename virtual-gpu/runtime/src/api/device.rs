@@ -65,9 +65,11 @@ entry_points! {
             driver::cuDeviceGetAttribute(value, attribute, device);
         cudaDeviceGetPCIBusId (id: *mut c_char, room: i32, device: i32) =>
             driver::cuDeviceGetPCIBusId(id, room, device);
-        cudaDeviceGetByPCIBusId (device: Out<i32>, id: Text) => driver::cuDeviceGetByPCIBusId(device, id);
+        cudaDeviceGetByPCIBusId (device: Out<i32>, id: Text) =>
+            driver::cuDeviceGetByPCIBusId(device, id);
         // The GPUs are all alike.
-        cudaChooseDevice (device: Out<i32>, wanted: Option<&u8>) => given(wanted).and(device.put(0));
+        cudaChooseDevice (device: Out<i32>, wanted: Option<&u8>) =>
+            given(wanted).and(device.put(0));
         cudaSetValidDevices (devices: *const i32, count: i32) =>
             // SAFETY: the caller passed that many.
             context::prefer(unsafe { list(devices, given(count.try_into().ok())?) }?);

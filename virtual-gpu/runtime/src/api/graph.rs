@@ -1,11 +1,13 @@
 //! Capture and graphs, where the runtime's structures are the driver's.
 
 forwarded_with_stream! {
-    cudaStreamBeginCapture cudaStreamBeginCapture_ptsz = cuStreamBeginCapture 10010 10010 (stream, mode);
+    cudaStreamBeginCapture cudaStreamBeginCapture_ptsz =
+        cuStreamBeginCapture 10010 10010 (stream, mode);
     cudaStreamBeginCaptureToGraph cudaStreamBeginCaptureToGraph_ptsz =
         cuStreamBeginCaptureToGraph 12030 12030 (stream, graph, after, data, count, mode);
     cudaStreamEndCapture cudaStreamEndCapture_ptsz = cuStreamEndCapture 10000 10000 (stream, graph);
-    cudaStreamIsCapturing cudaStreamIsCapturing_ptsz = cuStreamIsCapturing 10000 10000 (stream, status);
+    cudaStreamIsCapturing cudaStreamIsCapturing_ptsz =
+        cuStreamIsCapturing 10000 10000 (stream, status);
     abi12_cudaStreamGetCaptureInfo abi12_cudaStreamGetCaptureInfo_ptsz =
         cuStreamGetCaptureInfo 10010 10010 (stream, status, id);
     cudaStreamGetCaptureInfo_v2 cudaStreamGetCaptureInfo_v2_ptsz =
@@ -38,7 +40,8 @@ forwarded! {
     cudaGraphGetRootNodes = cuGraphGetRootNodes 10000 (graph, nodes, count);
 
     abi12_cudaGraphGetEdges = cuGraphGetEdges 10000 (graph, from, to, count);
-    abi13_cudaGraphGetEdges cudaGraphGetEdges_v2 = cuGraphGetEdges 12030 (graph, from, to, data, count);
+    abi13_cudaGraphGetEdges cudaGraphGetEdges_v2 =
+        cuGraphGetEdges 12030 (graph, from, to, data, count);
     abi12_cudaGraphAddDependencies = cuGraphAddDependencies 10000 (graph, from, to, count);
     abi13_cudaGraphAddDependencies cudaGraphAddDependencies_v2 =
         cuGraphAddDependencies 12030 (graph, from, to, data, count);
@@ -55,7 +58,8 @@ forwarded! {
     cudaGraphAddEmptyNode = cuGraphAddEmptyNode 10000 (node, graph, after, count);
     cudaGraphAddHostNode = cuGraphAddHostNode 10000 (node, graph, after, count, wanted);
     cudaGraphAddChildGraphNode = cuGraphAddChildGraphNode 10000 (node, graph, after, count, child);
-    cudaGraphAddEventRecordNode = cuGraphAddEventRecordNode 11010 (node, graph, after, count, event);
+    cudaGraphAddEventRecordNode =
+        cuGraphAddEventRecordNode 11010 (node, graph, after, count, event);
     cudaGraphAddEventWaitNode = cuGraphAddEventWaitNode 11010 (node, graph, after, count, event);
     cudaGraphAddMemAllocNode = cuGraphAddMemAllocNode 11040 (node, graph, after, count, wanted);
     cudaGraphAddMemFreeNode = cuGraphAddMemFreeNode 11040 (node, graph, after, count, address);
@@ -87,9 +91,12 @@ forwarded! {
     cudaGraphExecGetId = cuGraphExecGetId 13010 (executable, id);
     cudaGraphExecUpdate = cuGraphExecUpdate 12000 (executable, graph, report);
     cudaGraphExecHostNodeSetParams = cuGraphExecHostNodeSetParams 10020 (executable, node, wanted);
-    cudaGraphExecChildGraphNodeSetParams = cuGraphExecChildGraphNodeSetParams 11010 (executable, node, child);
-    cudaGraphExecEventRecordNodeSetEvent = cuGraphExecEventRecordNodeSetEvent 11010 (executable, node, event);
-    cudaGraphExecEventWaitNodeSetEvent = cuGraphExecEventWaitNodeSetEvent 11010 (executable, node, event);
+    cudaGraphExecChildGraphNodeSetParams =
+        cuGraphExecChildGraphNodeSetParams 11010 (executable, node, child);
+    cudaGraphExecEventRecordNodeSetEvent =
+        cuGraphExecEventRecordNodeSetEvent 11010 (executable, node, event);
+    cudaGraphExecEventWaitNodeSetEvent =
+        cuGraphExecEventWaitNodeSetEvent 11010 (executable, node, event);
     cudaGraphNodeGetEnabled = cuGraphNodeGetEnabled 11060 (executable, node, enabled);
     cudaGraphNodeSetEnabled = cuGraphNodeSetEnabled 11060 (executable, node, enabled);
 

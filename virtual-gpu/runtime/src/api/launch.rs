@@ -101,9 +101,11 @@ entry_points! {
         cudaLaunchKernelExC, cudaLaunchKernelExC_ptsz
             (wanted: Option<&ExtendedConfiguration>, host: Address, arguments: PointerList) =>
             launch_extended(DEFAULT, wanted.ok_or(Error::InvalidValue)?, host, arguments);
-        cudaLaunchCooperativeKernelMultiDevice (launches: *const RuntimeLaunch, count: u32, flags: u32) => {
+        cudaLaunchCooperativeKernelMultiDevice
+            (launches: *const RuntimeLaunch, count: u32, flags: u32) => {
             // SAFETY: the caller passed that many.
-            let launches = unsafe { list(launches, count as usize) }?.iter().map(RuntimeLaunch::for_driver);
+            let launches =
+                unsafe { list(launches, count as usize) }?.iter().map(RuntimeLaunch::for_driver);
             let launches = launches.collect::<Result<Vec<_>>>()?;
             driver::cuLaunchCooperativeKernelMultiDevice(launches.as_ptr(), count, flags)
         };
@@ -118,16 +120,26 @@ entry_points! {
             driver::cuFuncSetCacheConfig(registry::function(host)?, preference);
         cudaFuncSetSharedMemConfig (host: Address, banks: u32) =>
             driver::cuFuncSetSharedMemConfig(registry::function(host)?, banks);
-        cudaKernelSetAttributeForDevice (kernel: Address, attribute: u32, value: i32, device: i32) =>
-            driver::cuFuncSetAttribute(function_in(context::primary(device)?, kernel)?, attribute, value);
-        cudaOccupancyAvailableDynamicSMemPerBlock (bytes: Out<u64>, host: Address, blocks: i32, threads: i32) =>
-            driver::cuOccupancyAvailableDynamicSMemPerBlock(bytes, registry::function(host)?, blocks, threads);
+        cudaKernelSetAttributeForDevice
+            (kernel: Address, attribute: u32, value: i32, device: i32) => {
+            let function = function_in(context::primary(device)?, kernel)?;
+            driver::cuFuncSetAttribute(function, attribute, value)
+        };
+        cudaOccupancyAvailableDynamicSMemPerBlock
+            (bytes: Out<u64>, host: Address, blocks: i32, threads: i32) => {
+            let function = registry::function(host)?;
+            driver::cuOccupancyAvailableDynamicSMemPerBlock(bytes, function, blocks, threads)
+        };
         cudaOccupancyMaxPotentialClusterSize
-            (size: Out<i32>, host: Address, wanted: Option<&ExtendedConfiguration>) =>
-            driver::cuOccupancyMaxPotentialClusterSize(size, registry::function(host)?, &given(wanted)?.for_driver()?);
+            (size: Out<i32>, host: Address, wanted: Option<&ExtendedConfiguration>) => {
+            let config = given(wanted)?.for_driver()?;
+            driver::cuOccupancyMaxPotentialClusterSize(size, registry::function(host)?, &config)
+        };
         cudaOccupancyMaxActiveClusters
-            (clusters: Out<i32>, host: Address, wanted: Option<&ExtendedConfiguration>) =>
-            driver::cuOccupancyMaxActiveClusters(clusters, registry::function(host)?, &given(wanted)?.for_driver()?);
+            (clusters: Out<i32>, host: Address, wanted: Option<&ExtendedConfiguration>) => {
+            let config = given(wanted)?.for_driver()?;
+            driver::cuOccupancyMaxActiveClusters(clusters, registry::function(host)?, &config)
+        };
         cudaFuncGetParamInfo (host: Address, index: usize, offset: Out<usize>, bytes: Out<usize>) =>
             driver::cuFuncGetParamInfo(registry::function(host)?, index, offset, bytes);
         cudaOccupancyMaxActiveBlocksPerMultiprocessor

@@ -31,7 +31,9 @@ macro_rules! forwarded {
 
 /// Like `forwarded!`, with the version of the per-thread form too.
 macro_rules! forwarded_with_stream {
-    ($($($symbol:ident)+ = $function:ident $legacy:literal $per_thread:literal ($($name:ident),*);)*) => {
+    ($(
+        $($symbol:ident)+ = $function:ident $legacy:literal $per_thread:literal ($($name:ident),*);
+    )*) => {
         entry_points! { with_context {$(
             $($symbol),+ ($($name: usize),*) => {
                 let address = address!($function $legacy $per_thread DEFAULT)?;

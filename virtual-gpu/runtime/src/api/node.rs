@@ -11,10 +11,13 @@ use crate::registry;
 /// Each row gives the three entry points that add a kind of node, set it, and set it in an
 /// executable; their last parameters; and the driver's description of what those ask for.
 macro_rules! node_entry_points {
-    ($($add:ident $set:ident $update:ident ($($name:ident: $type:ty),*) => $description:expr;)*) => {
+    ($($add:ident $set:ident $update:ident ($($name:ident: $type:ty),*) =>
+    $description:expr;)*) => {
         entry_points! { with_context {$(
-            $add (node: Out<Handle>, graph: Handle, after: *const Handle, count: usize, $($name: $type),*) =>
-                Description::add(&$description, node, graph, after, count);
+            $add (
+                node: Out<Handle>, graph: Handle, after: *const Handle, count: usize,
+                $($name: $type),*
+            ) => Description::add(&$description, node, graph, after, count);
             $set (node: Handle, $($name: $type),*) => Description::set(&$description, node);
             $update (executable: Handle, node: Handle, $($name: $type),*) =>
                 Description::update(&$description, executable, node);
@@ -28,7 +31,8 @@ node_entry_points! {
     cudaGraphAddMemcpyNode cudaGraphMemcpyNodeSetParams cudaGraphExecMemcpyNodeSetParams
         (wanted: Option<&Solid>) => given(wanted)?.for_driver()?;
     cudaGraphAddMemcpyNode1D cudaGraphMemcpyNodeSetParams1D cudaGraphExecMemcpyNodeSetParams1D
-        (to: Address, from: Address, bytes: u64, kind: u32) => Linear::new(to, from, bytes, kind)?.solid();
+        (to: Address, from: Address, bytes: u64, kind: u32) =>
+        Linear::new(to, from, bytes, kind)?.solid();
     cudaGraphAddMemcpyNodeToSymbol cudaGraphMemcpyNodeSetParamsToSymbol
     cudaGraphExecMemcpyNodeSetParamsToSymbol
         (symbol: Address, from: Address, bytes: u64, offset: u64, kind: u32) =>
@@ -45,13 +49,17 @@ entry_points! {
             found.put(registry::host_call(ask(|found| cuGraphKernelNodeGetParams(node, found))?)?);
         cudaGraphMemcpyNodeGetParams (node: Handle, found: Out<Solid>) =>
             found.put(Solid::from_driver(&ask(|found| cuGraphMemcpyNodeGetParams(node, found))?)?);
-        cudaGraphAddMemsetNode
-            (node: Out<Handle>, graph: Handle, after: *const Handle, count: usize, wanted: Option<&Memset>) =>
+        cudaGraphAddMemsetNode (
+            node: Out<Handle>, graph: Handle, after: *const Handle, count: usize,
+            wanted: Option<&Memset>,
+        ) =>
             cuGraphAddMemsetNode(node, graph, after, count, given(wanted)?, current()?);
-        cudaGraphExecMemsetNodeSetParams (executable: Handle, node: Handle, wanted: Option<&Memset>) =>
+        cudaGraphExecMemsetNodeSetParams
+            (executable: Handle, node: Handle, wanted: Option<&Memset>) =>
             cuGraphExecMemsetNodeSetParams(executable, node, given(wanted)?, current()?);
 
-        cudaGraphConditionalHandleCreate (condition: Out<Handle>, graph: Handle, default: u32, flags: u32) =>
+        cudaGraphConditionalHandleCreate
+            (condition: Out<Handle>, graph: Handle, default: u32, flags: u32) =>
             cuGraphConditionalHandleCreate(condition, graph, current()?, default, flags);
         cudaGraphConditionalHandleCreate_v2
             (condition: Out<Handle>, graph: Handle, context: Handle, default: u32, flags: u32) => {
@@ -63,14 +71,19 @@ entry_points! {
         abi12_cudaGraphAddNode (
             node: Out<Handle>, graph: Handle, after: *const Handle, count: usize,
             wanted: Option<&mut NodeParams>,
-        ) => translated(given(wanted)?, |wanted| cuGraphAddNode(node, graph, after, null(), count, wanted));
+        ) => translated(given(wanted)?, |wanted| {
+            cuGraphAddNode(node, graph, after, null(), count, wanted)
+        });
         abi13_cudaGraphAddNode, cudaGraphAddNode_v2 (
             node: Out<Handle>, graph: Handle, after: *const Handle, data: *const EdgeData,
             count: usize, wanted: Option<&mut NodeParams>,
-        ) => translated(given(wanted)?, |wanted| cuGraphAddNode(node, graph, after, data, count, wanted));
+        ) => translated(given(wanted)?, |wanted| {
+            cuGraphAddNode(node, graph, after, data, count, wanted)
+        });
         cudaGraphNodeSetParams (node: Handle, wanted: Option<&mut NodeParams>) =>
             translated(given(wanted)?, |wanted| cuGraphNodeSetParams(node, wanted));
-        cudaGraphExecNodeSetParams (executable: Handle, node: Handle, wanted: Option<&mut NodeParams>) =>
+        cudaGraphExecNodeSetParams
+            (executable: Handle, node: Handle, wanted: Option<&mut NodeParams>) =>
             translated(given(wanted)?, |wanted| cuGraphExecNodeSetParams(executable, node, wanted));
     }
 }

@@ -28,14 +28,20 @@ forwarded_with_stream! {
     cudaStreamGetDevice cudaStreamGetDevice_ptsz = cuStreamGetDevice 12080 12080 (stream, device);
     cudaStreamGetId cudaStreamGetId_ptsz = cuStreamGetId 12000 12000 (stream, id);
     cudaStreamGetFlags cudaStreamGetFlags_ptsz = cuStreamGetFlags 5050 7000 (stream, flags);
-    cudaStreamGetPriority cudaStreamGetPriority_ptsz = cuStreamGetPriority 5050 7000 (stream, priority);
-    cudaStreamGetAttribute cudaStreamGetAttribute_ptsz = cuStreamGetAttribute 11000 11000 (stream, id, value);
-    cudaStreamSetAttribute cudaStreamSetAttribute_ptsz = cuStreamSetAttribute 11000 11000 (stream, id, value);
-    cudaStreamCopyAttributes cudaStreamCopyAttributes_ptsz = cuStreamCopyAttributes 11000 11000 (to, from);
-    cudaStreamWaitEvent cudaStreamWaitEvent_ptsz = cuStreamWaitEvent 3020 7000 (stream, event, flags);
+    cudaStreamGetPriority cudaStreamGetPriority_ptsz =
+        cuStreamGetPriority 5050 7000 (stream, priority);
+    cudaStreamGetAttribute cudaStreamGetAttribute_ptsz =
+        cuStreamGetAttribute 11000 11000 (stream, id, value);
+    cudaStreamSetAttribute cudaStreamSetAttribute_ptsz =
+        cuStreamSetAttribute 11000 11000 (stream, id, value);
+    cudaStreamCopyAttributes cudaStreamCopyAttributes_ptsz =
+        cuStreamCopyAttributes 11000 11000 (to, from);
+    cudaStreamWaitEvent cudaStreamWaitEvent_ptsz =
+        cuStreamWaitEvent 3020 7000 (stream, event, flags);
     cudaStreamAddCallback cudaStreamAddCallback_ptsz =
         cuStreamAddCallback 5000 7000 (stream, callback, data, flags);
-    cudaLaunchHostFunc cudaLaunchHostFunc_ptsz = cuLaunchHostFunc 10000 10000 (stream, function, data);
+    cudaLaunchHostFunc cudaLaunchHostFunc_ptsz =
+        cuLaunchHostFunc 10000 10000 (stream, function, data);
     cudaEventRecord cudaEventRecord_ptsz = cuEventRecord 2000 7000 (event, stream);
     cudaEventRecordWithFlags cudaEventRecordWithFlags_ptsz =
         cuEventRecordWithFlags 11010 11010 (event, stream, flags);

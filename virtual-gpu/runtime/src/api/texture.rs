@@ -55,20 +55,28 @@ extern "C" fn cudaCreateChannelDesc(x: u32, y: u32, z: u32, w: u32, kind: u32) -
 
 entry_points! {
     with_context {
-        cudaMallocArray
-            (array: Out<Handle>, channels: Option<&Channels>, width: u64, height: u64, flags: u32) =>
-            cuArray3DCreate(array, &description(channels, Extent { width, height, depth: 0 }, flags)?);
-        cudaMalloc3DArray (array: Out<Handle>, channels: Option<&Channels>, extent: Extent, flags: u32) =>
+        cudaMallocArray (
+            array: Out<Handle>, channels: Option<&Channels>, width: u64, height: u64, flags: u32,
+        ) => {
+            let extent = Extent { width, height, depth: 0 };
+            cuArray3DCreate(array, &description(channels, extent, flags)?)
+        };
+        cudaMalloc3DArray
+            (array: Out<Handle>, channels: Option<&Channels>, extent: Extent, flags: u32) =>
             cuArray3DCreate(array, &description(channels, extent, flags)?);
-        cudaMallocMipmappedArray
-            (mipmap: Out<Handle>, channels: Option<&Channels>, extent: Extent, levels: u32, flags: u32) =>
+        cudaMallocMipmappedArray (
+            mipmap: Out<Handle>, channels: Option<&Channels>, extent: Extent, levels: u32,
+            flags: u32,
+        ) =>
             cuMipmappedArrayCreate(mipmap, &description(channels, extent, flags)?, levels);
-        cudaFreeArray (array: Handle) => if array == Handle::NULL { Ok(()) } else { cuArrayDestroy(array) };
+        cudaFreeArray (array: Handle) =>
+            if array == Handle::NULL { Ok(()) } else { cuArrayDestroy(array) };
         cudaFreeMipmappedArray (mipmap: Handle) =>
             if mipmap == Handle::NULL { Ok(()) } else { cuMipmappedArrayDestroy(mipmap) };
         cudaGetChannelDesc (channels: Out<Channels>, array: Handle) =>
             channels.put(Channels::of(describe_array(array)?.texel)?);
-        cudaArrayGetInfo (channels: Out<Channels>, extent: Out<Extent>, flags: Out<u32>, array: Handle) => {
+        cudaArrayGetInfo
+            (channels: Out<Channels>, extent: Out<Extent>, flags: Out<u32>, array: Handle) => {
             let found = describe_array(array)?;
             channels.offer(Channels::of(found.texel)?);
             extent.offer(found.extent);
@@ -85,13 +93,18 @@ entry_points! {
         };
         cudaCreateSurfaceObject (surface: Out<Handle>, resource: Option<&RuntimeResource>) =>
             cuSurfObjectCreate(surface, &given(resource)?.for_driver()?);
-        cudaGetTextureObjectResourceDesc (found: Out<RuntimeResource>, texture: Handle) =>
-            found.put(RuntimeResource::of(ask(|found| cuTexObjectGetResourceDesc(found, texture))?));
-        cudaGetSurfaceObjectResourceDesc (found: Out<RuntimeResource>, surface: Handle) =>
-            found.put(RuntimeResource::of(ask(|found| cuSurfObjectGetResourceDesc(found, surface))?));
+        cudaGetTextureObjectResourceDesc (found: Out<RuntimeResource>, texture: Handle) => {
+            let resource = ask(|found| cuTexObjectGetResourceDesc(found, texture))?;
+            found.put(RuntimeResource::of(resource))
+        };
+        cudaGetSurfaceObjectResourceDesc (found: Out<RuntimeResource>, surface: Handle) => {
+            let resource = ask(|found| cuSurfObjectGetResourceDesc(found, surface))?;
+            found.put(RuntimeResource::of(resource))
+        };
         cudaGetTextureObjectTextureDesc (found: Out<RuntimeSampling>, texture: Handle) =>
             found.put(RuntimeSampling::of(ask(|found| cuTexObjectGetTextureDesc(found, texture))?));
-        cudaDeviceGetTexture1DLinearMaxWidth (texels: Out<u64>, channels: Option<&Channels>, device: i32) => {
+        cudaDeviceGetTexture1DLinearMaxWidth
+            (texels: Out<u64>, channels: Option<&Channels>, device: i32) => {
             let texel = given(channels)?.texel()?;
             cuDeviceGetTexture1DLinearMaxWidth(texels, texel.format, texel.channels, device)
         };

@@ -27,7 +27,8 @@ macro_rules! transfers {
     ($($($synchronous:ident)+, $($asynchronous:ident)+ ($($name:ident: $type:ty),*) =>
     $function:ident($($argument:expr),*);)*) => {
         entry_points! { with_context {$(
-            $($synchronous),+ ($($name: $type),*) => $function(Queue(DEFAULT, None), $($argument),*);
+            $($synchronous),+ ($($name: $type),*) =>
+                $function(Queue(DEFAULT, None), $($argument),*);
             $($asynchronous),+ ($($name: $type,)* stream: Handle) =>
                 $function(Queue(DEFAULT, Some(stream)), $($argument),*);
         )*}}
@@ -50,19 +51,24 @@ transfers! {
         copy_between((to, primary(to_device)?), (from, primary(from_device)?), bytes);
 
     cudaMemcpy2D cudaMemcpy2D_ptds, cudaMemcpy2DAsync cudaMemcpy2DAsync_ptsz (
-        to: Address, to_pitch: u64, from: Address, from_pitch: u64, width: u64, height: u64, kind: u32
+        to: Address, to_pitch: u64, from: Address, from_pitch: u64,
+        width: u64, height: u64, kind: u32
     ) => copy_2d(Operand::Rows(to, to_pitch), Operand::Rows(from, from_pitch), width, height, kind);
-    cudaMemcpy2DToArray cudaMemcpy2DToArray_ptds, cudaMemcpy2DToArrayAsync cudaMemcpy2DToArrayAsync_ptsz
-        (to: Handle, x: u64, y: u64, from: Address, pitch: u64, width: u64, height: u64, kind: u32) =>
+    cudaMemcpy2DToArray cudaMemcpy2DToArray_ptds,
+    cudaMemcpy2DToArrayAsync cudaMemcpy2DToArrayAsync_ptsz (
+        to: Handle, x: u64, y: u64, from: Address, pitch: u64, width: u64, height: u64, kind: u32
+    ) =>
         copy_2d(Operand::Array(to, x, y), Operand::Rows(from, pitch), width, height, kind);
     cudaMemcpy2DFromArray cudaMemcpy2DFromArray_ptds,
-    cudaMemcpy2DFromArrayAsync cudaMemcpy2DFromArrayAsync_ptsz
-        (to: Address, pitch: u64, from: Handle, x: u64, y: u64, width: u64, height: u64, kind: u32) =>
+    cudaMemcpy2DFromArrayAsync cudaMemcpy2DFromArrayAsync_ptsz (
+        to: Address, pitch: u64, from: Handle, x: u64, y: u64, width: u64, height: u64, kind: u32
+    ) =>
         copy_2d(Operand::Rows(to, pitch), Operand::Array(from, x, y), width, height, kind);
     cudaMemcpyToArray cudaMemcpyToArray_ptds, cudaMemcpyToArrayAsync cudaMemcpyToArrayAsync_ptsz
         (to: Handle, x: u64, y: u64, from: Address, bytes: u64, kind: u32) =>
         copy_wrapping(Operand::Array(to, x, y), Operand::Rows(from, 0), bytes, kind);
-    cudaMemcpyFromArray cudaMemcpyFromArray_ptds, cudaMemcpyFromArrayAsync cudaMemcpyFromArrayAsync_ptsz
+    cudaMemcpyFromArray cudaMemcpyFromArray_ptds,
+    cudaMemcpyFromArrayAsync cudaMemcpyFromArrayAsync_ptsz
         (to: Address, from: Handle, x: u64, y: u64, bytes: u64, kind: u32) =>
         copy_wrapping(Operand::Rows(to, 0), Operand::Array(from, x, y), bytes, kind);
 
@@ -89,8 +95,9 @@ entry_points! {
             let (to, from) = (Operand::Array(to, to_x, to_y), Operand::Array(from, x, y));
             copy_2d(Queue(DEFAULT, None), to, from, width, height, kind)
         };
-        cudaMemcpyArrayToArray, cudaMemcpyArrayToArray_ptds
-            (to: Handle, to_x: u64, to_y: u64, from: Handle, x: u64, y: u64, bytes: u64, kind: u32) => {
+        cudaMemcpyArrayToArray, cudaMemcpyArrayToArray_ptds (
+            to: Handle, to_x: u64, to_y: u64, from: Handle, x: u64, y: u64, bytes: u64, kind: u32
+        ) => {
             let (to, from) = (Operand::Array(to, to_x, to_y), Operand::Array(from, x, y));
             copy_wrapping(Queue(DEFAULT, None), to, from, bytes, kind)
         };
