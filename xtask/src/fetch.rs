@@ -32,7 +32,8 @@ pub fn packages(name: &str) -> Result<PathBuf> {
         "conda-forge",
         &ChannelConfig::default_with_root_dir(folder.clone()),
     )?;
-    // Not ureq's own choice, which takes minutes to compile.
+    // ureq's own choice takes minutes to compile, and the packages are public and pinned.
+    #[allow(deprecated)]
     let cryptography = rustls::crypto::ring::default_provider();
     let tls = TlsConfig::builder()
         .unversioned_rustls_crypto_provider(cryptography.into())

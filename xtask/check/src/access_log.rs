@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
-use uvmprof_trace::{Allocation, GpuId, Page, PageSet, Trace};
+use uvmprof_trace::{Allocation, GpuId, Page, Trace};
 
 use crate::truth::{ELSEWHERE, Touched, Truth};
 
@@ -48,14 +48,13 @@ enum Entry {
 
 pub struct AccessLog(Vec<Entry>);
 
-/// For each block of logged memory: its first page, its last, and its first in the trace.
+/// For each block of logged memory: its first page, its last, and its twin in the trace.
 #[derive(Default)]
-struct Moves(Vec<(u64, u64, Option<u64>)>);
+struct Moves<'t>(Vec<(u64, u64, Option<&'t Allocation>)>);
 
-impl Moves {
-    fn add(&mut self, address: u64, bytes: u64, twin: Option<&Allocation>) {
+impl<'t> Moves<'t> {
+    fn add(&mut self, address: u64, bytes: u64, twin: Option<&'t Allocation>) {
         let last = address + bytes.saturating_sub(1);
-        let twin = twin.map(|twin| twin.address >> 12);
         self.0.push((address >> 12, last >> 12, twin));
     }
 
@@ -64,7 +63,7 @@ impl Moves {
             let mut latest_first = self.0.iter().rev();
             let (first, _, twin) =
                 latest_first.find(|(first, last, _)| (first..=last).contains(&page))?;
-            Some(Page(page - first + (*twin)?))
+            Some(Page(page - first + ((*twin)?.address >> 12)))
         };
         Touched(lists.map(|pages| {
             pages
@@ -72,14 +71,6 @@ impl Moves {
                 .map(|page| moved(page).unwrap_or(ELSEWHERE))
                 .collect()
         }))
-    }
-
-    fn targets(&self) -> PageSet {
-        let mut pages = PageSet::default();
-        for &(first, last, twin) in &self.0 {
-            twin.inspect(|&twin| pages.insert_run(Page(twin)..=Page(twin + last - first)));
-        }
-        pages
     }
 }
 
@@ -166,7 +157,13 @@ impl AccessLog {
         let mut truth = Truth {
             launches: BTreeMap::new(),
             copies: Some(copies),
-            compared: Some(moves.targets()),
+            compared: Some(
+                moves
+                    .0
+                    .iter()
+                    .filter_map(|(.., twin)| Some((*twin)?.id))
+                    .collect(),
+            ),
         };
         for ((gpu, _), kernels) in launches {
             let launch = Touched::union(kernels.into_iter());

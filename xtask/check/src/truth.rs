@@ -1,9 +1,12 @@
 //! The pages that each launch must show.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
 use anyhow::{Result, bail, ensure};
-use uvmprof_trace::{Collection, GpuId, LaunchId, Page, PageSet, Trace};
+use uvmprof_trace::{
+    Allocation, AllocationId, Collection, GpuId, LaunchId, Nanos, Page, PageSet, Trace,
+};
 
 /// Stands for any page whose address cannot be compared between two runs.
 pub const ELSEWHERE: Page = Page(0);
@@ -55,8 +58,8 @@ pub struct Truth {
     pub(crate) launches: BTreeMap<GpuId, Vec<Touched>>,
     /// Each GPU's copies and memsets in any order, if they are known.
     pub(crate) copies: Option<BTreeMap<GpuId, Vec<Touched>>>,
-    /// If set, the trace's other pages count as [`ELSEWHERE`].
-    pub(crate) compared: Option<PageSet>,
+    /// If set, pages outside these allocations count as [`ELSEWHERE`].
+    pub(crate) compared: Option<BTreeSet<AllocationId>>,
 }
 
 impl Truth {
@@ -98,7 +101,7 @@ impl Truth {
 
         let mut naming: BTreeMap<LaunchId, Vec<&Collection>> = BTreeMap::new();
         for collection in &trace.collections {
-            let seen = self.seen([&collection.reads, &collection.writes]);
+            let seen = self.seen_in(trace, collection);
             ensure!(
                 collection.stray_pages == 0,
                 "{} epoch {}: missed: addresses without a bitmap",
@@ -127,14 +130,14 @@ impl Truth {
                     .get(id)
                     .into_iter()
                     .flatten()
-                    .map(|collection| self.seen([&collection.reads, &collection.writes])),
+                    .map(|collection| self.seen_in(trace, collection)),
             );
             if let Some(missed) = real.beyond(&seen) {
                 bail!("{} launch {id}: missed: {missed}", trace.launches[id].gpu);
             }
         }
         self.check_copies(trace)?;
-        let allocated = allocated_pages(trace);
+        let allocated = pages_of(trace.allocations.values());
         Ok(expected
             .values()
             .flat_map(|touched| &touched.0)
@@ -156,7 +159,7 @@ impl Truth {
             }
         }
         for copy in &trace.transfers {
-            let seen = self.seen([&copy.reads, &copy.writes]);
+            let seen = self.seen(trace, copy.start..=copy.end, [&copy.reads, &copy.writes]);
             *surplus.entry((copy.gpu, seen.runs())).or_default() += 1;
         }
         surplus.retain(|_, count| *count != 0);
@@ -167,9 +170,21 @@ impl Truth {
         Ok(())
     }
 
-    fn seen(&self, pages: [&PageSet; 2]) -> Touched {
+    fn seen_in(&self, trace: &Trace, epoch: &Collection) -> Touched {
+        let submitted = epoch.launches().map(|id| trace.launches[&id].submitted);
+        let span = submitted.min().unwrap_or_default()..=epoch.end;
+        self.seen(trace, span, [&epoch.reads, &epoch.writes])
+    }
+
+    fn seen(&self, trace: &Trace, span: RangeInclusive<Nanos>, pages: [&PageSet; 2]) -> Touched {
+        let is_live = |allocation: &&Allocation| {
+            let freed = trace.frees.get(&allocation.id);
+            allocation.start <= *span.end() && freed.is_none_or(|freed| freed >= span.start())
+        };
+        let compared = (self.compared.as_ref())
+            .map(|ids| pages_of(ids.iter().map(|id| &trace.allocations[id]).filter(is_live)));
         Touched(pages.map(|pages| {
-            let mut kept = pages & self.compared.as_ref().unwrap_or(pages);
+            let mut kept = pages & compared.as_ref().unwrap_or(pages);
             if kept.len() < pages.len() {
                 kept.insert(ELSEWHERE);
             }
@@ -178,9 +193,9 @@ impl Truth {
     }
 }
 
-fn allocated_pages(trace: &Trace) -> PageSet {
+fn pages_of<'t>(allocations: impl Iterator<Item = &'t Allocation>) -> PageSet {
     let mut pages = PageSet::default();
-    for allocation in trace.allocations.values() {
+    for allocation in allocations {
         pages.insert_run(Page(allocation.address >> 12)..=Page(allocation.last_address() >> 12));
     }
     pages
