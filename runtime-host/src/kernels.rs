@@ -137,7 +137,8 @@ pub fn context_of(function: Function, candidates: &[Context]) -> Option<Context>
     let variable = candidates
         .iter()
         .find_map(|context| (context.enter(|| recorder_variable(function.identify()?.1))).ok());
-    driver::context_holding(variable??).ok()
+    let holder = driver::context_holding(variable??).ok();
+    holder.filter(|holder| candidates.contains(holder))
 }
 
 /// Handles and variables' addresses may be reused after this.
