@@ -21,6 +21,7 @@ mod activity;
 mod attribution;
 mod coverage;
 mod lifetimes;
+pub mod memory;
 mod names;
 mod sharing;
 mod view;

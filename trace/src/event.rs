@@ -7,7 +7,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AllocationId, Epoch, GpuId, KernelId, LaunchId, Nanos, PageSet, SiteId, StreamId};
+use crate::{
+    AllocationId, Channel, Contention, Epoch, Fault, GpuId, Hint, KernelId, LaunchId, Migration,
+    Nanos, PageSet, PeerAccess, SiteId, StreamId, Timing,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Event {
@@ -25,6 +28,19 @@ pub enum Event {
     Gap(String),
     /// The process ended in good order. Always the last event.
     End(Nanos),
+    /// Whether a kind of event is recorded, or in words for the user why not. The last one holds.
+    Channel(Channel, Result<(), String>),
+    /// The program that wrote the file which this trace was made from.
+    Imported(String),
+    HostEpoch(HostEpoch),
+    Migration(Migration),
+    Fault(Fault),
+    Contention(Contention),
+    Timing(Timing),
+    Hint(Hint),
+    PeerAccess(PeerAccess),
+    /// A parameter of the `nvidia_uvm` kernel module, and its value.
+    DriverSetting(String, String),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -181,6 +197,17 @@ pub struct Transfer {
     pub gpu: GpuId,
     pub stream: StreamId,
     /// When the program's call began and returned. An asynchronous copy may run later.
+    pub start: Nanos,
+    pub end: Nanos,
+    pub reads: PageSet,
+    pub writes: PageSet,
+}
+
+/// The 4 KiB pages that the CPU touched between two of the program's CUDA calls.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HostEpoch {
+    pub epoch: Epoch,
+    /// Not before the call that ended the last epoch, nor after this one's first access.
     pub start: Nanos,
     pub end: Nanos,
     pub reads: PageSet,

@@ -18,15 +18,21 @@ mod builder;
 mod event;
 mod file;
 mod ids;
+mod measured;
 mod pages;
 mod trace;
+mod unified;
 
 pub use builder::Builder;
 pub use event::{
-    Allocation, Collection, Event, Frame, Gpu, Kernel, Launch, Memory, Probes, Process, Site,
-    Transfer,
+    Allocation, Collection, Event, Frame, Gpu, HostEpoch, Kernel, Launch, Memory, Probes, Process,
+    Site, Transfer,
 };
 pub use file::{Damage, FORMAT_VERSION, ReadError, Writer, is_trace};
 pub use ids::{AllocationId, Epoch, GpuId, KernelId, LaunchId, Nanos, SiteId, StreamId};
+pub use measured::{Channel, Timing, Work};
 pub use pages::{Page, PageSet, PageSize};
 pub use trace::Trace;
+pub use unified::{
+    Agent, Cause, Contention, ContentionKind, Fault, Hint, HintKind, Migration, PeerAccess,
+};

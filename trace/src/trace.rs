@@ -5,8 +5,9 @@ use std::io::Read;
 
 use crate::file::read_events;
 use crate::{
-    Allocation, AllocationId, Collection, Damage, Event, Gpu, GpuId, Kernel, KernelId, Launch,
-    LaunchId, Nanos, PageSize, Process, ReadError, Site, SiteId, Transfer,
+    Allocation, AllocationId, Channel, Collection, Contention, Damage, Event, Fault, Gpu, GpuId,
+    Hint, HostEpoch, Kernel, KernelId, Launch, LaunchId, Migration, Nanos, PageSize, PeerAccess,
+    Process, ReadError, Site, SiteId, Timing, Transfer,
 };
 
 /// Every id that an entry holds is a key of the matching map.
@@ -21,6 +22,16 @@ pub struct Trace {
     pub launches: BTreeMap<LaunchId, Launch>,
     pub collections: Vec<Collection>,
     pub transfers: Vec<Transfer>,
+    pub host_epochs: Vec<HostEpoch>,
+    pub migrations: Vec<Migration>,
+    pub faults: Vec<Fault>,
+    pub contentions: Vec<Contention>,
+    pub timings: Vec<Timing>,
+    pub hints: Vec<Hint>,
+    pub peer_accesses: Vec<PeerAccess>,
+    pub driver_settings: BTreeMap<String, String>,
+    pub channels: BTreeMap<Channel, Result<(), String>>,
+    pub imported_from: Option<String>,
     pub gaps: Vec<String>,
     /// Set if the trace is incomplete.
     pub damage: Option<Damage>,
@@ -42,6 +53,16 @@ impl Trace {
             Event::Transfer(transfer) => trace.transfers.push(transfer),
             Event::Gap(gap) => trace.gaps.push(gap),
             Event::End(_) => ended = true,
+            Event::Channel(channel, state) => drop(trace.channels.insert(channel, state)),
+            Event::Imported(tool) => trace.imported_from = Some(tool),
+            Event::HostEpoch(epoch) => trace.host_epochs.push(epoch),
+            Event::Migration(migration) => trace.migrations.push(migration),
+            Event::Fault(fault) => trace.faults.push(fault),
+            Event::Contention(contention) => trace.contentions.push(contention),
+            Event::Timing(timing) => trace.timings.push(timing),
+            Event::Hint(hint) => trace.hints.push(hint),
+            Event::PeerAccess(access) => trace.peer_accesses.push(access),
+            Event::DriverSetting(name, value) => drop(trace.driver_settings.insert(name, value)),
         })?;
         trace.damage = damage.or((!ended).then_some(Damage::Unfinished));
         if !begun {
@@ -54,6 +75,11 @@ impl Trace {
         }
         trace.check().map_err(ReadError::Inconsistent)?;
         Ok(trace)
+    }
+
+    pub fn has(&self, channel: Channel) -> bool {
+        let state = self.channels.get(&channel);
+        state.map_or(channel == Channel::KernelAccesses, Result::is_ok)
     }
 
     fn check(&self) -> Result<(), String> {
@@ -92,6 +118,16 @@ impl Trace {
             if last > highest || !self.gpus.contains_key(&transfer.gpu) {
                 return Err("a copy has an impossible page or no GPU".into());
             }
+        }
+        if (self.host_epochs.iter())
+            .any(|epoch| epoch.reads.last().max(epoch.writes.last()) > highest)
+        {
+            return Err("an epoch of the CPU has an impossible page".into());
+        }
+        let migrated = self.migrations.iter().map(|it| (it.address, it.bytes));
+        let mut ranges = migrated.chain(self.hints.iter().map(|it| (it.address, it.bytes)));
+        if ranges.any(|(address, bytes)| bytes == 0 || address.checked_add(bytes).is_none()) {
+            return Err("a migration or hint has an impossible size".into());
         }
         Ok(())
     }

@@ -1,0 +1,45 @@
+//! Times that the driver measured, and which kinds of event a trace has at all.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Agent, GpuId, LaunchId, Nanos, StreamId};
+
+/// A kind of event that may or may not have been recorded, so that none never reads as zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Channel {
+    /// On, unless the trace says otherwise. All others are off unless it says so.
+    KernelAccesses,
+    HostAccesses,
+    Migrations,
+    CpuFaults,
+    GpuFaults,
+    Contention,
+    Times,
+}
+
+/// When a kernel, copy or memset really ran.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Timing {
+    pub gpu: GpuId,
+    pub stream: StreamId,
+    pub start: Nanos,
+    pub end: Nanos,
+    pub work: Work,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Work {
+    Kernel {
+        symbol: String,
+        /// `None` if the recorder did not see it launched.
+        launch: Option<LaunchId>,
+    },
+    Copy {
+        from: Agent,
+        to: Agent,
+        bytes: u64,
+    },
+    Memset {
+        bytes: u64,
+    },
+}
