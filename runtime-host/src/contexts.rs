@@ -198,6 +198,7 @@ fn end(
             session
                 .allocations
                 .free_all_of(known.id, now, session.output);
+            session.peers.forget(session, known.id, now);
             session.drain.send(Message::Detach(known.id));
         }
     }

@@ -18,6 +18,7 @@ mod driver;
 mod epochs;
 mod gate;
 mod graphs;
+mod hints;
 mod hooks;
 mod kernels;
 mod launches;

@@ -12,6 +12,7 @@ use crate::contexts::Contexts;
 use crate::drain::Drain;
 use crate::driver::{self, SUCCESS, Status};
 use crate::graphs::Graphs;
+use crate::hints::{self, Peers};
 use crate::kernels::Catalogue;
 use crate::output::{Output, warn};
 use crate::settings::{self, Settings};
@@ -25,6 +26,7 @@ pub struct Session {
     pub allocations: Allocations,
     pub catalogue: Catalogue,
     pub graphs: Graphs,
+    pub peers: Peers,
 }
 
 /// Holds `None` if recording could not start.
@@ -62,6 +64,10 @@ impl Session {
             settings: settings::as_given(),
             uvmprof_version: env!("CARGO_PKG_VERSION").into(),
         })?));
+        if !driver::is_virtual() {
+            hints::driver_settings(hints::MODULE_PARAMETERS.as_ref())
+                .for_each(|it| output.record(it));
+        }
         let drain = Drain::start(clock, output)?;
         // SAFETY: both handlers are plain functions of this library, which is never unloaded.
         unsafe {
@@ -78,6 +84,7 @@ impl Session {
             allocations: Allocations::default(),
             catalogue: Catalogue::default(),
             graphs: Graphs::default(),
+            peers: Peers::default(),
         })
     }
 }

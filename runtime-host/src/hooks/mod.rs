@@ -5,6 +5,7 @@
 mod contexts;
 mod copies;
 mod graphs;
+mod hints;
 mod launches;
 mod memory;
 
@@ -84,6 +85,7 @@ pub fn all() -> impl Iterator<Item = &'static Hook> {
         contexts::HOOKS,
         copies::HOOKS,
         graphs::HOOKS,
+        hints::HOOKS,
         launches::HOOKS,
         memory::HOOKS,
     ];
