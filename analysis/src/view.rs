@@ -1,11 +1,15 @@
 //! The part of a trace that the user asked about.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
-use uvmprof_trace::{Allocation, Collection, Epoch, KernelId, Launch, Memory, PageSize, Trace};
+use uvmprof_trace::{
+    Allocation, Channel, Collection, Epoch, KernelId, Launch, Memory, PageSize, Timing, Trace, Work,
+};
 
 use crate::Activity;
+use crate::memory::{History, Selection, Source};
 use crate::names::SymbolName;
 
 #[derive(Clone, Debug, Default)]
@@ -17,6 +21,7 @@ pub struct Filter {
     /// An id, a variable's name, or `file:line`.
     pub allocation: Option<String>,
     pub memory: Option<Memory>,
+    pub source: Option<Source>,
 }
 
 /// A filter that selects nothing would look like a program that shares nothing.
@@ -32,6 +37,12 @@ pub enum NoMatch {
     Memory(Memory),
     #[error("no epoch is selected; the trace's last epoch is {0}")]
     Epochs(Epoch),
+    #[error("the trace has no epochs, because it has no accesses; select with --kernel")]
+    NoEpochs,
+    #[error("the trace has no measured migrations: {0}")]
+    Measured(String),
+    #[error("the trace has no modelled migrations: the model needs accesses to managed memory")]
+    Modelled,
 }
 
 pub struct View<'t> {
@@ -43,7 +54,13 @@ pub struct View<'t> {
     pub collections: Vec<&'t Collection>,
     /// None if a kernel is selected.
     pub copies: Vec<Activity<'t>>,
+    /// The kernels that the driver timed, in the order of their starts.
+    pub timed_kernels: Vec<&'t Timing>,
+    /// By symbol. They include kernels that the recorder did not see launched.
+    pub timed_names: BTreeMap<&'t str, SymbolName>,
     kernels: BTreeSet<KernelId>,
+    /// Of the whole run, then of what is selected; each by [`Source`].
+    histories: [[OnceCell<Option<History>>; 2]; 2],
 }
 
 impl<'t> View<'t> {
@@ -64,9 +81,17 @@ impl<'t> View<'t> {
             .filter(|(_, name)| is_wanted(name))
             .map(|(id, _)| *id)
             .collect();
-        if let Some(wanted) = filter.kernel.clone().filter(|_| kernels.is_empty()) {
+        let mut timed_names = BTreeMap::new();
+        for timing in &trace.timings {
+            if let Work::Kernel { symbol, .. } = &timing.work {
+                (timed_names.entry(symbol.as_str())).or_insert_with(|| SymbolName::new(symbol));
+            }
+        }
+        let is_unknown = kernels.is_empty() && !timed_names.values().any(is_wanted);
+        if let Some(wanted) = filter.kernel.clone().filter(|_| is_unknown) {
             let known: BTreeSet<_> = kernel_names
                 .values()
+                .chain(timed_names.values())
                 .map(|name| format!("{:?}", name.short))
                 .collect();
             return Err(NoMatch::Kernel(
@@ -83,7 +108,10 @@ impl<'t> View<'t> {
             allocations,
             collections: Vec::new(),
             copies: Vec::new(),
+            timed_kernels: Vec::new(),
+            timed_names,
             kernels,
+            histories: Default::default(),
         };
         view.collections = trace
             .collections
@@ -101,9 +129,56 @@ impl<'t> View<'t> {
                 .iter()
                 .map(|collection| collection.epoch)
                 .max();
-            return Err(NoMatch::Epochs(last.unwrap_or_default()));
+            return Err(last.map_or(NoMatch::NoEpochs, NoMatch::Epochs));
         }
-        Ok(view)
+        view.timed_kernels = view.select_timed_kernels();
+        match view.filter.source {
+            Some(source) if view.whole_history(source).is_some() => Ok(view),
+            Some(Source::Measured) => {
+                let why = trace.channels.get(&Channel::Migrations).cloned();
+                let why = why.and_then(Result::err);
+                Err(NoMatch::Measured(
+                    why.unwrap_or("none were recorded".into()),
+                ))
+            }
+            Some(Source::Modelled) => Err(NoMatch::Modelled),
+            None => Ok(view),
+        }
+    }
+
+    /// Whatever the filter. It is worked out once.
+    pub fn whole_history(&self, source: Source) -> Option<&History> {
+        let whole = &self.histories[0][source as usize];
+        whole.get_or_init(|| source.history(self.trace)).as_ref()
+    }
+
+    /// The selected part of each history that the trace has, the measured one first.
+    pub fn histories(&self) -> impl Iterator<Item = &History> {
+        let is_wanted = |source: &Source| self.filter.source.is_none_or(|only| only == *source);
+        let sources = Source::ALL.into_iter().filter(is_wanted);
+        sources.filter_map(|source| {
+            let whole = self.whole_history(source)?;
+            let select = || Some(Selection::of(self).of_history(whole));
+            (self.histories[1][source as usize].get_or_init(select)).as_ref()
+        })
+    }
+
+    fn select_timed_kernels(&self) -> Vec<&'t Timing> {
+        let in_epochs: BTreeSet<_> = (self.collections.iter())
+            .flat_map(|collection| collection.launches())
+            .collect();
+        let is_selected = |timing: &&Timing| {
+            let Work::Kernel { symbol, launch } = &timing.work else {
+                return false;
+            };
+            let name = &self.timed_names[symbol.as_str()];
+            (self.filter.kernel.as_ref()).is_none_or(|wanted| name.matches(wanted))
+                && (self.filter.epochs.is_none()
+                    || launch.is_some_and(|id| in_epochs.contains(&id)))
+        };
+        let mut timings: Vec<_> = self.trace.timings.iter().filter(is_selected).collect();
+        timings.sort_by_key(|timing| timing.start);
+        timings
     }
 
     pub fn includes_launch(&self, launch: &Launch) -> bool {

@@ -25,7 +25,7 @@ use uvmprof_analysis::{Coverage, Sharing, View};
 
 pub use caveats::{blind_spots, counted};
 pub use tables::Table;
-pub use text::printable;
+pub use text::layout::printable;
 
 pub struct Report<'v> {
     view: &'v View<'v>,

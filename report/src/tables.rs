@@ -1,6 +1,7 @@
 //! The exported tables, whatever their format. Columns may be added at the end; none may change.
 
 use serde_json::{Value, json};
+use uvmprof_analysis::memory::regroup;
 use uvmprof_analysis::{Kind, Via, View, variable_name};
 use uvmprof_trace::{Launch, Probes};
 
@@ -9,6 +10,8 @@ pub enum Table {
     Accesses,
     Launches,
     Allocations,
+    Migrations,
+    Residency,
 }
 
 pub(crate) struct Rows<'v> {
@@ -28,13 +31,21 @@ pub fn hex(address: u64) -> String {
 }
 
 impl Table {
-    pub const ALL: [Self; 3] = [Self::Accesses, Self::Launches, Self::Allocations];
+    pub const ALL: [Self; 5] = [
+        Self::Accesses,
+        Self::Launches,
+        Self::Allocations,
+        Self::Migrations,
+        Self::Residency,
+    ];
 
     pub const fn name(self) -> &'static str {
         match self {
             Self::Accesses => "accesses",
             Self::Launches => "launches",
             Self::Allocations => "allocations",
+            Self::Migrations => "migrations",
+            Self::Residency => "residency",
         }
     }
 
@@ -43,6 +54,8 @@ impl Table {
             Self::Accesses => accesses(view),
             Self::Launches => launches(view),
             Self::Allocations => allocations(view),
+            Self::Migrations => migrations(view),
+            Self::Residency => residency(view),
         }
     }
 }
@@ -122,5 +135,38 @@ fn allocations<'v>(view: &'v View<'v>) -> Rows<'v> {
         "start_ns": allocation.start.0,
         "end_ns": trace.frees.get(&allocation.id).map(|freed| freed.0),
         "virtual": trace.process.virtual_gpus,
+    })
+}
+
+fn migrations<'v>(view: &'v View<'v>) -> Rows<'v> {
+    let all = (view.histories())
+        .flat_map(|history| history.migrations.iter().map(|it| (it, history.source)));
+    rows!(for (migration, source) in all => {
+        "start_ns": migration.start.0,
+        "end_ns": migration.end.0,
+        "address": hex(migration.address),
+        "bytes": migration.bytes,
+        "from": migration.from.to_string(),
+        "to": migration.to.to_string(),
+        "cause": migration.cause.name(),
+        "source": source.name(),
+        "virtual": view.trace.process.virtual_gpus,
+    })
+}
+
+fn residency<'v>(view: &'v View<'v>) -> Rows<'v> {
+    let size = view.filter.page_size;
+    let all = view.histories().flat_map(move |history| {
+        let residency = regroup(&history.residency, size).into_iter();
+        residency.map(|it| (it, history.source))
+    });
+    rows!(for (residence, source) in all => {
+        "start_ns": residence.start.0,
+        "end_ns": residence.end.0,
+        "address": hex(size.address_of(*residence.pages.start())),
+        "pages": residence.pages.end().0 - residence.pages.start().0 + 1,
+        "agent": residence.agent.to_string(),
+        "source": source.name(),
+        "virtual": view.trace.process.virtual_gpus,
     })
 }

@@ -1,13 +1,41 @@
 //! Where managed pages lived, and why they moved.
 
+mod measured;
+mod selection;
+mod spans;
+
 use std::ops::RangeInclusive;
 
 use uvmprof_trace::{Agent, Fault, Migration, Nanos, Page};
+
+pub use measured::measured;
+pub(crate) use selection::Selection;
+pub use spans::regroup;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
     Measured,
     Modelled,
+}
+
+impl Source {
+    /// The more trusted first.
+    pub const ALL: [Self; 2] = [Self::Measured, Self::Modelled];
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Measured => "measured",
+            Self::Modelled => "modelled",
+        }
+    }
+
+    /// `None` if the trace lacks what this source needs.
+    pub fn history(self, trace: &uvmprof_trace::Trace) -> Option<History> {
+        match self {
+            Self::Measured => measured(trace),
+            Self::Modelled => None,
+        }
+    }
 }
 
 /// One account of a whole run. Migrations and faults are in the order of their starts.

@@ -7,12 +7,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use uvmprof_analysis::memory::Source;
 use uvmprof_analysis::{Filter, View};
 use uvmprof_trace::{Epoch, Memory, PageSize, Trace, is_trace};
 
 #[derive(clap::Args)]
 pub struct Query {
-    /// The file that `uvmprof run` wrote
+    /// The file that `uvmprof run` or `uvmprof import` wrote
     trace: PathBuf,
     /// Count in pages of 4KiB, 64KiB or 2MiB
     #[arg(long, value_name = "SIZE", default_value = "4KiB")]
@@ -29,6 +30,9 @@ pub struct Query {
     /// Only this kind of memory
     #[arg(long, value_name = "KIND", value_parser = one_of(&Memory::ALL, Memory::name))]
     memory: Option<Memory>,
+    /// Only the migrations that the driver reported, or only those of our model of it
+    #[arg(long, value_parser = one_of(&Source::ALL, Source::name))]
+    source: Option<Source>,
     /// Write to this file instead of stdout
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -46,6 +50,7 @@ impl Query {
             kernel,
             allocation,
             memory,
+            source,
             output,
         } = self;
         let read = || Trace::read(BufReader::new(File::open(&path)?));
@@ -58,6 +63,7 @@ impl Query {
                 kernel,
                 allocation,
                 memory,
+                source,
             },
         )?;
 

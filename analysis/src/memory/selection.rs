@@ -1,0 +1,147 @@
+//! The part of a history that a view selects.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use rangemap::{RangeMap, RangeSet};
+use uvmprof_trace::{Agent, Contention, Fault, GpuId, Migration, Nanos, Page, PageSize};
+
+use super::spans::{join_neighbours, page_numbers};
+use super::{History, Residence};
+use crate::View;
+
+const PAGE_BYTES: u64 = PageSize::KiB4.bytes();
+
+pub(crate) struct Selection {
+    /// When each GPU ran what is selected. `None` for the whole run.
+    times: Option<BTreeMap<GpuId, RangeSet<u64>>>,
+    /// When each 4 KiB page belonged to a selected allocation. `None` for all memory.
+    pages: Option<RangeMap<u64, RangeSet<u64>>>,
+}
+
+/// Never empty, so that an instant has a place too.
+fn span(start: Nanos, end: Nanos) -> Range<u64> {
+    let start = start.0.min(u64::MAX - 1);
+    start..end.0.max(start + 1)
+}
+
+impl Selection {
+    pub(crate) fn of(view: &View<'_>) -> Self {
+        let by_time = view.filter.epochs.is_some() || view.filter.kernel.is_some();
+        Self {
+            times: by_time.then(|| selected_times(view)),
+            pages: view.selects_allocations().then(|| selected_pages(view)),
+        }
+    }
+
+    pub(crate) fn of_history(&self, whole: &History) -> History {
+        let migrations = whole.migrations.iter().flat_map(|it| self.of_migration(it));
+        let faults = whole.faults.iter().filter(|it| self.has_fault(it));
+        let residency = whole.residency.iter().flat_map(|it| self.of_residence(it));
+        History {
+            source: whole.source,
+            migrations: migrations.collect(),
+            faults: faults.copied().collect(),
+            residency: join_neighbours(residency.collect()),
+        }
+    }
+
+    pub(crate) fn has_contention(&self, it: &Contention) -> bool {
+        let pages = page_numbers(it.address, it.bytes);
+        self.has_time(Agent::Cpu, &span(it.start, it.end))
+            && !self.clip(pages, &span(it.start, it.start)).is_empty()
+    }
+
+    fn has_fault(&self, it: &Fault) -> bool {
+        let moment = span(it.start, it.start);
+        self.has_time(it.agent, &moment)
+            && !self.clip(page_numbers(it.address, 1), &moment).is_empty()
+    }
+
+    fn of_migration(&self, it: &Migration) -> Vec<Migration> {
+        let moment = span(it.start, it.start);
+        // A GPU that runs something else may be the one that takes the page away.
+        let cause = if it.to == Agent::Cpu { it.from } else { it.to };
+        if !self.has_time(cause, &moment) {
+            return Vec::new();
+        }
+        let runs = self.clip(page_numbers(it.address, it.bytes), &moment);
+        let part = |run: Range<u64>| {
+            let address = it.address.max(run.start * PAGE_BYTES);
+            let end = (it.address + it.bytes).min(run.end.saturating_mul(PAGE_BYTES));
+            Migration {
+                address,
+                bytes: end - address,
+                ..*it
+            }
+        };
+        runs.into_iter().map(part).collect()
+    }
+
+    fn of_residence(&self, it: &Residence) -> Vec<Residence> {
+        let time = span(it.start, it.end);
+        if !self.has_time(Agent::Cpu, &time) {
+            return Vec::new();
+        }
+        let runs = self.clip(it.pages.start().0..it.pages.end().0 + 1, &time);
+        let part = |run: Range<u64>| Residence {
+            pages: Page(run.start)..=Page(run.end - 1),
+            ..it.clone()
+        };
+        runs.into_iter().map(part).collect()
+    }
+
+    /// The CPU has no epochs of kernels, so any GPU's selected time is also its own.
+    fn has_time(&self, agent: Agent, time: &Range<u64>) -> bool {
+        let concerns = |gpu| agent == Agent::Cpu || agent == Agent::Gpu(gpu);
+        self.times.as_ref().is_none_or(|times| {
+            (times.iter()).any(|(gpu, selected)| concerns(*gpu) && selected.overlaps(time))
+        })
+    }
+
+    fn clip(&self, pages: Range<u64>, time: &Range<u64>) -> Vec<Range<u64>> {
+        let Some(selected) = &self.pages else {
+            return vec![pages];
+        };
+        let live = (selected.overlapping(&pages)).filter(|(_, lives)| lives.overlaps(time));
+        let runs = live.map(|(run, _)| run.start.max(pages.start)..run.end.min(pages.end));
+        runs.collect::<RangeSet<_>>().into_iter().collect()
+    }
+}
+
+fn selected_times(view: &View<'_>) -> BTreeMap<GpuId, RangeSet<u64>> {
+    let epochs = (view.collections.iter()).map(|it| (it.gpu, span(it.start, it.end)));
+    let kernels = (view.timed_kernels.iter()).map(|it| (it.gpu, span(it.start, it.end)));
+    let mut times: BTreeMap<GpuId, RangeSet<u64>> = BTreeMap::new();
+    for (gpu, span) in epochs.chain(kernels) {
+        times.entry(gpu).or_default().insert(span);
+    }
+    // A range of epochs is a phase of the run, with what the CPU did between its kernels.
+    if view.filter.kernel.is_none() {
+        for spans in times.values_mut() {
+            if let Some((first, last)) = spans.first().zip(spans.last()) {
+                spans.insert(first.start..last.end);
+            }
+        }
+    }
+    times
+}
+
+fn selected_pages(view: &View<'_>) -> RangeMap<u64, RangeSet<u64>> {
+    let mut selected: RangeMap<u64, RangeSet<u64>> = RangeMap::new();
+    for allocation in &view.allocations {
+        let pages = page_numbers(allocation.address, allocation.bytes);
+        let freed = view.trace.frees.get(&allocation.id);
+        let life = span(allocation.start, *freed.unwrap_or(&Nanos(u64::MAX)));
+        let known = selected.overlapping(&pages).map(|(run, lives)| {
+            let run = run.start.max(pages.start)..run.end.min(pages.end);
+            (run, lives.clone())
+        });
+        let new = selected.gaps(&pages).map(|run| (run, RangeSet::new()));
+        for (run, mut lives) in known.chain(new).collect::<Vec<_>>() {
+            lives.insert(life.clone());
+            selected.insert(run, lives);
+        }
+    }
+    selected
+}

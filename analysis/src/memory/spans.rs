@@ -1,0 +1,67 @@
+//! Residences as rectangles of pages by time.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use rangemap::RangeMap;
+use uvmprof_trace::{Agent, Nanos, Page, PageSize};
+
+use super::Residence;
+
+/// The 4 KiB pages that some bytes lie on.
+pub(super) fn page_numbers(address: u64, bytes: u64) -> Range<u64> {
+    let last = address.saturating_add(bytes.max(1) - 1);
+    PageSize::KiB4.page_at(address).0..PageSize::KiB4.page_at(last).0 + 1
+}
+
+/// Makes one of those that differ only in their adjacent pages, and sorts by start and address.
+pub(super) fn join_neighbours(mut residency: Vec<Residence>) -> Vec<Residence> {
+    let span = |it: &Residence| (it.start, it.end, it.agent);
+    residency.sort_by_key(|it| (span(it), *it.pages.start()));
+    residency.dedup_by(|next, run| {
+        let joins = span(next) == span(run) && run.pages.end().0 + 1 == next.pages.start().0;
+        if joins {
+            run.pages = *run.pages.start()..=*next.pages.end();
+        }
+        joins
+    });
+    residency.sort_by_key(|it| (it.start, *it.pages.start()));
+    residency
+}
+
+/// In pages of `size`. An agent holds a large page for as long as it holds any part of it.
+pub fn regroup(residency: &[Residence], size: PageSize) -> Vec<Residence> {
+    if size == PageSize::KiB4 {
+        return residency.to_vec();
+    }
+    let large = |page: &Page| size.page_at(PageSize::KiB4.address_of(*page)).0;
+    let residence = |agent, run: Range<u64>, (start, end)| Residence {
+        start,
+        end,
+        pages: Page(run.start)..=Page(run.end - 1),
+        agent,
+    };
+    let mut in_order: Vec<_> = residency.iter().collect();
+    in_order.sort_by_key(|it| it.start);
+    let mut open: BTreeMap<Agent, RangeMap<u64, (Nanos, Nanos)>> = BTreeMap::new();
+    let mut closed = Vec::new();
+    for next in in_order {
+        let pages = large(next.pages.start())..large(next.pages.end()) + 1;
+        let held = open.entry(next.agent).or_default();
+        let earlier = (held.overlapping(&pages))
+            .map(|(run, span)| (run.start.max(pages.start)..run.end.min(pages.end), *span));
+        let earlier: Vec<_> = earlier.collect();
+        held.insert(pages, (next.start, next.end));
+        for (run, (start, end)) in earlier {
+            if end < next.start {
+                closed.push(residence(next.agent, run, (start, end)));
+            } else {
+                held.insert(run, (start, end.max(next.end)));
+            }
+        }
+    }
+    for (agent, held) in open {
+        closed.extend((held.into_iter()).map(|(run, span)| residence(agent, run, span)));
+    }
+    join_neighbours(closed)
+}

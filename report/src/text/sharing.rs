@@ -1,0 +1,127 @@
+//! The sections on which GPUs touched the same pages.
+
+use std::cmp::Reverse;
+
+use bytesize::ByteSize;
+use uvmprof_analysis::{AllocationSharing, file_name, variable_name};
+use uvmprof_trace::Site;
+
+use super::layout::{MOST_ROWS, remainder, span, table};
+use crate::{Report, counted};
+
+impl Report<'_> {
+    pub(super) fn matrix_section(&self) -> String {
+        let names = || self.sharing.gpus.iter().map(ToString::to_string);
+        let header: Vec<_> = std::iter::once(String::new()).chain(names()).collect();
+        let rows = names().zip(&self.sharing.matrix).map(|(name, row)| {
+            std::iter::once(name)
+                .chain(row.iter().map(u64::to_string))
+                .collect()
+        });
+        "Sharing matrix: pages that both GPUs touched (diagonal: all that one touched)\n".to_owned()
+            + &table(&header, 1, rows)
+    }
+
+    pub(super) fn degree_section(&self) -> String {
+        let total: u64 = self
+            .sharing
+            .degrees
+            .iter()
+            .map(|degree| degree.read_only + degree.written)
+            .sum();
+        let rows = (1..).zip(&self.sharing.degrees).map(|(gpus, degree)| {
+            let pages = degree.read_only + degree.written;
+            let share = format!("{:.1}%", 100.0 * pages as f64 / total.max(1) as f64);
+            vec![
+                counted(gpus, "GPU"),
+                degree.read_only.to_string(),
+                degree.written.to_string(),
+                pages.to_string(),
+                share,
+            ]
+        });
+        "Pages by sharing degree\n".to_owned()
+            + &table(
+                &["touched by", "read-only", "written", "pages", "share"],
+                1,
+                rows,
+            )
+    }
+
+    pub(super) fn allocation_section(&self) -> String {
+        let mut rows: Vec<_> = self.sharing.allocations.iter().collect();
+        rows.sort_by_key(|row| Reverse((row.shared, row.touched)));
+        let header = [
+            "id",
+            "name",
+            "site",
+            "memory",
+            "GPUs",
+            "size",
+            "touched",
+            "shared",
+            "written",
+            "multi-writer",
+        ];
+        "Allocations, most shared first\n".to_owned()
+            + &table(
+                &header,
+                5,
+                rows.iter()
+                    .take(MOST_ROWS)
+                    .map(|row| self.allocation_row(row)),
+            )
+            + &remainder(rows.len())
+            + "  Of the shared pages, `written` were written by some GPU and `multi-writer` by several.\n"
+    }
+
+    fn allocation_row(&self, row: &AllocationSharing) -> Vec<String> {
+        let allocation = &self.view.trace.allocations[&row.id];
+        let site = &self.view.trace.sites[&allocation.site];
+        let users = self
+            .sharing
+            .gpus
+            .iter()
+            .zip(&row.touched_by_gpu)
+            .filter(|(_, pages)| **pages > 0);
+        let mut cells = vec![
+            format!("{}{}", row.id, if row.packed { "*" } else { "" }),
+            variable_name(site).unwrap_or_else(|| "-".into()),
+            short_site(site),
+            allocation.memory.name().into(),
+            ordinal_ranges(&users.map(|(gpu, _)| gpu.0).collect::<Vec<_>>()),
+            ByteSize(allocation.bytes).to_string(),
+        ];
+        cells.extend(
+            [
+                row.touched,
+                row.shared,
+                row.shared_written,
+                row.multi_writer,
+            ]
+            .map(|pages| pages.to_string()),
+        );
+        cells
+    }
+}
+
+/// With the caller, which is what tells apart the allocations of one helper function.
+pub fn short_site(site: &Site) -> String {
+    let places = site
+        .frames
+        .iter()
+        .take(2)
+        .map(|frame| file_name(&frame.to_string()).to_owned());
+    places
+        .reduce(|inner, outer| format!("{inner} < {outer}"))
+        .unwrap_or_else(|| "-".into())
+}
+
+/// `0-2,5`
+fn ordinal_ranges(ordinals: &[u32]) -> String {
+    let runs = ordinals
+        .chunk_by(|a, b| a + 1 == *b)
+        .map(|run| span(run[0].into(), run[run.len() - 1].into()));
+    runs.reduce(|all, next| format!("{all},{next}"))
+        .unwrap_or_else(|| "-".into())
+}
