@@ -8,8 +8,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AllocationId, Channel, Contention, Epoch, Fault, GpuId, Hint, KernelId, LaunchId, Migration,
-    Nanos, PageSet, PeerAccess, SiteId, StreamId, Timing,
+    AllocationId, Channel, Contention, Detail, Epoch, Fault, GpuId, Hint, KernelId, LaunchId,
+    LineId, Migration, Nanos, PageSet, PeerAccess, SiteId, Slice, StreamId, Timing,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,6 +41,10 @@ pub enum Event {
     PeerAccess(PeerAccess),
     /// A parameter of the `nvidia_uvm` kernel module, and its value.
     DriverSetting(String, String),
+    /// A source line, as `file:line`.
+    Line(LineId, String),
+    Detail(GpuId, Epoch, Detail),
+    Slices(GpuId, Epoch, Vec<Slice>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

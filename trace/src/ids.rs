@@ -34,5 +34,7 @@ numbers! {
     /// The driver's id, which unlike a stream's handle is never reused.
     StreamId(u64) = "{}";
     KernelId(u32) = "{}";
+    /// A checksum of a source line's name, so that separate compilations agree on it.
+    LineId(u32) = "{}";
     SiteId(u32) = "{}";
 }

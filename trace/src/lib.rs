@@ -15,6 +15,7 @@
 #![forbid(unsafe_code)]
 
 mod builder;
+mod detail;
 mod event;
 mod file;
 mod ids;
@@ -24,12 +25,13 @@ mod trace;
 mod unified;
 
 pub use builder::Builder;
+pub use detail::{Counts, Detail, Slice, WORD_BYTES};
 pub use event::{
     Allocation, Collection, Event, Frame, Gpu, HostEpoch, Kernel, Launch, Memory, Probes, Process,
     Site, Transfer,
 };
 pub use file::{Damage, FORMAT_VERSION, ReadError, Writer, is_trace};
-pub use ids::{AllocationId, Epoch, GpuId, KernelId, LaunchId, Nanos, SiteId, StreamId};
+pub use ids::{AllocationId, Epoch, GpuId, KernelId, LaunchId, LineId, Nanos, SiteId, StreamId};
 pub use measured::{Channel, Timing, Work};
 pub use pages::{Page, PageSet, PageSize};
 pub use trace::Trace;

@@ -8,7 +8,7 @@ use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
 /// An address divided by a page size: 4 KiB in a trace, and any [`PageSize`] in an answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Page(pub u64);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -88,6 +88,12 @@ impl PageSet {
 
     pub fn remove_run(&mut self, run: RangeInclusive<Page>) {
         self.0.remove_range(run.start().0..=run.end().0);
+    }
+
+    pub fn within(&self, run: RangeInclusive<Page>) -> Self {
+        let mut all = Self::default();
+        all.insert_run(run);
+        self & &all
     }
 
     /// How many pages are in both sets.

@@ -5,9 +5,9 @@ use std::io::Read;
 
 use crate::file::read_events;
 use crate::{
-    Allocation, AllocationId, Channel, Collection, Contention, Damage, Event, Fault, Gpu, GpuId,
-    Hint, HostEpoch, Kernel, KernelId, Launch, LaunchId, Migration, Nanos, PageSize, PeerAccess,
-    Process, ReadError, Site, SiteId, Timing, Transfer,
+    Allocation, AllocationId, Channel, Collection, Contention, Damage, Detail, Epoch, Event, Fault,
+    Gpu, GpuId, Hint, HostEpoch, Kernel, KernelId, Launch, LaunchId, LineId, Migration, Nanos,
+    PageSize, PeerAccess, Process, ReadError, Site, SiteId, Slice, Timing, Transfer,
 };
 
 /// Every id that an entry holds is a key of the matching map.
@@ -22,6 +22,9 @@ pub struct Trace {
     pub launches: BTreeMap<LaunchId, Launch>,
     pub collections: Vec<Collection>,
     pub transfers: Vec<Transfer>,
+    pub lines: BTreeMap<LineId, String>,
+    pub details: BTreeMap<(GpuId, Epoch), Detail>,
+    pub slices: BTreeMap<(GpuId, Epoch), Vec<Slice>>,
     pub host_epochs: Vec<HostEpoch>,
     pub migrations: Vec<Migration>,
     pub faults: Vec<Fault>,
@@ -54,6 +57,9 @@ impl Trace {
             Event::Gap(gap) => trace.gaps.push(gap),
             Event::End(_) => ended = true,
             Event::Channel(channel, state) => drop(trace.channels.insert(channel, state)),
+            Event::Line(id, line) => drop(trace.lines.insert(id, line)),
+            Event::Detail(gpu, epoch, detail) => drop(trace.details.insert((gpu, epoch), detail)),
+            Event::Slices(gpu, epoch, slices) => drop(trace.slices.insert((gpu, epoch), slices)),
             Event::Imported(tool) => trace.imported_from = Some(tool),
             Event::HostEpoch(epoch) => trace.host_epochs.push(epoch),
             Event::Migration(migration) => trace.migrations.push(migration),
@@ -123,6 +129,10 @@ impl Trace {
             .any(|epoch| epoch.reads.last().max(epoch.writes.last()) > highest)
         {
             return Err("an epoch of the CPU has an impossible page".into());
+        }
+        let mut slices = self.slices.values().flatten();
+        if slices.any(|slice| slice.reads.last().max(slice.writes.last()) > highest) {
+            return Err("a time slice has an impossible page".into());
         }
         let migrated = self.migrations.iter().map(|it| (it.address, it.bytes));
         let mut ranges = migrated.chain(self.hints.iter().map(|it| (it.address, it.bytes)));

@@ -22,6 +22,8 @@ pub struct RegisterUse {
     /// Functions are then compiled apart from their callers, and the device linker refuses a
     /// kernel whose limit is below what its callees take.
     pub relocatable: bool,
+    /// Whether to add the probes for counts and time slices, which call a function.
+    pub detail: bool,
 }
 
 pub fn limit_registers(module: &Module<'_>, registers: &RegisterUse, rewrite: &mut Rewrite<'_>) {
@@ -32,7 +34,7 @@ pub fn limit_registers(module: &Module<'_>, registers: &RegisterUse, rewrite: &m
         let Some(&used) = registers.by_kernel.get(kernel.name) else {
             continue;
         };
-        if registers.relocatable && call_targets(kernel).next().is_some() {
+        if registers.relocatable && (registers.detail || call_targets(kernel).next().is_some()) {
             continue;
         }
         let limit = ceiling_at_same_occupancy(used);

@@ -70,6 +70,7 @@ impl Assembler<'_> {
             }
         }
         RegisterUse {
+            detail: false,
             by_kernel,
             relocatable,
         }
