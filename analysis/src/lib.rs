@@ -20,6 +20,7 @@
 mod activity;
 mod attribution;
 mod coverage;
+mod detail;
 mod lifetimes;
 pub mod memory;
 mod names;
@@ -29,6 +30,7 @@ mod view;
 pub use activity::{Activity, Via};
 pub use attribution::{Kind, Run};
 pub use coverage::{Coverage, KernelUse};
+pub use detail::{AllocationDetail, CountRow, SliceRow};
 pub use names::{SymbolName, file_name, variable_name};
 pub use sharing::{AllocationSharing, Degree, Sharing};
 pub use view::{Filter, NoMatch, View};

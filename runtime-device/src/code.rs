@@ -8,6 +8,8 @@ use crate::{Pool, layout, ring};
 pub const RECORDER_VARIABLE: &CStr = c"__uvmprof_v1_recorder";
 pub const OPEN_KERNEL: &CStr = c"uvmprof_open";
 pub const CLOSE_KERNEL: &CStr = c"uvmprof_close";
+const DETAIL_FUNCTION: &str = "__uvmprof_v1_detail";
+const BY_SM: &str = "mov.u32 %uvmprof_t, %smid;";
 pub const OPEN_THREADS: u32 = 32;
 /// Small, so that a collector fits beside kernels that spin.
 pub const BLOCK_THREADS: u32 = 128;
@@ -44,12 +46,35 @@ pub fn function_prologue() -> String {
 /// The code put there sets `%uvmprof_address` to a global address, or branches to
 /// `$uvmprof_done` if the lane makes no access. It may use `%uvmprof_skip` and `%uvmprof_t`.
 pub fn probe(access: Access, sm: u32) -> String {
-    probe_around(&mark(access, sm, "$uvmprof_done"))
+    probe_around(&mark(access, sm, "$uvmprof_done", BY_SM))
 }
 
 /// Like [`probe`], for an access that may span pages. `${locate}` also sets `%uvmprof_bytes`.
 pub fn span_probe(access: Access, sm: u32) -> String {
-    let mark = mark(access, sm, "$uvmprof_marked");
+    span_probe_by(access, sm, BY_SM)
+}
+
+/// Like [`span_probe`], and can also report the access from the source line `${source}`, and
+/// choose a bitmap by the clock. It needs sm_70, and [`detail_function`] in its module.
+pub fn detailed_probe(access: Access, sm: u32) -> String {
+    let kind = (access as u32).to_string();
+    let report = fill(include_str!("../ptx/report_detail.ptx"), &[("kind", &kind)]);
+    let probe = span_probe_by(access, sm, include_str!("../ptx/choose_slice.ptx"));
+    probe.replace("${locate}", &format!("${{locate}} {}", one_line(&report)))
+}
+
+pub fn detail_function() -> String {
+    let publish = fill(include_str!("../ptx/publish.ptx"), &[]);
+    one_line(&fill(include_str!("../ptx/detail.ptx"), &[("publish", &publish)]))
+}
+
+/// The number by which a record names a source line.
+pub fn line_number(line: &str) -> u32 {
+    crc32fast::hash(line.as_bytes())
+}
+
+fn span_probe_by(access: Access, sm: u32, choose_copy: &str) -> String {
+    let mark = mark(access, sm, "$uvmprof_marked", choose_copy);
     probe_around(&fill(include_str!("../ptx/span.ptx"), &[("mark", &mark)]))
 }
 
@@ -72,7 +97,7 @@ fn probe_around(mark: &str) -> String {
     one_line(&fill(include_str!("../ptx/probe.ptx"), &[("mark", mark)]))
 }
 
-fn mark(access: Access, sm: u32, marked: &str) -> String {
+fn mark(access: Access, sm: u32, marked: &str, choose_copy: &str) -> String {
     let bits = match access {
         Access::Read => 1,
         Access::Write => 1 << layout::PAGES_PER_WORD,
@@ -98,6 +123,7 @@ fn mark(access: Access, sm: u32, marked: &str) -> String {
         ("reduce", reduce),
         ("elect", elect),
         ("marked", marked),
+        ("choose_copy", choose_copy),
     ];
     fill(include_str!("../ptx/mark.ptx"), &arguments)
 }
@@ -120,6 +146,11 @@ fn fill(template: &str, arguments: &[(&str, &str)]) -> String {
         layout::RING_HEAD,
         layout::UNITS_IN_USE,
         layout::RING_ADDRESS,
+        layout::DETAIL_IS_ON,
+        layout::SLICE_SHIFT,
+        layout::OPENED_NS,
+        ring::TOUCHED,
+        self::DETAIL_FUNCTION,
         layout::COPY_BITS,
         layout::BITMAPS,
         ring::SLOTS,

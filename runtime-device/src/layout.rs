@@ -44,10 +44,16 @@ const CONTROL: u32 = (FIRST_STAND_IN + Pool::ALL.len() as u32 * STAND_INS_PER_PO
 pub const RING_HEAD: u32 = CONTROL;
 /// How many units the collector must scan (`u32`).
 pub const UNITS_IN_USE: u32 = CONTROL + 8;
+/// Whether probes built with detail report each access (`u32`).
+pub const DETAIL_IS_ON: u32 = CONTROL + 12;
 /// Where the GPU finds the ring (`u64`).
 pub const RING_ADDRESS: u32 = CONTROL + 16;
+/// Log2 of a time slice in nanoseconds, or 0 if there are none (`u32`).
+pub const SLICE_SHIFT: u32 = CONTROL + 24;
 /// For each pool, its anchor, and how many stand-ins were given out (`u32` each).
 pub const POOLS: u32 = CONTROL + 32;
+/// When the latest launch was opened, on the GPU's clock (`u64`).
+pub const OPENED_NS: u32 = CONTROL + 48;
 pub const COPY_BITS: u32 = CONTROL + 128;
 pub const BITMAPS: u32 = (COPY_BITS + MAX_ARENA_BYTES / UNIT_BYTES).next_multiple_of(UNIT_BYTES);
 

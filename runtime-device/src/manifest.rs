@@ -18,6 +18,10 @@ pub struct Manifest {
     /// Functions of other files. Each has a manifest of its own, or no probes.
     pub callees: BTreeSet<String>,
     pub pools: BTreeSet<Pool>,
+    /// Whether its probes can count and slice. A merge leaves this as it is.
+    pub detailed: bool,
+    /// The source lines that those probes name.
+    pub lines: BTreeSet<String>,
 }
 
 impl Manifest {
@@ -41,6 +45,8 @@ impl Manifest {
                 Some(("unprobed", what)) => manifest.unprobed.extend([what.into()]),
                 Some(("variable", name)) => manifest.variables.extend([name.into()]),
                 Some(("callee", name)) => manifest.callees.extend([name.into()]),
+                Some(("line", line)) => manifest.lines.extend([line.into()]),
+                Some(("option", "detail")) => manifest.detailed = true,
                 Some(("pool", name)) => manifest
                     .pools
                     .extend(Pool::ALL.iter().find(|pool| pool.name() == name)),
@@ -55,11 +61,15 @@ impl Manifest {
         self.variables.extend(other.variables.iter().cloned());
         self.callees.extend(other.callees.iter().cloned());
         self.pools.extend(&other.pools);
+        self.lines.extend(other.lines.iter().cloned());
     }
 
     fn to_bytes(&self) -> Vec<u8> {
         let pools = self.pools.iter().map(|pool| pool.name().into()).collect();
+        let options = self.detailed.then(|| "detail".into()).into_iter().collect();
         let lists = [
+            ("option", &options),
+            ("line", &self.lines),
             ("unprobed", &self.unprobed),
             ("variable", &self.variables),
             ("callee", &self.callees),
@@ -83,6 +93,8 @@ mod tests {
             variables: ["a".into(), "_ZL1b".into()].into(),
             callees: ["f".into()].into(),
             pools: Pool::ALL.into(),
+            detailed: true,
+            lines: ["my app.cu:7".into()].into(),
         };
         assert_eq!(Manifest::from_bytes(&full.to_bytes()), full);
         assert_eq!(Manifest::default().to_bytes().len(), Manifest::EMPTY_BYTES);

@@ -17,6 +17,11 @@ impl Placement {
         1 << self.copy_bits
     }
 
+    /// Which copy one of this granule's cells belongs to.
+    pub const fn copy_of(&self, cell: u32) -> u32 {
+        (cell - self.first_unit * CELLS_PER_UNIT) % self.copies()
+    }
+
     /// One past the last cell of this granule's units.
     pub const fn end_cell(&self) -> u32 {
         (self.first_unit + self.copies()) * CELLS_PER_UNIT
@@ -48,13 +53,13 @@ pub struct Planner {
 }
 
 impl Planner {
-    pub fn new(arena_bytes: u32, sm_count: u32) -> Self {
+    pub fn new(arena_bytes: u32, copies_wanted: u32) -> Self {
         let total_units = units_in(arena_bytes);
         Self {
             next_unit: 1,
             total_units,
             spare_units: total_units / 4,
-            most_copy_bits: sm_count.next_power_of_two().ilog2(),
+            most_copy_bits: copies_wanted.next_power_of_two().ilog2(),
         }
     }
 

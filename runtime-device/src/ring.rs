@@ -8,6 +8,7 @@
 //! The GPU fills a slot and then releases its last word, the slot's position plus one. Only the
 //! host writes the tail, and the placements, which the opening kernel copies to the directory.
 
+use crate::Access;
 use crate::layout::{PAGES_PER_WORD, WORDS_PER_CELL};
 
 pub const SLOTS: u64 = 1 << 14;
@@ -19,6 +20,7 @@ pub const PLACEMENTS_START: u64 = SLOTS_START + SLOTS * SLOT_BYTES;
 /// Stand where a record otherwise has the index of its cell.
 pub(crate) const OPENED: u32 = u32::MAX;
 pub(crate) const CLOSED: u32 = u32::MAX - 1;
+pub(crate) const TOUCHED: u32 = u32::MAX - 2;
 
 /// Ties records to the launch that they follow. It wraps around.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,6 +34,20 @@ pub enum Record {
     Cell { index: u32, bits: CellBits },
     /// One block of the collector is done. It began when the ring's head was at `began_at`.
     Closed { gpu_ns: u64, began_at: u64 },
+    /// From a probe with detail, which does not know its launch's ticket.
+    Touched(Touch),
+}
+
+/// What some lanes of a warp did to one 128-byte line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Touch {
+    pub address: u64,
+    pub access: Access,
+    /// None if their accesses were counted in an earlier line of the page.
+    pub lanes: u8,
+    /// A bit for each four bytes.
+    pub words: u32,
+    pub source: u32,
 }
 
 impl Record {
@@ -43,6 +59,17 @@ impl Record {
                 gpu_ns: low,
                 began_at: high,
             },
+            TOUCHED => Self::Touched(Touch {
+                address: (low & ((1 << 40) - 1)) << 7,
+                access: match low >> 48 & 3 {
+                    0 => Access::Read,
+                    1 => Access::Write,
+                    _ => Access::Update,
+                },
+                lanes: (low >> 56) as u8,
+                words: high as u32,
+                source: (high >> 32) as u32,
+            }),
             index => {
                 let bits = CellBits([low, low >> 32, high, high >> 32].map(|word| word as u32));
                 Self::Cell { index, bits }

@@ -41,7 +41,7 @@ pub struct GpuClock {
 impl GpuClock {
     pub fn anchor(&mut self, gpu_ns: u64, submitted: Nanos, seen: Nanos) -> Nanos {
         let stamp = i128::from(gpu_ns);
-        let estimate = self.offset.map_or(0, |offset| stamp + offset);
+        let estimate = self.offset.map_or(i128::MAX, |offset| stamp + offset);
         let time = estimate.min(seen.0.into()).max(submitted.0.into());
         self.offset = Some(time - stamp);
         Nanos(time as u64)

@@ -13,6 +13,7 @@ use uvmprof_runtime_device::ring::SLOTS;
 use uvmprof_trace::{Event, GpuId, LaunchId};
 
 use crate::clock::HostClock;
+use crate::detail::Wanted;
 use crate::driver::ContextId;
 use crate::epochs::{Assembler, Submission, Timeline};
 use crate::output::Output;
@@ -30,6 +31,7 @@ pub struct Channel {
     pub context: ContextId,
     pub gpu: GpuId,
     pub ring: Ring,
+    pub wanted: Wanted,
     /// Launches that were submitted, and neither collected nor cancelled.
     pub in_flight: AtomicU64,
 }
@@ -110,10 +112,11 @@ impl Worker {
             if self.drain_rings(&mut deferred) {
                 pause = SHORTEST_PAUSE;
             } else if due.is_empty() && deferred.is_empty() {
+                // Probes that count fill the ring even in a launch that we failed to see.
                 if self
                     .contexts
                     .values()
-                    .all(|(_, assembler)| assembler.is_idle())
+                    .all(|(channel, assembler)| assembler.is_idle() && !channel.wanted.counts)
                 {
                     let Ok(message) = self.messages.recv() else {
                         return;
@@ -163,12 +166,12 @@ impl Worker {
                 .timelines
                 .entry(channel.gpu)
                 .or_insert_with(|| Timeline::new(channel.gpu));
-            for collection in records
-                .into_iter()
-                .filter_map(|record| assembler.accept(record, seen, timeline))
-            {
-                self.output.record(Event::Collect(collection));
-                channel.in_flight.fetch_sub(1, Ordering::Release);
+            for record in records {
+                if let Some(collection) = assembler.accept(record, seen, timeline) {
+                    self.output.record(Event::Collect(collection));
+                    (assembler.extras.drain(..)).for_each(|extra| self.output.record(extra));
+                    channel.in_flight.fetch_sub(1, Ordering::Release);
+                }
             }
         }
         drained

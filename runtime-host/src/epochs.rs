@@ -12,9 +12,10 @@ use std::collections::{HashMap, VecDeque};
 
 use uvmprof_runtime_device::ring::{CellBits, Record, Ticket};
 use uvmprof_runtime_device::{Anchors, Placement};
-use uvmprof_trace::{Collection, Epoch, GpuId, LaunchId, Nanos, Page, PageSet, StreamId};
+use uvmprof_trace::{Collection, Detail, Epoch, Event, GpuId, LaunchId, Nanos, Page, PageSet, StreamId};
 
 use crate::clock::GpuClock;
+use crate::detail::{Slicer, tally};
 
 /// What the launching thread knows of a launch.
 pub struct Submission {
@@ -23,6 +24,7 @@ pub struct Submission {
     pub submitted: Nanos,
     /// Whether an `Opened` record will come. If not, it starts when its stream is free.
     pub announced: bool,
+    pub slice_shift: Option<u32>,
     pub collector_blocks: u32,
 }
 
@@ -33,6 +35,9 @@ pub const fn ticket_of(launch: LaunchId) -> Ticket {
 struct Pending {
     submission: Submission,
     start: Option<Nanos>,
+    /// On the GPU's clock.
+    opened_ns: Option<u64>,
+    slicer: Option<Slicer>,
     blocks_done: u32,
     /// The collector's earliest stamp and ring position.
     collector_began: (u64, u64),
@@ -63,6 +68,9 @@ impl Timeline {
 #[derive(Default)]
 pub struct Assembler {
     pub anchors: Anchors,
+    /// The detail and slices of the epoch that has just closed.
+    pub extras: Vec<Event>,
+    detail: Detail,
     placements: Vec<Placement>,
     pending: HashMap<Ticket, Pending>,
     /// Only the front of each queue can be running.
@@ -84,6 +92,8 @@ impl Assembler {
         let queue = self.streams.entry(submission.stream).or_default();
         let pending = Pending {
             start: (queue.is_empty() && !submission.announced).then_some(submission.submitted),
+            opened_ns: None,
+            slicer: submission.slice_shift.map(Slicer::new),
             submission,
             blocks_done: 0,
             collector_began: (u64::MAX, u64::MAX),
@@ -108,10 +118,16 @@ impl Assembler {
         seen: Nanos,
         timeline: &mut Timeline,
     ) -> Option<Collection> {
+        if let Record::Touched(touch) = record {
+            tally(&mut self.detail, touch);
+            return None;
+        }
         let pending = self.pending.get_mut(&ticket)?;
         let submitted = pending.submission.submitted;
         match record {
+            Record::Touched(_) => {}
             Record::Opened { gpu_ns } => {
+                pending.opened_ns = Some(gpu_ns);
                 pending.start = Some(self.clock.anchor(gpu_ns, submitted, seen))
             }
             Record::Cell { index, bits } => {
@@ -125,6 +141,11 @@ impl Assembler {
                     let end = self
                         .clock
                         .anchor(pending.collector_began.0, submitted, seen);
+                    // The fit of the clocks may have moved since, but one clock times both ends.
+                    if let Some(opened_ns) = pending.opened_ns {
+                        let took = pending.collector_began.0.saturating_sub(opened_ns);
+                        pending.start = Some(Nanos(end.0.saturating_sub(took)).max(submitted));
+                    }
                     return self.close(ticket, position, end, timeline);
                 }
             }
@@ -175,6 +196,17 @@ impl Assembler {
         let epoch = timeline.next;
         timeline.next.0 += 1;
         timeline.latest_end = end.max(start).max(launch_start);
+        let (gpu, mut detail) = (timeline.gpu, std::mem::take(&mut self.detail));
+        if !detail.counts.is_empty() {
+            detail.words_read.compact();
+            detail.words_written.compact();
+            self.extras.push(Event::Detail(gpu, epoch, detail));
+        }
+        // Another launch would have restarted the slices' clock.
+        if let Some(slicer) = closed.slicer.filter(|_| others.is_empty()) {
+            let slices = slicer.finish(launch_start, timeline.latest_end);
+            self.extras.push(Event::Slices(gpu, epoch, slices));
+        }
         closed.reads.compact();
         closed.writes.compact();
         Some(Collection {
@@ -222,11 +254,14 @@ impl Pending {
         anchors: &Anchors,
     ) {
         let holder = placements.partition_point(|placement| placement.end_cell() <= index);
-        match placements
-            .get(holder)
-            .and_then(|placement| placement.first_page_of(index, anchors))
-        {
-            Some(first) => {
+        let locate = |placement: &Placement| Some((*placement, placement.first_page_of(index, anchors)?));
+        match placements.get(holder).and_then(locate) {
+            Some((placement, first)) => {
+                if let Some(slicer) = &mut self.slicer {
+                    let [reads, writes] = slicer.slice(placement.copy_of(index), placement.copies());
+                    add_pages(reads, first, bits.reads());
+                    add_pages(writes, first, bits.writes());
+                }
                 add_pages(&mut self.reads, first, bits.reads());
                 add_pages(&mut self.writes, first, bits.writes());
             }
@@ -239,7 +274,7 @@ impl Pending {
     }
 }
 
-fn add_pages(pages: &mut PageSet, first: u64, mut bits: u64) {
+pub fn add_pages(pages: &mut PageSet, first: u64, mut bits: u64) {
     while bits != 0 {
         let skipped = bits.trailing_zeros();
         let end = skipped + (bits >> skipped).trailing_ones();

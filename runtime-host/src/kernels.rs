@@ -4,9 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 
 use parking_lot::Mutex;
 use uvmprof_runtime_device::layout::Granule;
-use uvmprof_runtime_device::{Manifest, Pool, RECORDER_VARIABLE};
-use uvmprof_trace::{Event, GpuId, Kernel, KernelId, Probes};
+use uvmprof_runtime_device::{Manifest, Pool, RECORDER_VARIABLE, line_number};
+use uvmprof_trace::{Event, GpuId, Kernel, KernelId, LineId, Probes};
 
+use crate::detail::Wanted;
 use crate::driver::{self, Context, Function, Module, Status};
 use crate::output::warn;
 use crate::reader::Reader;
@@ -23,6 +24,7 @@ pub struct Loaded {
     pub variable: Option<u64>,
     /// For the pools that it allocates from.
     pub stand_ins: Vec<Granule>,
+    pub detailed: bool,
 }
 
 /// Numbers the process's kernels.
@@ -37,6 +39,7 @@ impl Catalogue {
         function: Function,
         gpu: GpuId,
         reader: &Reader,
+        wanted: Wanted,
     ) -> driver::Result<Loaded> {
         let (symbol, module) = function.identify()?;
         let mut variable = recorder_variable(module)?;
@@ -56,7 +59,14 @@ impl Catalogue {
             Some(Manifest::default())
         });
         let mut stand_ins = Vec::new();
+        let detailed = manifest.as_ref().is_some_and(|manifest| manifest.detailed);
         if let Some(manifest) = &manifest {
+            if wanted.any() && !detailed {
+                session.output.gap("some kernels have no counts or time slices; build them with --uvmprof-detail, for sm_70 or later");
+            }
+            for line in manifest.lines.iter().filter(|_| wanted.counts) {
+                (session.output).record(Event::Line(LineId(line_number(line)), line.clone()));
+            }
             for name in &manifest.variables {
                 // The compiler may have optimised it away.
                 if let Some((address, bytes)) = module.variable(name)? {
@@ -87,6 +97,7 @@ impl Catalogue {
             id,
             variable,
             stand_ins,
+            detailed,
         })
     }
 
@@ -123,7 +134,10 @@ fn linked_manifest(
     while let Some(callee) = linked.callees.pop_first() {
         if visited.insert(callee.clone()) {
             match read(&callee)? {
-                Some(manifest) => linked.merge(&manifest),
+                Some(manifest) => {
+ linked.merge(&manifest);
+ linked.detailed &= manifest.detailed;
+ }
                 None => unprobed.extend([callee]),
             }
         }

@@ -4,19 +4,21 @@
 //! stream:  [open]  program's launch  close
 //! ```
 //!
-//! `open` is queued only if the stream has something to install, or other streams are busy.
+//! `open` is queued only if the stream has something to install, other streams are busy, or time
+//! slices need a start.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
-use uvmprof_runtime_device::layout::{CELLS_PER_UNIT, Granule, units_in};
+use uvmprof_runtime_device::layout::{CELLS_PER_UNIT, DETAIL_IS_ON, SLICE_SHIFT, Granule, units_in};
 use uvmprof_runtime_device::{
     BLOCK_THREADS, CLOSE_KERNEL, OPEN_KERNEL, OPEN_THREADS, Planner, collector_module,
 };
 use uvmprof_trace::{Event, Gpu, Launch, LaunchId, StreamId};
 
+use crate::detail::{SLICES, Wanted};
 use crate::drain::{Channel, Message};
 use crate::driver::{self, Context, ContextId, DriverError, Function, Module, Stream};
 use crate::epochs::{Submission, ticket_of};
@@ -91,6 +93,7 @@ pub struct Opened {
     launch: Launch,
     collector_blocks: u32,
     has_probes: bool,
+    is_sliced: bool,
 }
 
 impl Opened {
@@ -114,7 +117,10 @@ impl Recorder {
         let arena_bytes = settings::arena_bytes();
         let arena = driver::allocate(arena_bytes as usize).map_err(SetUpError::Arena)?;
         let private = Stream::private()?;
-        private.zero(arena, arena_bytes as usize)?;
+        private.fill(arena, 0, arena_bytes as usize / 4)?;
+        let wanted = Wanted::from_environment();
+        private.fill(arena + u64::from(DETAIL_IS_ON), wanted.counts.into(), 1)?;
+        private.fill(arena + u64::from(SLICE_SHIFT), wanted.slice_shift.unwrap_or(0), 1)?;
         let reader = Reader::new(private)?;
 
         let ring = Ring::new(units_in(arena_bytes))?;
@@ -124,10 +130,11 @@ impl Recorder {
             context,
             gpu: gpu.id,
             ring,
+            wanted,
             in_flight: AtomicU64::new(0),
         });
         session.drain.send(Message::Attach(channel.clone()));
-        let planner = Planner::new(arena_bytes, gpu.sm_count);
+        let planner = Planner::new(arena_bytes, wanted.slice_shift.map_or(gpu.sm_count, |_| SLICES));
         Ok(Self {
             channel,
             arena,
@@ -196,7 +203,8 @@ impl Recorder {
 
         let (placed, units) = self.plan_directory(session, &kernels);
         let alone = self.enter_flight(lane.stream);
-        if unarmed.is_empty() && (placed > lane.installed || !alone) {
+        let slice_shift = (self.channel.wanted.slice_shift).filter(|_| kernels.iter().all(|kernel| kernel.detailed));
+        if unarmed.is_empty() && (placed > lane.installed || !alone || slice_shift.is_some()) {
             unarmed.insert(0);
         }
         let launch = Launch {
@@ -215,6 +223,7 @@ impl Recorder {
             stream: lane.stream,
             submitted,
             announced: !unarmed.is_empty(),
+            slice_shift,
             collector_blocks,
         };
         session
@@ -241,6 +250,7 @@ impl Recorder {
             launch,
             collector_blocks,
             has_probes,
+            is_sliced: slice_shift.is_some(),
         })
     }
 
@@ -248,12 +258,13 @@ impl Recorder {
     pub fn close(&self, session: &Session, opened: Opened, context: Context, stream: Stream) {
         let id = opened.id();
         session.output.record(Event::Launch(opened.launch));
+        let [arena, ring, ticket] = self.arguments(id);
         let collect = || {
             self.close.launch(
                 opened.collector_blocks,
                 BLOCK_THREADS,
                 stream,
-                self.arguments(id),
+                [arena, ring, ticket, (!opened.is_sliced).into()],
             )
         };
         if context.enter(collect).is_err() {
@@ -276,7 +287,7 @@ impl Recorder {
             return Ok(loaded.clone());
         }
         let loaded = Arc::new(driver::despite_captures(|| {
-            (session.catalogue).look_up(session, function, self.channel.gpu, &self.reader)
+            (session.catalogue).look_up(session, function, self.channel.gpu, &self.reader, self.channel.wanted)
         })?);
         self.code.lock().kernels.insert(function, loaded.clone());
         Ok(loaded)

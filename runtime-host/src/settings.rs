@@ -27,7 +27,7 @@ impl Settings {
     }
 }
 
-fn is_on(variable: &str) -> bool {
+pub fn is_on(variable: &str) -> bool {
     let value = env::var_os(variable).unwrap_or_default();
     if !["", "0", "1"].iter().any(|known| value == *known) {
         warn(format_args!("{variable} is {value:?}, not 0 or 1; using 0"));
@@ -41,6 +41,8 @@ pub fn as_given() -> Vec<(String, String)> {
         ARENA_VARIABLE,
         SERIALISE_VARIABLE,
         SPLIT_VARIABLE,
+        crate::detail::DETAIL_VARIABLE,
+        crate::detail::SLICE_VARIABLE,
         "UVMPROF_VIRTUAL_PROPERTIES",
     ];
     let given = |name: &str| Some((name.into(), env::var(name).ok()?));

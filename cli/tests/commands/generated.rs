@@ -5,7 +5,8 @@ use std::fs;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
-use uvmprof_instrument::ptx::instrument;
+use uvmprof_instrument::ptx::{RegisterUse, instrument};
+use uvmprof_trace::PageSet;
 
 use crate::*;
 
@@ -129,13 +130,26 @@ fn kernel() -> impl Strategy<Value = String> {
 
 #[test]
 fn random_kernels_match_the_access_log_and_assemble() {
+    assert!(compare_random_kernels(48, false) > 2000);
+}
+
+#[test]
+fn counts_and_slices_of_random_kernels_match_the_access_log() {
+    assert!(compare_random_kernels(24, true) > 2000);
+}
+
+/// Returns how many page accesses it compared, or with `detail` how many accesses.
+fn compare_random_kernels(cases: u32, detail: bool) -> u64 {
     let mut bench = bench();
     bench.run("nvcc -cudart=shared -x c++ @/harness/load_ptx.cu -lcuda -o load");
     bench
         .environment
         .push(("UVMPROF_VIRTUAL_PROPERTIES", "major=9"));
+    if detail {
+        bench.environment.extend([("UVMPROF_DETAIL", "1"), ("UVMPROF_SLICE_US", "200")]);
+    }
     let config = Config {
-        cases: 48,
+        cases,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         max_shrink_iters: 60,
@@ -143,7 +157,7 @@ fn random_kernels_match_the_access_log_and_assemble() {
     };
     let compared = std::cell::Cell::new(0);
     let verdict = TestRunner::new(config).run(&(kernel(), 1..4, 1..3), |(plain, blocks, warps)| {
-        let probed = instrument(&plain, &Default::default()).unwrap();
+        let probed = instrument(&plain, &RegisterUse { detail, ..Default::default() }).unwrap();
         prop_assert_eq!(probed.unprobed, []);
         fs::write(bench.path("plain.ptx"), plain).unwrap();
         fs::write(bench.path("probed.ptx"), probed.text).unwrap();
@@ -154,11 +168,24 @@ fn random_kernels_match_the_access_log_and_assemble() {
         let shape = format!("{blocks} {}", 32 * warps);
         let (_, log) = bench.log(&format!("./load plain.ptx {shape}"), 1);
         let (_, trace) = bench.record(&format!("./load probed.ptx {shape}"), 1);
-        let pages = log.truth_for(&trace).and_then(|truth| truth.check(&trace));
+        let pages = log.truth_for(&trace).and_then(|truth| {
+                let pages = truth.check(&trace)?;
+                if detail { truth.check_counts(&trace) } else { Ok(pages) }
+            });
+            if detail {
+                let mut sliced = [PageSet::default(), PageSet::default()];
+                for slice in trace.slices.values().flatten() {
+                    sliced[0] |= &slice.reads;
+                    sliced[1] |= &slice.writes;
+                }
+                let whole = &trace.collections[0];
+                prop_assert!(sliced[0].runs().eq(whole.reads.runs()));
+                prop_assert!(sliced[1].runs().eq(whole.writes.runs()));
+            }
         compared
             .set(compared.get() + pages.map_err(|error| TestCaseError::fail(error.to_string()))?);
         Ok(())
     });
     verdict.unwrap();
-    assert!(compared.get() > 2000, "{}", compared.get());
+    compared.get()
 }

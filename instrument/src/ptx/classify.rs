@@ -1,6 +1,6 @@
 //! What each instruction does to global memory.
 
-use uvmprof_ptx::{Address, Instruction, Operand, Space};
+use uvmprof_ptx::{Address, Instruction, Operand, Space, type_bytes};
 use uvmprof_runtime_device::{Access, Pool};
 
 use super::calls::{call_target, pool_of, unprobed_work_of};
@@ -27,8 +27,8 @@ pub struct Touch<'i> {
 }
 
 pub enum Extent<'i> {
-    /// Aligned to its size, or it faults. So it lies within a page, however wide.
-    OnePage,
+    /// This many bytes, and aligned to that or it faults. So it lies within a page.
+    OnePage(u32),
     Bytes(&'i Operand<'i>),
     /// With its stride.
     Tile(Tile, Option<&'i Operand<'i>>),
@@ -55,6 +55,11 @@ fn classify_in<'i>(family: Family, instruction: &'i Instruction<'i>) -> Option<E
         })),
         _ => None,
     };
+    let one_page = || {
+        let modifiers = || instruction.modifiers.iter();
+        let lanes = modifiers().find_map(|name| name.strip_prefix('v')?.parse().ok());
+        Extent::OnePage(lanes.unwrap_or(1) * modifiers().find_map(|name| type_bytes(name)).unwrap_or(1))
+    };
     let before_policy = operands.len().saturating_sub(has("L2::cache_hint").into());
 
     match family {
@@ -62,11 +67,11 @@ fn classify_in<'i>(family: Family, instruction: &'i Instruction<'i>) -> Option<E
         Family::Call => Some(classify_call(instruction)),
         _ if elsewhere => Some(Effect::None),
         Family::Opaque(what) => Some(Effect::Unprobed(what.into())),
-        Family::Load => touch(Access::Read, 1, Extent::OnePage, None),
-        Family::Store => touch(Access::Write, 0, Extent::OnePage, None),
+        Family::Load => touch(Access::Read, 1, one_page(), None),
+        Family::Store => touch(Access::Write, 0, one_page(), None),
         Family::Atomic => {
             let place = usize::from(instruction.opcode == "atom");
-            touch(Access::Update, place, Extent::OnePage, None)
+            touch(Access::Update, place, one_page(), None)
         }
         // wmma.load r, [p] {, stride}  and  wmma.store [p], r {, stride}
         Family::Matrix if has("mma") => Some(Effect::None),
@@ -92,7 +97,10 @@ fn classify_in<'i>(family: Family, instruction: &'i Instruction<'i>) -> Option<E
         // cp.async [dst], [src], cp-size {, src-size | ignore-src} {, cache-policy}
         Family::Copy => {
             let limit = operands[..before_policy].get(3);
-            touch(Access::Read, 1, Extent::OnePage, limit)
+            let &Operand::Integer(bytes) = operands.get(2)? else {
+                return None;
+            };
+            touch(Access::Read, 1, Extent::OnePage(bytes as u32), limit)
         }
     }
 }

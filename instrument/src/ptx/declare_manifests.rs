@@ -20,6 +20,7 @@ pub fn declare_manifests<'m>(
     module: &'m Module<'m>,
     bodies: HashMap<&'m str, Manifest>,
     relocatable: bool,
+    detailed: bool,
     rewrite: &mut Rewrite<'_>,
 ) -> Vec<(&'m str, Manifest)> {
     let symbols = symbols(module, bodies);
@@ -27,7 +28,7 @@ pub fn declare_manifests<'m>(
     for function in module.functions().filter(|each| each.body.is_some()) {
         let is_kernel = function.kind == FunctionKind::Entry;
         if is_kernel || (relocatable && function.linkage != Linkage::Internal) {
-            let manifest = reachable_from(function.name, &symbols);
+            let manifest = Manifest { detailed, ..reachable_from(function.name, &symbols) };
             let declaration = manifest.declaration(function.name);
             rewrite.insert(module.header_end(), format!(" {declaration}"));
             kernels.extend(is_kernel.then_some((function.name, manifest)));

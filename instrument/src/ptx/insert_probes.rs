@@ -3,10 +3,11 @@
 use uvmprof_ptx::{Body, Function, Instruction, Operand, Rewrite, Space, Span, StatementKind};
 use uvmprof_runtime_device::{self as device, Access, Manifest, Pool};
 
-use super::classify::{Effect, Extent, classify};
+use super::classify::{Effect, Extent, Touch, classify};
 use super::locate::locate;
 use super::never_global::never_global;
 use super::scopes::Scopes;
+use super::source_lines::SourceLines;
 
 /// Which instructions have yet to get probes.
 pub enum Reach {
@@ -35,25 +36,29 @@ impl Reach {
     }
 }
 
-pub struct Prober {
+pub struct Prober<'m> {
     reach: Reach,
+    /// Present if every probe is a detailed one.
+    lines: Option<SourceLines<'m>>,
     one_page: [String; 3],
     span: [String; 3],
 }
 
-impl Prober {
-    pub fn new(sm: u32, reach: Reach) -> Self {
+impl<'m> Prober<'m> {
+    pub fn new(sm: u32, reach: Reach, lines: Option<SourceLines<'m>>) -> Self {
+        let span_probe = if lines.is_some() { device::detailed_probe } else { device::span_probe };
         let accesses = [Access::Read, Access::Write, Access::Update];
         Self {
             reach,
+            lines,
             one_page: accesses.map(|access| device::probe(access, sm)),
-            span: accesses.map(|access| device::span_probe(access, sm)),
+            span: accesses.map(|access| span_probe(access, sm)),
         }
     }
 
     /// Returns the manifest of the body's own instructions.
-    pub fn probe<'m>(
-        &self,
+    pub fn probe(
+        &mut self,
         function: &'m Function<'m>,
         body: &'m Body<'m>,
         scopes: &mut Scopes<'m>,
@@ -61,6 +66,7 @@ impl Prober {
     ) -> Manifest {
         let mut manifest = Manifest::default();
         let never_global = never_global(function);
+        self.lines.iter_mut().for_each(SourceLines::start_function);
         let mut insertions = Vec::new();
         let mut allocated: Option<(Pool, &str)> = None;
         for statement in &body.statements {
@@ -68,6 +74,11 @@ impl Prober {
                 StatementKind::Open => scopes.open(),
                 StatementKind::Close => scopes.close(),
                 StatementKind::Variables(variables) => scopes.declare(variables),
+                &StatementKind::Location { file, line, column } => {
+                    if let Some(lines) = &mut self.lines {
+                        lines.move_to([file, line, column], statement.span.clone());
+                    }
+                }
                 _ => {}
             }
             let StatementKind::Instruction(instruction) = &statement.kind else {
@@ -80,13 +91,8 @@ impl Prober {
                         && (touch.address.base).is_some_and(|base| never_global.contains(base)) => {
                 }
                 Effect::Touches(touch) if self.reach.includes(start) => {
-                    let probes = match touch.extent {
-                        Extent::OnePage => &self.one_page,
-                        _ => &self.span,
-                    };
-                    let probe =
-                        |code: String| probes[touch.access as usize].replace("${locate}", &code);
-                    let probe = locate(instruction, &touch, scopes).map(probe);
+                    let located = locate(instruction, &touch, scopes);
+                    let probe = located.map(|code| self.probe_of(&touch, code, &mut manifest));
                     insertions.extend(probe.map(|probe| (start, probe + " ")));
                 }
                 Effect::None | Effect::Touches(_) => {}
@@ -109,6 +115,22 @@ impl Prober {
             rewrite.insert(position, code);
         }
         manifest
+    }
+
+    fn probe_of(&self, touch: &Touch<'_>, mut locate: String, manifest: &mut Manifest) -> String {
+        let access = touch.access as usize;
+        let Some(lines) = &self.lines else {
+            let spans = !matches!(touch.extent, Extent::OnePage(_));
+            let probes = if spans { &self.span } else { &self.one_page };
+            return probes[access].replace("${locate}", &locate);
+        };
+        if let Extent::OnePage(bytes) = touch.extent {
+            locate += &format!(" mov.u64 %uvmprof_bytes, {bytes};");
+        }
+        let line = lines.current();
+        let number = line.as_deref().map_or(0, device::line_number);
+        manifest.lines.extend(line);
+        (self.span[access].replace("${locate}", &locate)).replace("${source}", &number.to_string())
     }
 }
 

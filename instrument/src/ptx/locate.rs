@@ -62,7 +62,7 @@ pub fn locate(
         code.push(format!("cvta.to.global.u64 {ADDRESS}, {ADDRESS};"));
     }
     match touch.extent {
-        Extent::OnePage => {}
+        Extent::OnePage(_) => {}
         Extent::Bytes(size) => code.push(format!("mul.wide.u32 {BYTES}, {}, 1;", scalar(size))),
         Extent::Tile(tile, stride) => code.push(tile.locate_line(stride.map(scalar).as_deref())),
     }

@@ -9,18 +9,20 @@ mod locate;
 mod never_global;
 mod opcodes;
 mod scopes;
+mod source_lines;
 mod tile;
 
 use std::collections::HashMap;
 
 use uvmprof_ptx::{Module, ParseError, Rewrite};
-use uvmprof_runtime_device::{Manifest, RECORDER_VARIABLE, module_prologue};
+use uvmprof_runtime_device::{Manifest, RECORDER_VARIABLE, detail_function, module_prologue};
 
 use self::declare_manifests::declare_manifests;
 use self::insert_probes::{Prober, Reach};
 pub use self::limit_registers::RegisterUse;
 pub use self::opcodes::known_opcodes;
 use self::scopes::Scopes;
+use self::source_lines::SourceLines;
 pub use self::tile::Tile;
 
 #[derive(Debug, thiserror::Error)]
@@ -62,11 +64,16 @@ fn rewrite(source: &str, registers: &RegisterUse, reach: Reach) -> Result<Instru
             unprobed: Vec::new(),
         });
     }
-    let prober = Prober::new(architecture(&module).ok_or(Error::NoTarget)?, reach);
+    let sm = architecture(&module).ok_or(Error::NoTarget)?;
+    let detailed = registers.detail && sm >= 70 && !has_probes;
+    let mut prober = Prober::new(sm, reach, detailed.then(|| SourceLines::new(&module)));
 
     let mut rewrite = Rewrite::new(source);
     if !has_probes {
         rewrite.insert(module.header_end(), format!(" {}", module_prologue()));
+    }
+    if detailed {
+        rewrite.insert(module.header_end(), format!(" {}", detail_function()));
     }
     let mut scopes = Scopes::new(&module);
     let mut bodies = HashMap::new();
@@ -82,7 +89,7 @@ fn rewrite(source: &str, registers: &RegisterUse, reach: Reach) -> Result<Instru
             scopes.close();
         }
     }
-    let kernels = declare_manifests(&module, bodies, registers.relocatable, &mut rewrite);
+    let kernels = declare_manifests(&module, bodies, registers.relocatable, detailed, &mut rewrite);
     limit_registers::limit_registers(&module, registers, &mut rewrite);
     let unprobed = kernels
         .into_iter()

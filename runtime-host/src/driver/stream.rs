@@ -57,8 +57,8 @@ impl Stream {
     }
 
     /// Waits until it is done.
-    pub fn zero(self, address: u64, bytes: usize) -> Result<()> {
-        call!(cuMemsetD8Async(address => u64, 0 => u8, bytes => usize, self.0 => CUstream))?;
+    pub fn fill(self, address: u64, value: u32, words: usize) -> Result<()> {
+        call!(cuMemsetD32Async(address => u64, value => u32, words => usize, self.0 => CUstream))?;
         call!(cuStreamSynchronize(self.0 => CUstream))
     }
 

@@ -35,6 +35,7 @@ impl Model {
                     stream,
                     submitted: Nanos(0),
                     announced: true,
+                    slice_shift: None,
                     collector_blocks: 1,
                 });
             }
@@ -135,6 +136,7 @@ fn an_unannounced_launch_starts_when_its_stream_is_free() {
             stream,
             submitted: Nanos(3),
             announced: false,
+            slice_shift: None,
             collector_blocks: 2,
         });
     }

@@ -32,6 +32,8 @@ pub enum Entry<'a> {
         writes: &'a BTreeSet<u64>,
         #[serde(skip_serializing_if = "BTreeSet::is_empty")]
         indirect: &'a BTreeSet<u64>,
+        /// Each is a page, then its reads, writes and atomics.
+        counts: Vec<[u64; 4]>,
         instructions: u64,
     },
     Fault {

@@ -53,6 +53,8 @@ pub struct Outcome {
 /// `printf` reads, and shared, local, constant and parameter memory never count.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct PageLog {
+    /// For each page, how many lanes read it, wrote it and ran an atomic on it.
+    pub counts: std::collections::BTreeMap<u64, [u64; 3]>,
     /// Pages read.
     pub read: BTreeSet<u64>,
     /// Pages written.

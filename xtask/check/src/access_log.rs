@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
-use uvmprof_trace::{Allocation, GpuId, Page, Trace};
+use uvmprof_trace::{Allocation, Counts, GpuId, Page, Trace};
 
 use crate::truth::{ELSEWHERE, Touched, Truth};
 
@@ -36,6 +36,8 @@ enum Entry {
         reads: Vec<u64>,
         #[serde(default)]
         writes: Vec<u64>,
+        #[serde(default)]
+        counts: Vec<[u64; 4]>,
     },
     Copy {
         gpu: u32,
@@ -58,19 +60,16 @@ impl<'t> Moves<'t> {
         self.0.push((address >> 12, last >> 12, twin));
     }
 
+    fn page(&self, page: u64) -> Page {
+        let mut latest_first = self.0.iter().rev();
+        match latest_first.find(|(first, last, _)| (*first..=*last).contains(&page)) {
+            Some((first, _, Some(twin))) => Page(page - first + (twin.address >> 12)),
+            _ => ELSEWHERE,
+        }
+    }
+
     fn apply(&self, lists: [&[u64]; 2]) -> Touched {
-        let moved = |page: &u64| {
-            let mut latest_first = self.0.iter().rev();
-            let (first, _, twin) =
-                latest_first.find(|(first, last, _)| (first..=last).contains(&page))?;
-            Some(Page(page - first + ((*twin)?.address >> 12)))
-        };
-        Touched(lists.map(|pages| {
-            pages
-                .iter()
-                .map(|page| moved(page).unwrap_or(ELSEWHERE))
-                .collect()
-        }))
+        Touched(lists.map(|pages| pages.iter().map(|page| self.page(*page)).collect()))
     }
 }
 
@@ -100,6 +99,7 @@ impl AccessLog {
             gpu.is_none_or(|gpu| twin.gpu == Some(GpuId(gpu)))
         };
         let mut moves = Moves::default();
+        let mut all_counts: BTreeMap<_, Counts> = BTreeMap::new();
         let mut launches: BTreeMap<_, Vec<Touched>> = BTreeMap::new();
         let mut copies: BTreeMap<_, Vec<Touched>> = BTreeMap::new();
         for entry in &self.0 {
@@ -138,8 +138,12 @@ impl AccessLog {
                     gpu,
                     launch,
                     reads,
-                    writes,
+                    writes, counts, 
                 } => {
+                    for &[page, reads, writes, atomics] in counts {
+                        let key = (GpuId(*gpu), moves.page(page));
+                        *all_counts.entry(key).or_default() += Counts { reads, writes, atomics };
+                    }
                     let kernels = launches.entry((GpuId(*gpu), *launch)).or_default();
                     kernels.push(moves.apply([reads, writes]));
                 }
@@ -157,6 +161,7 @@ impl AccessLog {
         let mut truth = Truth {
             launches: BTreeMap::new(),
             copies: Some(copies),
+            counts: all_counts,
             compared: Some(
                 moves
                     .0

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use anyhow::{Result, bail, ensure};
 use uvmprof_trace::{
-    Allocation, AllocationId, Collection, GpuId, LaunchId, Nanos, Page, PageSet, Trace,
+    Allocation, AllocationId, Collection, Counts, GpuId, LaunchId, Nanos, Page, PageSet, Trace,
 };
 
 /// Stands for any page whose address cannot be compared between two runs.
@@ -58,6 +58,8 @@ pub struct Truth {
     pub(crate) launches: BTreeMap<GpuId, Vec<Touched>>,
     /// Each GPU's copies and memsets in any order, if they are known.
     pub(crate) copies: Option<BTreeMap<GpuId, Vec<Touched>>>,
+    /// Over the whole run.
+    pub(crate) counts: BTreeMap<(GpuId, Page), Counts>,
     /// If set, pages outside these allocations count as [`ELSEWHERE`].
     pub(crate) compared: Option<BTreeSet<AllocationId>>,
 }
@@ -143,6 +145,24 @@ impl Truth {
             .flat_map(|touched| &touched.0)
             .map(|pages| pages.overlap(&allocated))
             .sum())
+    }
+
+    /// For a trace with detail. Returns how many accesses were counted.
+    pub fn check_counts(&self, trace: &Trace) -> Result<u64> {
+        let compared = self.compared.iter().flatten();
+        let compared = pages_of(compared.map(|id| &trace.allocations[id]));
+        let mut seen: BTreeMap<_, Counts> = BTreeMap::new();
+        for (&(gpu, _), detail) in &trace.details {
+            for (&(page, _), &counts) in &detail.counts {
+                let page = compared.within(page..=page).last().unwrap_or(ELSEWHERE);
+                *seen.entry((gpu, page)).or_default() += counts;
+            }
+        }
+        for key in seen.keys().chain(self.counts.keys()) {
+            let (seen, real) = (seen.get(key), self.counts.get(key));
+            ensure!(seen == real, "{key:?} has {seen:?}, not {real:?}");
+        }
+        Ok(seen.values().map(|counts| counts.total()).sum())
     }
 
     fn check_copies(&self, trace: &Trace) -> Result<()> {

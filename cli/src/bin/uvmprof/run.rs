@@ -54,6 +54,18 @@ pub struct Options {
     #[arg(long)]
     split_graphs: bool,
 
+    /// Also count every access, by page, word and source line; far slower
+    ///
+    /// Build with `uvmprof-cc --uvmprof-detail`.
+    #[arg(long)]
+    detail: bool,
+
+    /// Also record pages in time slices of about this many microseconds within each launch
+    ///
+    /// Build with `uvmprof-cc --uvmprof-detail`.
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    slice_us: Option<u32>,
+
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -83,6 +95,8 @@ impl Options {
             self.serialise_streams
                 .then_some(("UVMPROF_SERIALISE_STREAMS", "1")),
         );
+        command.envs(self.detail.then_some(("UVMPROF_DETAIL", "1")));
+        command.envs(self.slice_us.map(|micros| ("UVMPROF_SLICE_US", micros.to_string())));
         command.envs(self.split_graphs.then_some(("UVMPROF_SPLIT_GRAPHS", "1")));
         let trace_list = tempfile::NamedTempFile::new().context("cannot make a temporary file")?;
         command.env("_UVMPROF_TRACE_LIST", trace_list.path());

@@ -61,26 +61,31 @@ impl<'a> GlobalMemory<'a> {
 impl PageLog {
     /// No access crosses a page, because each is aligned to its size.
     pub(super) fn record(&mut self, addresses: &Row, lanes: Lanes, intent: Intent) {
-        let mut previous = None;
-        for page in each_lane(lanes).map(|lane| addresses[lane] / PAGE_BYTES) {
-            if previous.replace(page) != Some(page) {
-                self.insert(page, Some(intent));
-            }
+        let mut pages = each_lane(lanes).map(|lane| addresses[lane] / PAGE_BYTES).peekable();
+        while let Some(page) = pages.next() {
+            let more = std::iter::from_fn(|| pages.next_if_eq(&page)).count();
+            self.insert(page, Some(intent), 1 + more as u64);
         }
     }
 
     /// `length` is not zero. An access with no `intent` is indirect.
     pub(super) fn record_span(&mut self, address: u64, length: usize, intent: Option<Intent>) {
         for page in address / PAGE_BYTES..=(address + length as u64 - 1) / PAGE_BYTES {
-            self.insert(page, intent);
+            self.insert(page, intent, 1);
         }
     }
 
-    fn insert(&mut self, page: u64, intent: Option<Intent>) {
+    fn insert(&mut self, page: u64, intent: Option<Intent>, lanes: u64) {
         let Some(intent) = intent else {
             self.indirect.insert(page);
             return;
         };
+        let kind = match intent {
+            Intent::Read => 0,
+            Intent::Write => 1,
+            _ => 2,
+        };
+        self.counts.entry(page).or_default()[kind] += lanes;
         if intent != Intent::Write {
             self.read.insert(page);
         }
@@ -93,5 +98,9 @@ impl PageLog {
         self.read.extend(other.read);
         self.written.extend(other.written);
         self.indirect.extend(other.indirect);
+        for (page, counts) in other.counts {
+            let sums = self.counts.entry(page).or_default();
+            sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
+        }
     }
 }
