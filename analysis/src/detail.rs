@@ -55,35 +55,50 @@ impl<'t> View<'t> {
             let mut sums: BTreeMap<_, Counts> = BTreeMap::new();
             for run in part.pages.runs() {
                 let (first, last) = within(run, size, PageSize::KiB4.bytes()).into_inner();
-                let entries = (part.detail.counts).range((first, LineId(0))..=(last, LineId(u32::MAX)));
+                let entries =
+                    (part.detail.counts).range((first, LineId(0))..=(last, LineId(u32::MAX)));
                 for (&(page, line), &counts) in entries {
                     let page = size.page_at(PageSize::KiB4.address_of(page));
                     *sums.entry((page, line)).or_default() += counts;
                 }
             }
-            sums.into_iter().map(move |((page, line), counts)| CountRow {
-                gpu: part.gpu,
-                epoch: part.epoch,
-                allocation: part.allocation,
-                page,
-                line,
-                counts,
-            })
+            sums.into_iter()
+                .map(move |((page, line), counts)| CountRow {
+                    gpu: part.gpu,
+                    epoch: part.epoch,
+                    allocation: part.allocation,
+                    page,
+                    line,
+                    counts,
+                })
         })
     }
 
     pub fn slice_rows(&self) -> impl Iterator<Item = SliceRow<'t>> {
         let (trace, size) = (self.trace, self.filter.page_size);
-        self.runs(&[Via::Kernel]).flat_map(move |(activity, kind, run)| {
-            let (gpu, epoch) = (activity.gpu, activity.epoch);
-            let slices = trace.slices.get(&(gpu, epoch)).into_iter().flatten();
-            slices.flat_map(move |slice| {
-                let pages = if kind == Kind::Read { &slice.reads } else { &slice.writes };
-                let pages = pages.within(within(run.pages.clone(), size, PageSize::KiB4.bytes()));
-                let row = |pages| SliceRow { gpu, epoch, slice, allocation: run.allocation, pages, kind };
-                pages.regroup(size).runs().map(row).collect::<Vec<_>>()
+        self.runs(&[Via::Kernel])
+            .flat_map(move |(activity, kind, run)| {
+                let (gpu, epoch) = (activity.gpu, activity.epoch);
+                let slices = trace.slices.get(&(gpu, epoch)).into_iter().flatten();
+                slices.flat_map(move |slice| {
+                    let pages = if kind == Kind::Read {
+                        &slice.reads
+                    } else {
+                        &slice.writes
+                    };
+                    let pages =
+                        pages.within(within(run.pages.clone(), size, PageSize::KiB4.bytes()));
+                    let row = |pages| SliceRow {
+                        gpu,
+                        epoch,
+                        slice,
+                        allocation: run.allocation,
+                        pages,
+                        kind,
+                    };
+                    pages.regroup(size).runs().map(row).collect::<Vec<_>>()
+                })
             })
-        })
     }
 
     pub fn allocation_details(&self) -> BTreeMap<AllocationId, AllocationDetail> {
@@ -112,7 +127,8 @@ impl<'t> View<'t> {
             });
             let detail = details.entry(id).or_default();
             let contended_pages = contended(&pages.collect::<Vec<_>>()).len();
-            detail.truly_shared = pages_of(&contended(&Vec::from_iter(by_gpu.into_values())), size).len();
+            detail.truly_shared =
+                pages_of(&contended(&Vec::from_iter(by_gpu.into_values())), size).len();
             detail.falsely_shared = contended_pages - detail.truly_shared;
         }
         details
@@ -127,10 +143,18 @@ impl<'t> View<'t> {
             }
         }
         let details = &self.trace.details;
-        parts.into_iter().filter_map(move |((gpu, epoch, allocation), pages)| {
-            let detail = details.get(&(gpu, epoch))?;
-            Some(Part { gpu, epoch, allocation, pages, detail })
-        })
+        parts
+            .into_iter()
+            .filter_map(move |((gpu, epoch, allocation), pages)| {
+                let detail = details.get(&(gpu, epoch))?;
+                Some(Part {
+                    gpu,
+                    epoch,
+                    allocation,
+                    pages,
+                    detail,
+                })
+            })
     }
 }
 

@@ -65,7 +65,10 @@ pub fn detailed_probe(access: Access, sm: u32) -> String {
 
 pub fn detail_function() -> String {
     let publish = fill(include_str!("../ptx/publish.ptx"), &[]);
-    one_line(&fill(include_str!("../ptx/detail.ptx"), &[("publish", &publish)]))
+    one_line(&fill(
+        include_str!("../ptx/detail.ptx"),
+        &[("publish", &publish)],
+    ))
 }
 
 /// The number by which a record names a source line.

@@ -22,7 +22,8 @@ pub mod ring;
 
 pub use code::{
     Access, BLOCK_THREADS, CLOSE_KERNEL, OPEN_KERNEL, OPEN_THREADS, RECORDER_VARIABLE, claim,
-    collector_module, detail_function, detailed_probe, line_number, function_prologue, module_prologue, probe, span_probe,
+    collector_module, detail_function, detailed_probe, function_prologue, line_number,
+    module_prologue, probe, span_probe,
 };
 pub use manifest::Manifest;
 pub use planner::{Placement, Planner};

@@ -29,7 +29,9 @@ impl Wanted {
             let micros = text.to_str().and_then(|text| text.parse::<u32>().ok());
             let micros = micros.filter(|micros| *micros > 0);
             if micros.is_none() {
-                warn(format_args!("{SLICE_VARIABLE} is {text:?}, not a number of microseconds; not slicing"));
+                warn(format_args!(
+                    "{SLICE_VARIABLE} is {text:?}, not a number of microseconds; not slicing"
+                ));
             }
             Some((f64::from(micros?) * 1e3).log2().round() as u32)
         });
@@ -46,7 +48,10 @@ impl Wanted {
 
 pub fn tally(detail: &mut Detail, touch: Touch) {
     let page = PageSize::KiB4.page_at(touch.address);
-    let counts = detail.counts.entry((page, LineId(touch.source))).or_default();
+    let counts = detail
+        .counts
+        .entry((page, LineId(touch.source)))
+        .or_default();
     *match touch.access {
         Access::Read => &mut counts.reads,
         Access::Write => &mut counts.writes,
@@ -81,16 +86,19 @@ impl Slicer {
 
     pub fn finish(self, start: Nanos, end: Nanos) -> Vec<Slice> {
         let begins = |slice: u32| Nanos(start.0 + (u64::from(slice) << self.shift)).min(end);
-        let slices = self.slices.into_iter().map(|((number, endless), mut pages)| {
-            pages.iter_mut().for_each(PageSet::compact);
-            let [reads, writes] = pages;
-            Slice {
-                start: begins(number),
-                end: if endless { end } else { begins(number + 1) },
-                reads,
-                writes,
-            }
-        });
+        let slices = self
+            .slices
+            .into_iter()
+            .map(|((number, endless), mut pages)| {
+                pages.iter_mut().for_each(PageSet::compact);
+                let [reads, writes] = pages;
+                Slice {
+                    start: begins(number),
+                    end: if endless { end } else { begins(number + 1) },
+                    reads,
+                    writes,
+                }
+            });
         slices.collect()
     }
 }

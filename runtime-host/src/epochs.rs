@@ -12,7 +12,9 @@ use std::collections::{HashMap, VecDeque};
 
 use uvmprof_runtime_device::ring::{CellBits, Record, Ticket};
 use uvmprof_runtime_device::{Anchors, Placement};
-use uvmprof_trace::{Collection, Detail, Epoch, Event, GpuId, LaunchId, Nanos, Page, PageSet, StreamId};
+use uvmprof_trace::{
+    Collection, Detail, Epoch, Event, GpuId, LaunchId, Nanos, Page, PageSet, StreamId,
+};
 
 use crate::clock::GpuClock;
 use crate::detail::{Slicer, tally};
@@ -254,11 +256,13 @@ impl Pending {
         anchors: &Anchors,
     ) {
         let holder = placements.partition_point(|placement| placement.end_cell() <= index);
-        let locate = |placement: &Placement| Some((*placement, placement.first_page_of(index, anchors)?));
+        let locate =
+            |placement: &Placement| Some((*placement, placement.first_page_of(index, anchors)?));
         match placements.get(holder).and_then(locate) {
             Some((placement, first)) => {
                 if let Some(slicer) = &mut self.slicer {
-                    let [reads, writes] = slicer.slice(placement.copy_of(index), placement.copies());
+                    let [reads, writes] =
+                        slicer.slice(placement.copy_of(index), placement.copies());
                     add_pages(reads, first, bits.reads());
                     add_pages(writes, first, bits.writes());
                 }

@@ -135,9 +135,9 @@ fn linked_manifest(
         if visited.insert(callee.clone()) {
             match read(&callee)? {
                 Some(manifest) => {
- linked.merge(&manifest);
- linked.detailed &= manifest.detailed;
- }
+                    linked.merge(&manifest);
+                    linked.detailed &= manifest.detailed;
+                }
                 None => unprobed.extend([callee]),
             }
         }

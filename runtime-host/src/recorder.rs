@@ -12,7 +12,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
-use uvmprof_runtime_device::layout::{CELLS_PER_UNIT, DETAIL_IS_ON, SLICE_SHIFT, Granule, units_in};
+use uvmprof_runtime_device::layout::{
+    CELLS_PER_UNIT, DETAIL_IS_ON, Granule, SLICE_SHIFT, units_in,
+};
 use uvmprof_runtime_device::{
     BLOCK_THREADS, CLOSE_KERNEL, OPEN_KERNEL, OPEN_THREADS, Planner, collector_module,
 };
@@ -120,7 +122,11 @@ impl Recorder {
         private.fill(arena, 0, arena_bytes as usize / 4)?;
         let wanted = Wanted::from_environment();
         private.fill(arena + u64::from(DETAIL_IS_ON), wanted.counts.into(), 1)?;
-        private.fill(arena + u64::from(SLICE_SHIFT), wanted.slice_shift.unwrap_or(0), 1)?;
+        private.fill(
+            arena + u64::from(SLICE_SHIFT),
+            wanted.slice_shift.unwrap_or(0),
+            1,
+        )?;
         let reader = Reader::new(private)?;
 
         let ring = Ring::new(units_in(arena_bytes))?;
@@ -134,7 +140,10 @@ impl Recorder {
             in_flight: AtomicU64::new(0),
         });
         session.drain.send(Message::Attach(channel.clone()));
-        let planner = Planner::new(arena_bytes, wanted.slice_shift.map_or(gpu.sm_count, |_| SLICES));
+        let planner = Planner::new(
+            arena_bytes,
+            wanted.slice_shift.map_or(gpu.sm_count, |_| SLICES),
+        );
         Ok(Self {
             channel,
             arena,
@@ -203,7 +212,8 @@ impl Recorder {
 
         let (placed, units) = self.plan_directory(session, &kernels);
         let alone = self.enter_flight(lane.stream);
-        let slice_shift = (self.channel.wanted.slice_shift).filter(|_| kernels.iter().all(|kernel| kernel.detailed));
+        let slice_shift = (self.channel.wanted.slice_shift)
+            .filter(|_| kernels.iter().all(|kernel| kernel.detailed));
         if unarmed.is_empty() && (placed > lane.installed || !alone || slice_shift.is_some()) {
             unarmed.insert(0);
         }
@@ -287,7 +297,13 @@ impl Recorder {
             return Ok(loaded.clone());
         }
         let loaded = Arc::new(driver::despite_captures(|| {
-            (session.catalogue).look_up(session, function, self.channel.gpu, &self.reader, self.channel.wanted)
+            (session.catalogue).look_up(
+                session,
+                function,
+                self.channel.gpu,
+                &self.reader,
+                self.channel.wanted,
+            )
         })?);
         self.code.lock().kernels.insert(function, loaded.clone());
         Ok(loaded)

@@ -146,7 +146,9 @@ fn compare_random_kernels(cases: u32, detail: bool) -> u64 {
         .environment
         .push(("UVMPROF_VIRTUAL_PROPERTIES", "major=9"));
     if detail {
-        bench.environment.extend([("UVMPROF_DETAIL", "1"), ("UVMPROF_SLICE_US", "200")]);
+        bench
+            .environment
+            .extend([("UVMPROF_DETAIL", "1"), ("UVMPROF_SLICE_US", "200")]);
     }
     let config = Config {
         cases,
@@ -157,7 +159,14 @@ fn compare_random_kernels(cases: u32, detail: bool) -> u64 {
     };
     let compared = std::cell::Cell::new(0);
     let verdict = TestRunner::new(config).run(&(kernel(), 1..4, 1..3), |(plain, blocks, warps)| {
-        let probed = instrument(&plain, &RegisterUse { detail, ..Default::default() }).unwrap();
+        let probed = instrument(
+            &plain,
+            &RegisterUse {
+                detail,
+                ..Default::default()
+            },
+        )
+        .unwrap();
         prop_assert_eq!(probed.unprobed, []);
         fs::write(bench.path("plain.ptx"), plain).unwrap();
         fs::write(bench.path("probed.ptx"), probed.text).unwrap();
@@ -169,19 +178,23 @@ fn compare_random_kernels(cases: u32, detail: bool) -> u64 {
         let (_, log) = bench.log(&format!("./load plain.ptx {shape}"), 1);
         let (_, trace) = bench.record(&format!("./load probed.ptx {shape}"), 1);
         let pages = log.truth_for(&trace).and_then(|truth| {
-                let pages = truth.check(&trace)?;
-                if detail { truth.check_counts(&trace) } else { Ok(pages) }
-            });
+            let pages = truth.check(&trace)?;
             if detail {
-                let mut sliced = [PageSet::default(), PageSet::default()];
-                for slice in trace.slices.values().flatten() {
-                    sliced[0] |= &slice.reads;
-                    sliced[1] |= &slice.writes;
-                }
-                let whole = &trace.collections[0];
-                prop_assert!(sliced[0].runs().eq(whole.reads.runs()));
-                prop_assert!(sliced[1].runs().eq(whole.writes.runs()));
+                truth.check_counts(&trace)
+            } else {
+                Ok(pages)
             }
+        });
+        if detail {
+            let mut sliced = [PageSet::default(), PageSet::default()];
+            for slice in trace.slices.values().flatten() {
+                sliced[0] |= &slice.reads;
+                sliced[1] |= &slice.writes;
+            }
+            let whole = &trace.collections[0];
+            prop_assert!(sliced[0].runs().eq(whole.reads.runs()));
+            prop_assert!(sliced[1].runs().eq(whole.writes.runs()));
+        }
         compared
             .set(compared.get() + pages.map_err(|error| TestCaseError::fail(error.to_string()))?);
         Ok(())

@@ -58,7 +58,9 @@ fn classify_in<'i>(family: Family, instruction: &'i Instruction<'i>) -> Option<E
     let one_page = || {
         let modifiers = || instruction.modifiers.iter();
         let lanes = modifiers().find_map(|name| name.strip_prefix('v')?.parse().ok());
-        Extent::OnePage(lanes.unwrap_or(1) * modifiers().find_map(|name| type_bytes(name)).unwrap_or(1))
+        Extent::OnePage(
+            lanes.unwrap_or(1) * modifiers().find_map(|name| type_bytes(name)).unwrap_or(1),
+        )
     };
     let before_policy = operands.len().saturating_sub(has("L2::cache_hint").into());
 

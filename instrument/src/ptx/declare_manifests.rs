@@ -28,7 +28,10 @@ pub fn declare_manifests<'m>(
     for function in module.functions().filter(|each| each.body.is_some()) {
         let is_kernel = function.kind == FunctionKind::Entry;
         if is_kernel || (relocatable && function.linkage != Linkage::Internal) {
-            let manifest = Manifest { detailed, ..reachable_from(function.name, &symbols) };
+            let manifest = Manifest {
+                detailed,
+                ..reachable_from(function.name, &symbols)
+            };
             let declaration = manifest.declaration(function.name);
             rewrite.insert(module.header_end(), format!(" {declaration}"));
             kernels.extend(is_kernel.then_some((function.name, manifest)));

@@ -46,7 +46,11 @@ pub struct Prober<'m> {
 
 impl<'m> Prober<'m> {
     pub fn new(sm: u32, reach: Reach, lines: Option<SourceLines<'m>>) -> Self {
-        let span_probe = if lines.is_some() { device::detailed_probe } else { device::span_probe };
+        let span_probe = if lines.is_some() {
+            device::detailed_probe
+        } else {
+            device::span_probe
+        };
         let accesses = [Access::Read, Access::Write, Access::Update];
         Self {
             reach,

@@ -89,7 +89,13 @@ fn rewrite(source: &str, registers: &RegisterUse, reach: Reach) -> Result<Instru
             scopes.close();
         }
     }
-    let kernels = declare_manifests(&module, bodies, registers.relocatable, detailed, &mut rewrite);
+    let kernels = declare_manifests(
+        &module,
+        bodies,
+        registers.relocatable,
+        detailed,
+        &mut rewrite,
+    );
     limit_registers::limit_registers(&module, registers, &mut rewrite);
     let unprobed = kernels
         .into_iter()

@@ -138,11 +138,16 @@ impl AccessLog {
                     gpu,
                     launch,
                     reads,
-                    writes, counts, 
+                    writes,
+                    counts,
                 } => {
                     for &[page, reads, writes, atomics] in counts {
                         let key = (GpuId(*gpu), moves.page(page));
-                        *all_counts.entry(key).or_default() += Counts { reads, writes, atomics };
+                        *all_counts.entry(key).or_default() += Counts {
+                            reads,
+                            writes,
+                            atomics,
+                        };
                     }
                     let kernels = launches.entry((GpuId(*gpu), *launch)).or_default();
                     kernels.push(moves.apply([reads, writes]));

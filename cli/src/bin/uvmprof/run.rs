@@ -96,7 +96,10 @@ impl Options {
                 .then_some(("UVMPROF_SERIALISE_STREAMS", "1")),
         );
         command.envs(self.detail.then_some(("UVMPROF_DETAIL", "1")));
-        command.envs(self.slice_us.map(|micros| ("UVMPROF_SLICE_US", micros.to_string())));
+        command.envs(
+            self.slice_us
+                .map(|micros| ("UVMPROF_SLICE_US", micros.to_string())),
+        );
         command.envs(self.split_graphs.then_some(("UVMPROF_SPLIT_GRAPHS", "1")));
         let trace_list = tempfile::NamedTempFile::new().context("cannot make a temporary file")?;
         command.env("_UVMPROF_TRACE_LIST", trace_list.path());

@@ -107,7 +107,9 @@ impl Grid {
                 reads: &outcome.pages.read,
                 writes: &outcome.pages.written,
                 indirect: &outcome.pages.indirect,
-                counts: (outcome.pages.counts.iter()).map(|(&page, &[reads, writes, atomics])| [page, reads, writes, atomics]).collect(),
+                counts: (outcome.pages.counts.iter())
+                    .map(|(&page, &[reads, writes, atomics])| [page, reads, writes, atomics])
+                    .collect(),
                 instructions: outcome.warp_instructions,
             }
             .write(),

@@ -61,7 +61,9 @@ impl<'a> GlobalMemory<'a> {
 impl PageLog {
     /// No access crosses a page, because each is aligned to its size.
     pub(super) fn record(&mut self, addresses: &Row, lanes: Lanes, intent: Intent) {
-        let mut pages = each_lane(lanes).map(|lane| addresses[lane] / PAGE_BYTES).peekable();
+        let mut pages = each_lane(lanes)
+            .map(|lane| addresses[lane] / PAGE_BYTES)
+            .peekable();
         while let Some(page) = pages.next() {
             let more = std::iter::from_fn(|| pages.next_if_eq(&page)).count();
             self.insert(page, Some(intent), 1 + more as u64);
@@ -100,7 +102,9 @@ impl PageLog {
         self.indirect.extend(other.indirect);
         for (page, counts) in other.counts {
             let sums = self.counts.entry(page).or_default();
-            sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
+            sums.iter_mut()
+                .zip(counts)
+                .for_each(|(sum, count)| *sum += count);
         }
     }
 }
