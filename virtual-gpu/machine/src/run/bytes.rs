@@ -60,11 +60,11 @@ impl Context<'_, '_> {
         while done < length {
             let address = at.address.wrapping_add(done as u64);
             let (view, log) = flat_view(self.grid, self.block, at.stated, address)?;
-            let bytes = piece(view, address, done)?;
-            if let Some(log) = log {
-                log.record_span(address, bytes, (!at.indirect).then_some(intent));
+            done += piece(view, address, done)?;
+            // As a whole, so that it counts once in each page.
+            if let Some(log) = log.filter(|_| done >= length) {
+                log.record_span(at.address, length, (!at.indirect).then_some(intent));
             }
-            done += bytes;
         }
         Ok(())
     }
