@@ -4,6 +4,9 @@ mod measured;
 mod selection;
 mod spans;
 
+mod model;
+mod policies;
+
 use std::ops::RangeInclusive;
 
 use uvmprof_trace::{Agent, Fault, Migration, Nanos, Page};
@@ -11,6 +14,9 @@ use uvmprof_trace::{Agent, Fault, Migration, Nanos, Page};
 pub use measured::measured;
 pub(crate) use selection::Selection;
 pub use spans::regroup;
+
+pub use model::{Additions, Compared, Cost, Costs, Model, ModelError, modelled};
+pub use policies::Policy;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {

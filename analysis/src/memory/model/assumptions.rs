@@ -1,0 +1,54 @@
+//! What the model takes on trust, in words for the user.
+
+use uvmprof_trace::{Channel, Probes};
+
+use super::Model;
+use super::block::ACCESSES_PER_PAGE;
+use super::rules::Settings;
+
+impl Model<'_> {
+    /// Those that bear on this trace, the boldest first.
+    pub fn assumptions(&self) -> Vec<String> {
+        let trace = self.script.trace;
+        let settings = Settings::of(trace);
+        let unprobed = (trace.kernels.values()).any(|kernel| kernel.probes != Probes::COMPLETE);
+        let prefetcher = match (settings.prefetch, settings.prefetch_min_faults) {
+            (false, _) => "prefetcher off".into(),
+            (true, 1) => format!("prefetcher at {}%", settings.prefetch_threshold),
+            (true, faults) => format!(
+                "prefetcher at {}% after {faults} faults",
+                settings.prefetch_threshold
+            ),
+        };
+        let settings = format!(
+            "The driver has {} settings: {prefetcher}, access counters {} (threshold {}).",
+            if trace.driver_settings.is_empty() {
+                "its default"
+            } else {
+                "the recorded"
+            },
+            if settings.counters { "on" } else { "off" },
+            settings.counter_threshold,
+        );
+        let remote = format!(
+            "A page that an epoch accesses remotely counts as 4 KiB and {ACCESSES_PER_PAGE} accesses."
+        );
+        #[rustfmt::skip]
+        let all = [
+            (!trace.has(Channel::HostAccesses),
+             "The CPU filled each page that a GPU read before any wrote it, and touched nothing \
+              else. Build with --uvmprof-host to record what it did."),
+            (unprobed, "Accesses that have no probes did not happen."),
+            (true, "Kernels, copies and hints run one at a time, as submitted, so nothing thrashes."),
+            (true, "An epoch touches its pages once, in ascending order, one fault at a time."),
+            (true, &settings),
+            (true, &remote),
+            (!trace.transfers.is_empty(), "A copy or memset is an access by the GPU of its stream."),
+            (trace.gpus.len() > 1,
+             "GPUs map each other only after peer access is enabled. A move between them is one copy."),
+            (true, "Managed memory gets all of a GPU's memory that device allocations leave."),
+        ];
+        let holding = all.into_iter().filter(|(holds, _)| *holds);
+        holding.map(|(_, text)| text.into()).collect()
+    }
+}
