@@ -39,7 +39,7 @@ impl Source {
     pub fn history(self, trace: &uvmprof_trace::Trace) -> Option<History> {
         match self {
             Self::Measured => measured(trace),
-            Self::Modelled => None,
+            Self::Modelled => modelled(trace),
         }
     }
 }
