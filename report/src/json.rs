@@ -47,6 +47,7 @@ impl Report<'_> {
                 "degrees": Value::from_iter(degrees),
             },
             "allocations": Value::from_iter(sharing.allocations.iter().map(|row| self.allocation_json(row))),
+            "detail": self.detail_json(),
             "kernels": Value::from_iter(coverage.kernels.iter().map(|kernel| self.kernel_json(kernel))),
         });
         writeln!(out, "{report:#}")

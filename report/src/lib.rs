@@ -16,6 +16,7 @@
 #![forbid(unsafe_code)]
 
 mod caveats;
+mod detail;
 mod export;
 mod json;
 mod tables;

@@ -12,6 +12,8 @@ pub enum Table {
     Allocations,
     Migrations,
     Residency,
+    Counts,
+    Slices,
 }
 
 pub(crate) struct Rows<'v> {
@@ -25,18 +27,21 @@ macro_rules! rows {
         Rows { columns: &[$($column),*], rows: Box::new($items.map(move |$item| vec![$(json!($value)),*])) }
     };
 }
+pub(crate) use rows;
 
 pub fn hex(address: u64) -> String {
     format!("{address:#x}")
 }
 
 impl Table {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 7] = [
         Self::Accesses,
         Self::Launches,
         Self::Allocations,
         Self::Migrations,
         Self::Residency,
+        Self::Counts,
+        Self::Slices,
     ];
 
     pub const fn name(self) -> &'static str {
@@ -46,6 +51,8 @@ impl Table {
             Self::Allocations => "allocations",
             Self::Migrations => "migrations",
             Self::Residency => "residency",
+            Self::Counts => "counts",
+            Self::Slices => "slices",
         }
     }
 
@@ -56,6 +63,8 @@ impl Table {
             Self::Allocations => allocations(view),
             Self::Migrations => migrations(view),
             Self::Residency => residency(view),
+            Self::Counts => crate::detail::counts(view),
+            Self::Slices => crate::detail::slices(view),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod compiling;
 mod covering;
+mod detail;
 mod generated;
 mod intercepting;
 mod probing;

@@ -18,6 +18,7 @@ impl Report<'_> {
             sections.extend([self.matrix_section(), self.degree_section()]);
         }
         sections.extend((!self.sharing.allocations.is_empty()).then(|| self.allocation_section()));
+        sections.extend(self.detail_sections());
         sections.extend((!self.coverage.kernels.is_empty()).then(|| self.kernel_section()));
         out.write_all(sections.join("\n").as_bytes())
     }

@@ -6,8 +6,8 @@ use super::{bulk, mbarrier};
 use crate::Fault;
 use crate::code::{Register, Source};
 use crate::decode::{Decoded, Decoder, lacking};
-use crate::row::{Lanes, Row, first_lane};
-use crate::run::{Access, Context};
+use crate::row::{Lanes, each_lane, first_lane};
+use crate::run::{Access, Context, Location, little_endian};
 use crate::types::Type;
 use crate::view::Shape;
 
@@ -68,7 +68,6 @@ pub(super) fn copy(d: &mut Decoder<'_>) -> Decoded {
         },
         wanted,
         words: (0..shape.count).map(|_| d.temporary()).collect(),
-        byte: d.temporary(),
     };
     let words: Vec<Source> = copy.words.iter().map(|&word| word.into()).collect();
     d.step(move |context, lanes| {
@@ -84,7 +83,6 @@ struct AsyncCopy {
     /// How many bytes each lane reads; the rest of its copy is zeros.
     wanted: Source,
     words: Vec<Register>,
-    byte: Register,
 }
 
 impl AsyncCopy {
@@ -101,21 +99,14 @@ impl AsyncCopy {
         if misaligned != 0 {
             return Err(Fault::MisalignedAddress(addresses[first_lane(misaligned)]));
         }
-        for &word in &self.words {
-            context.write(word, lanes & !whole, &Row::splat(0));
-        }
-        // Bytes past those wanted may be unmapped, so a partial copy goes byte by byte.
-        for index in 0..size {
-            let reading = wanting_over(index) & !whole;
-            let mut access = Access {
-                shape: Shape::scalar(1),
-                ..self.from
-            };
-            access.address.offset = access.address.offset.wrapping_add(index);
-            context.load(&access, reading, &[self.byte])?;
-            let bytes = *context.read(self.byte.into());
-            let word = context.register(self.words[index as usize / 4]);
-            word.update(reading, |lane, old| old | bytes[lane] << (index % 4 * 8));
+        // Bytes past those wanted may be unmapped.
+        for lane in each_lane(lanes & !whole) {
+            let mut bytes = [0; 16];
+            let from = Location::new(self.from.address.window, addresses[lane]);
+            context.read_bytes(from, &mut bytes[..wanted[lane] as u32 as usize])?;
+            for (&word, bytes) in self.words.iter().zip(bytes.chunks(4)) {
+                context.register(word)[lane] = little_endian(bytes);
+            }
         }
         Ok(())
     }

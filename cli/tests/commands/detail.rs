@@ -1,0 +1,88 @@
+//! Counts, source lines, false sharing and time slices.
+
+use serde_json::{Value, json};
+
+use crate::*;
+
+fn json_of(bench: &Bench, command: &str) -> Value {
+    let printed = bench
+        .run(&format!("uvmprof {command} --format json"))
+        .stdout;
+    serde_json::from_str(&printed).unwrap()
+}
+
+#[test]
+fn detail_names_lines_and_tells_false_sharing_from_true() {
+    for (bench, flags) in benches().zip(["-O2", "-rdc=true"]) {
+        bench.run(&format!(
+            "uvmprof-cc --uvmprof-detail -arch=sm_80 {flags} @/harness/detail.cu -o app"
+        ));
+        bench.record("./app", 2);
+        assert_eq!(json_of(&bench, "report trace")["detail"], Value::Null);
+
+        bench.run("uvmprof run --detail --force --virtual-gpus 2 -o trace -- ./app");
+        let summary = |row: &Value| {
+            let [line] = &row["lines"].as_array().unwrap()[..] else {
+                panic!("{row}")
+            };
+            let name = line["line"].as_str().unwrap().rsplit('/').next();
+            json!([
+                row["truly_shared"],
+                row["falsely_shared"],
+                name,
+                line["writes"],
+                line["atomics"]
+            ])
+        };
+        let report = json_of(&bench, "report trace");
+        let rows = Value::from_iter(report["detail"].as_array().unwrap().iter().map(summary));
+        assert_eq!(
+            rows,
+            json!([[0, 1, "detail.cu:6", 512, 0], [1, 0, "detail.cu:7", 0, 512]])
+        );
+        let counts = json_of(&bench, "export trace --table counts --allocation total");
+        let rows = counts
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|row| json!([row["agent"], row["atomics"]]));
+        assert_eq!(
+            Value::from_iter(rows),
+            json!([["gpu0", 256], ["gpu1", 256]])
+        );
+        assert_mentions(
+            &bench.run("uvmprof report trace").stdout,
+            &["1 halves detail.cu:6 0 512 0"],
+        );
+    }
+}
+
+#[test]
+fn slices_order_the_pages_of_one_launch() {
+    let bench = bench();
+    bench.run("uvmprof-cc --uvmprof-detail -arch=sm_80 @/harness/detail.cu -o app");
+    bench.run("uvmprof run --slice-us 17000 --virtual-gpus 1 -o trace -- ./app stroll");
+    let slices = json_of(&bench, "export trace --table slices");
+    let slices = slices.as_array().unwrap();
+    assert_eq!(
+        Vec::from_iter(slices.iter().map(|row| &row["pages"])),
+        [1; 4]
+    );
+    for pair in slices.windows(2) {
+        assert!(pair[0]["address"].as_str() < pair[1]["address"].as_str());
+        assert!(pair[0]["end_ns"].as_u64() <= pair[1]["start_ns"].as_u64());
+    }
+
+    bench.run("uvmprof-cc -arch=sm_80 @/harness/detail.cu -o app");
+    let plain =
+        bench.run("uvmprof run --slice-us 17000 --force --virtual-gpus 1 -o trace -- ./app stroll");
+    assert_mentions(
+        &plain.stderr,
+        &["no counts or time slices", "--uvmprof-detail"],
+    );
+    let trace = bench.trace("trace");
+    assert_eq!(
+        (trace.slices.len(), trace.collections[0].writes.len()),
+        (0, 4)
+    );
+}
