@@ -1,6 +1,7 @@
 //! `uvmprof`: records a program, and answers questions about its trace.
 
 mod export;
+mod import;
 mod query;
 mod report;
 mod run;
@@ -23,6 +24,7 @@ enum Command {
     Run(run::Options),
     Report(report::Options),
     Export(export::Options),
+    Import(import::Options),
 }
 
 fn main() -> ExitCode {
@@ -42,6 +44,7 @@ fn main() -> ExitCode {
         Command::Run(options) => (options.run(), run::OWN_FAILURE),
         Command::Report(options) => (options.run().map(|()| ExitCode::SUCCESS), 1),
         Command::Export(options) => (options.run().map(|()| ExitCode::SUCCESS), 1),
+        Command::Import(options) => (options.run().map(|()| ExitCode::SUCCESS), 1),
     };
     result.unwrap_or_else(|error| {
         if error

@@ -1,0 +1,125 @@
+//! Reads tables whose presence and columns vary from one version of Nsight Systems to the next.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use rusqlite::types::FromSql;
+use rusqlite::{Connection, OpenFlags};
+use uvmprof_trace::Nanos;
+
+use crate::Error;
+
+pub(crate) struct Database {
+    connection: Connection,
+    columns: BTreeMap<String, BTreeSet<String>>,
+}
+
+pub(crate) struct Select<'a> {
+    pub table: &'static str,
+    /// One that ends in `?` reads as NULL where the table lacks it.
+    pub columns: &'a [&'static str],
+    /// What follows `FROM table`.
+    pub rest: &'a str,
+}
+
+pub(crate) struct Row<'a> {
+    select: &'a Select<'a>,
+    values: &'a rusqlite::Row<'a>,
+}
+
+impl Database {
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        // A relative name could be taken for a URI.
+        let path = std::path::absolute(path)?;
+        let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        let mut columns: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+        let listing = "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c \
+                       WHERE t.type = 'table'";
+        for pair in (connection.prepare(listing)?).query_map([], |row| row.try_into())? {
+            let (table, column) = pair?;
+            columns.entry(table).or_default().insert(column);
+        }
+        Ok(Self {
+            connection,
+            columns,
+        })
+    }
+
+    pub fn has_table(&self, table: &str) -> bool {
+        self.columns.contains_key(table)
+    }
+
+    pub fn has_column(&self, table: &str, column: &str) -> bool {
+        (self.columns.get(table)).is_some_and(|columns| columns.contains(column))
+    }
+
+    pub fn has_rows(&self, table: &'static str) -> Result<bool, Error> {
+        let query = format!("SELECT 1 FROM {table}");
+        Ok(self.has_table(table) && self.connection.prepare(&query)?.exists([])?)
+    }
+
+    /// Hands over one row at a time. A missing table has none.
+    pub fn each(
+        &self,
+        select: Select<'_>,
+        mut accept: impl FnMut(Row<'_>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let Select { table, rest, .. } = select;
+        if !self.has_table(table) {
+            return Ok(());
+        }
+        let expression = |column: &&'static str| match column.trim_end_matches('?') {
+            name if self.has_column(table, name) => Ok(format!("\"{name}\"")),
+            _ if column.ends_with('?') => Ok("NULL".into()),
+            name => Err(Error::MissingColumn(table, name)),
+        };
+        let list: Result<Vec<_>, _> = select.columns.iter().map(expression).collect();
+        let query = format!("SELECT {} FROM {table} {rest}", list?.join(", "));
+        let mut statement = self.connection.prepare(&query)?;
+        let mut rows = statement.query([])?;
+        while let Some(values) = rows.next()? {
+            let select = &select;
+            accept(Row { select, values })?;
+        }
+        Ok(())
+    }
+
+    /// Two columns of a small table.
+    pub fn pairs<K: FromSql, V: FromSql>(
+        &self,
+        table: &'static str,
+        [key, value]: [&'static str; 2],
+        rest: &str,
+    ) -> Result<Vec<(K, V)>, Error> {
+        let (mut pairs, columns) = (Vec::new(), &[key, value]);
+        let select = Select {
+            table,
+            columns,
+            rest,
+        };
+        self.each(select, |row| {
+            pairs.push((row.get(key)?, row.get(value)?));
+            Ok(())
+        })?;
+        Ok(pairs)
+    }
+}
+
+impl Row<'_> {
+    pub fn get<T: FromSql>(&self, column: &str) -> Result<T, Error> {
+        let mut columns = self.select.columns.iter();
+        let index = columns.position(|it| it.trim_end_matches('?') == column.trim_end_matches('?'));
+        let value = self.values.get(index.expect("the column was selected"));
+        value.map_err(|error| Error::BadValue(self.select.table, format!("{column}: {error}")))
+    }
+
+    /// SQLite's integers are signed, so the upper half of an unsigned range is stored as negative.
+    pub fn bits(&self, column: &str) -> Result<Option<u64>, Error> {
+        Ok(self.get::<Option<i64>>(column)?.map(i64::cast_unsigned))
+    }
+
+    /// What happened before the session began is put at its start.
+    pub fn time(&self, column: &str) -> Result<Nanos, Error> {
+        Ok(Nanos(self.get::<i64>(column)?.max(0).cast_unsigned()))
+    }
+}
