@@ -12,13 +12,14 @@ use crate::drain::{self, Message};
 use crate::driver::{self, Context, ContextId, SUCCESS, Status, Stream};
 use crate::recorder::Recorder;
 use crate::session::{Session, after};
+use crate::{cupti, settings};
 
 pub struct Known {
     pub id: ContextId,
     pub gpu: GpuId,
     handle: Context,
     primary: bool,
-    /// Holds `None` if the recorder could not be set up.
+    /// Holds `None` if the probes are off, or the recorder could not be set up.
     recorder: OnceLock<Option<Recorder>>,
     escorts: Mutex<HashMap<StreamId, Stream>>,
 }
@@ -82,9 +83,8 @@ impl Contexts {
                 if self.described.lock().insert(gpu.id) {
                     session.output.record(Event::Gpu(gpu.clone()));
                 }
-                Ok(driver::despite_captures(|| {
-                    Recorder::set_up(session, id, &gpu)
-                }))
+                let set_up = || driver::despite_captures(|| Recorder::set_up(session, id, &gpu));
+                Ok(settings::probes_are_on().then(set_up).transpose())
             });
             (set_up.unwrap_or_else(|error| Err(error.into())))
                 .inspect_err(|error| {
@@ -92,7 +92,7 @@ impl Contexts {
                         .output
                         .gap(format_args!("{} is not recorded: {error}", known.gpu))
                 })
-                .ok()
+                .unwrap_or_default()
         });
         Ok(known)
     }
@@ -190,6 +190,9 @@ fn end(
     };
     let ending = session.contexts.matching(wanted);
     settle(&ending);
+    if !ending.is_empty() {
+        cupti::flush(session.output);
+    }
     let now = session.clock.now();
     let status = call();
     if status == SUCCESS && gone() {

@@ -59,10 +59,11 @@ impl Batch<'_> {
         location_count: usize,
     ) -> Self {
         unsafe fn array<'a, T>(start: *const T, count: usize) -> &'a [T] {
+            if start.is_null() {
+                return &[];
+            }
             // SAFETY: the driver has just read this many.
-            (!start.is_null())
-                .then(|| unsafe { slice::from_raw_parts(start, count) })
-                .unwrap_or_default()
+            unsafe { slice::from_raw_parts(start, count) }
         }
         // SAFETY: as above.
         unsafe {

@@ -4,6 +4,7 @@ use cudarc::driver::sys::CUresult;
 
 use crate::driver::{self, Context, Function, SUCCESS, Status, Stream};
 use crate::session::{Session, after};
+use crate::{cupti, settings};
 
 /// A stream, with the context that gives a default stream's handle its meaning.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,6 +45,9 @@ pub fn launch_together(
     kernels: impl IntoIterator<Item = (Function, Stream)>,
     call: impl Fn() -> Status,
 ) -> Status {
+    if !settings::probes_are_on() {
+        return call();
+    }
     // A captured launch does not run now, and is collected when its graph does.
     let running = kernels.into_iter().filter(|(_, stream)| stream.executes());
     let parts = running.map(|(function, stream)| {
@@ -61,6 +65,9 @@ pub fn launch_together(
 
 /// Opens each part, makes the call, and closes each.
 pub fn launch_parts(mut parts: Vec<Part>, call: &dyn Fn() -> Status) -> Status {
+    if !settings::probes_are_on() {
+        return call();
+    }
     // Every thread takes the parts' locks in one order.
     parts.sort_by_key(|part| part.queue.context.0);
     nest(&parts, call)
@@ -121,7 +128,12 @@ fn record(session: &Session, part: &Part, call: impl FnOnce() -> Status) -> Stat
         Err(error) => return despite(error, call),
     };
 
-    let status = call();
+    let launch = cupti::Submitted {
+        id: opened.id(),
+        gpu: known.gpu,
+        stream: stream_id,
+    };
+    let status = cupti::launching(launch, call);
     if status == SUCCESS {
         recorder.close(session, opened, context, stream);
     } else {

@@ -13,6 +13,7 @@ mod allocations;
 mod clock;
 mod contexts;
 mod copies;
+mod cupti;
 mod detail;
 mod drain;
 mod driver;

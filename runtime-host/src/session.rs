@@ -4,11 +4,12 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use uvmprof_trace::Process;
+use uvmprof_trace::{Channel, Event, Process};
 
 use crate::allocations::Allocations;
 use crate::clock::HostClock;
 use crate::contexts::Contexts;
+use crate::cupti;
 use crate::drain::Drain;
 use crate::driver::{self, SUCCESS, Status};
 use crate::graphs::Graphs;
@@ -54,6 +55,7 @@ impl Session {
     }
 
     fn start() -> std::io::Result<Self> {
+        let measured = cupti::Source::take();
         let clock = Box::leak(Box::new(HostClock::start()));
         let since_1970 = SystemTime::now().duration_since(UNIX_EPOCH);
         let output = Box::leak(Box::new(Output::start(Process {
@@ -69,10 +71,15 @@ impl Session {
                 .for_each(|it| output.record(it));
         }
         let drain = Drain::start(clock, output)?;
+        measured.record(clock, output);
+        if !settings::probes_are_on() {
+            let why = "the probes were off (--no-probes)".into();
+            output.record(Event::Channel(Channel::KernelAccesses, Err(why)));
+        }
         // SAFETY: both handlers are plain functions of this library, which is never unloaded.
         unsafe {
-            // Handlers run last to first, so this one runs while the driver is still alive.
-            libc::atexit(wait_for_collectors);
+            // Handlers run last to first, so this one runs while the driver and CUPTI are alive.
+            libc::atexit(gather_last_records);
             libc::pthread_atfork(None, None, Some(stop_in_child));
         }
         Ok(Self {
@@ -108,9 +115,10 @@ extern "C" fn stop_in_child() {
     OVER.store(true, Ordering::Relaxed);
 }
 
-extern "C" fn wait_for_collectors() {
+extern "C" fn gather_last_records() {
     if let Some(session) = Session::get() {
         session.contexts.settle_all();
+        cupti::finish(session.output);
     }
 }
 

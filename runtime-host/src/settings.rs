@@ -4,12 +4,15 @@ use std::env;
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use uvmprof_runtime_device::layout::{DEFAULT_ARENA_BYTES, MAX_ARENA_BYTES, MIN_ARENA_BYTES};
 
 use crate::output::warn;
 
 pub const ARENA_VARIABLE: &str = "UVMPROF_ARENA_MIB";
+pub const CUPTI_VARIABLE: &str = "UVMPROF_CUPTI";
+const NO_PROBES_VARIABLE: &str = "UVMPROF_NO_PROBES";
 const SERIALISE_VARIABLE: &str = "UVMPROF_SERIALISE_STREAMS";
 const SPLIT_VARIABLE: &str = "UVMPROF_SPLIT_GRAPHS";
 
@@ -22,9 +25,14 @@ impl Settings {
     pub fn from_environment() -> Self {
         Self {
             serialise_streams: is_on(SERIALISE_VARIABLE),
-            split_graphs: is_on(SPLIT_VARIABLE),
+            split_graphs: is_on(SPLIT_VARIABLE) && probes_are_on(),
         }
     }
+}
+
+pub fn probes_are_on() -> bool {
+    static OFF: LazyLock<bool> = LazyLock::new(|| is_on(NO_PROBES_VARIABLE));
+    !*OFF
 }
 
 pub fn is_on(variable: &str) -> bool {
@@ -39,6 +47,8 @@ pub fn is_on(variable: &str) -> bool {
 pub fn as_given() -> Vec<(String, String)> {
     let names = [
         ARENA_VARIABLE,
+        CUPTI_VARIABLE,
+        NO_PROBES_VARIABLE,
         SERIALISE_VARIABLE,
         SPLIT_VARIABLE,
         crate::detail::DETAIL_VARIABLE,

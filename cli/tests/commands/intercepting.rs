@@ -7,7 +7,13 @@ use uvmprof_check::run;
 use crate::*;
 
 /// Name, version and flags, as both runtimes ask for them.
-const NEEDED: [&str; 16] = [
+const NEEDED: [&str; 22] = [
+    "cuInit 2000 0",
+    "cuMemPrefetchAsync 12020 0",
+    "cuMemPrefetchAsync 12020 2",
+    "cuMemAdvise 12020 0",
+    "cuCtxEnablePeerAccess 4000 0",
+    "cuCtxDisablePeerAccess 4000 0",
     "cuLaunchKernel 4000 0",
     "cuLaunchKernel 7000 2",
     "cuLaunchKernelEx 11060 0",

@@ -5,6 +5,7 @@ mod covering;
 mod detail;
 mod generated;
 mod intercepting;
+mod measuring;
 mod probing;
 mod recording;
 mod reporting;

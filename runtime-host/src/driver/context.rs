@@ -21,6 +21,11 @@ pub fn describe_gpu(id: GpuId) -> Result<Gpu> {
     })
 }
 
+/// The newest CUDA that the driver supports: 12060 for 12.6.
+pub fn version() -> Result<u32> {
+    call!(cuDriverGetVersion(out: u32))
+}
+
 pub fn current_gpu() -> Result<GpuId> {
     call!(cuCtxGetDevice(out: u32)).map(GpuId)
 }

@@ -50,10 +50,13 @@ impl Stream {
         Ok(StreamId(id))
     }
 
-    /// A stream of the current context that waits for none of the program's work.
+    /// A stream of the current context that waits for none of the program's work, and whose own
+    /// is not measured.
     pub fn private() -> Result<Self> {
         let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as c_uint;
-        call!(cuStreamCreate(out: CUstream, flags => c_uint)).map(Self)
+        let stream = call!(cuStreamCreate(out: CUstream, flags => c_uint)).map(Self)?;
+        crate::cupti::leave_out(stream);
+        Ok(stream)
     }
 
     /// Waits until it is done.

@@ -1,11 +1,13 @@
-//! Calls that begin or end a context, a stream or a module.
+//! Calls that start the driver, or begin or end a context, a stream or a module.
 
 use cudarc::driver::sys::CUdevice;
 
 use super::*;
-use crate::{contexts, kernels, launches};
+use crate::{contexts, cupti, kernels, launches};
 
 hooks! {
+    "cuInit" [cuInit 2000 LEGACY] (flags: c_uint) { |call| cupti::initialise(call) }
+
     "cuDevicePrimaryCtxRetain" [cuDevicePrimaryCtxRetain 7000 LEGACY]
     (context: *mut CUcontext, device: CUdevice)
     { |call| contexts::retain_primary(device, call, || *context) }

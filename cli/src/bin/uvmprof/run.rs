@@ -13,7 +13,7 @@ use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 use uvmprof::{exit_code, libraries};
 use uvmprof_report::counted;
-use uvmprof_trace::Trace;
+use uvmprof_trace::{Channel, Trace, Work};
 
 pub const OWN_FAILURE: u8 = 125;
 const CANNOT_EXECUTE: u8 = 126;
@@ -66,6 +66,12 @@ pub struct Options {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     slice_us: Option<u32>,
 
+    /// Record only what the driver measures, undisturbed: migrations, faults and times
+    ///
+    /// No kernel's accesses are recorded, so the program need not be built with uvmprof-cc.
+    #[arg(long, conflicts_with_all = ["serialise_streams", "split_graphs", "detail", "slice_us"])]
+    no_probes: bool,
+
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -101,6 +107,7 @@ impl Options {
                 .map(|micros| ("UVMPROF_SLICE_US", micros.to_string())),
         );
         command.envs(self.split_graphs.then_some(("UVMPROF_SPLIT_GRAPHS", "1")));
+        command.envs(self.no_probes.then_some(("UVMPROF_NO_PROBES", "1")));
         let trace_list = tempfile::NamedTempFile::new().context("cannot make a temporary file")?;
         command.env("_UVMPROF_TRACE_LIST", trace_list.path());
 
@@ -229,12 +236,12 @@ fn summarise(trace_list: &[u8], status: ExitStatus) {
             .map_err(Into::into)
             .and_then(|file| Trace::read(BufReader::new(file)))
         {
-            Ok(trace) if trace.launches.is_empty() => {
+            Ok(trace) if trace.has(Channel::KernelAccesses) && trace.launches.is_empty() => {
                 eprintln!("warning: no access was recorded in {name}: no kernel launch was seen");
             }
             Ok(trace) => eprintln!(
-                "uvmprof: recorded {} on {} in {name}{}",
-                counted(trace.launches.len() as u64, "launch"),
+                "uvmprof: recorded {} on {} in {name}{}{}",
+                contents(&trace),
                 counted(
                     trace.gpus.len() as u64,
                     if trace.process.virtual_gpus {
@@ -248,8 +255,48 @@ fn summarise(trace_list: &[u8], status: ExitStatus) {
                 } else {
                     ""
                 },
+                why_no_migrations(&trace).map_or(String::new(), |why| format!(
+                    "\nwarning: migrations were not measured: {why}"
+                )),
             ),
             Err(error) => eprintln!("warning: cannot read {name}: {error}"),
         }
     }
+}
+
+/// Counts only what was recorded, so that a kind that was off never reads as zero.
+fn contents(trace: &Trace) -> String {
+    let probed = trace.has(Channel::KernelAccesses);
+    let timed = (trace.timings.iter()).filter(|timing| matches!(timing.work, Work::Kernel { .. }));
+    let counts = [
+        (probed, trace.launches.len(), "launch"),
+        (!probed, trace.allocations.len(), "allocation"),
+        (
+            !probed && trace.has(Channel::Times),
+            timed.count(),
+            "kernel time",
+        ),
+        (
+            trace.has(Channel::Migrations),
+            trace.migrations.len(),
+            "migration",
+        ),
+    ];
+    let recorded = counts.into_iter().filter(|(on, ..)| *on);
+    let mut phrases = Vec::from_iter(recorded.map(|(_, count, noun)| counted(count as u64, noun)));
+    let last = phrases.pop().unwrap_or_default();
+    match phrases.is_empty() {
+        true => last,
+        false => format!("{} and {last}", phrases.join(", ")),
+    }
+}
+
+/// With probes on virtual GPUs, nobody expects any.
+fn why_no_migrations(trace: &Trace) -> Option<&String> {
+    let expected = !trace.process.virtual_gpus || !trace.has(Channel::KernelAccesses);
+    let state = trace
+        .channels
+        .get(&Channel::Migrations)
+        .filter(|_| expected);
+    state?.as_ref().err()
 }

@@ -1,0 +1,330 @@
+//! Measured events, from a double of CUPTI; hints; and the mode without probes.
+
+use std::sync::LazyLock;
+
+use uvmprof::libraries::VIRTUAL_GPUS;
+use uvmprof_check::run;
+use uvmprof_trace::Agent::Cpu;
+use uvmprof_trace::Channel::{Contention, CpuFaults, GpuFaults, KernelAccesses, Migrations, Times};
+use uvmprof_trace::{
+    Agent, Cause, Channel, ContentionKind, GpuId, HintKind, LaunchId, Memory, Trace, Work,
+};
+
+use crate::*;
+
+const GPU0: Agent = Agent::Gpu(GpuId(0));
+const GPU1: Agent = Agent::Gpu(GpuId(1));
+const MEASURED: [Channel; 5] = [Migrations, CpuFaults, GpuFaults, Contention, Times];
+
+/// The program `app` and the library `double`, built with one toolkit.
+struct Rig(Bench);
+
+/// The bytes of both, for each toolkit.
+static BUILT: LazyLock<Vec<[Vec<u8>; 2]>> = LazyLock::new(|| {
+    let build = |bench: Bench| {
+        let library = "/usr/bin/g++ -std=c++17 -shared -fPIC -x c++";
+        let (driver, toolkit) = (driver(), bench.toolkit.display());
+        // The double has the driver's soname, so it can depend on the driver only by path.
+        bench.run(&format!(
+            "{library} /dev/null '-Wl,-soname={driver}' -o stub"
+        ));
+        bench.run(&format!(
+            "{library} '-I{toolkit}/targets/x86_64-linux/include' @/harness/cupti_double.cu \
+             -Wl,-soname=libcuda.so.1,-Bsymbolic,--no-as-needed,stub -ldl -o double"
+        ));
+        bench.run("uvmprof-cc -arch=sm_80 @/harness/measured.cu -o app");
+        ["app", "double"].map(|name| std::fs::read(bench.path(name)).unwrap())
+    };
+    benches().map(build).collect()
+});
+
+fn driver() -> String {
+    VIRTUAL_GPUS[2].unpack().unwrap().display().to_string()
+}
+
+fn rigs() -> impl Iterator<Item = Rig> {
+    BUILT.iter().map(|[app, double]| {
+        let bench = bench_with_app(app);
+        std::fs::write(bench.path("double"), double).unwrap();
+        Rig(bench)
+    })
+}
+
+fn rig() -> Rig {
+    rigs().next().unwrap()
+}
+
+impl Rig {
+    fn record(&self, options: &str, variables: &[(&str, &str)]) -> (Finished, Trace) {
+        let line = format!("uvmprof run --force --virtual-gpus 2 -o trace {options} -- ./app");
+        let (mut command, double) = (self.0.command(&line), self.0.path("double"));
+        command
+            .env("LD_PRELOAD", &double)
+            .env("UVMPROF_CUPTI", &double);
+        command
+            .env("DRIVER", driver())
+            .envs(variables.iter().copied());
+        let finished = run(&mut command).unwrap().success().unwrap();
+        (finished, self.0.trace("trace"))
+    }
+}
+
+/// The address of the first managed allocation.
+fn pages_of(trace: &Trace) -> u64 {
+    let mut allocations = trace.allocations.values();
+    allocations
+        .find(|it| it.memory == Memory::Managed)
+        .unwrap()
+        .address
+}
+
+fn moves_of(trace: &Trace) -> Vec<(u64, Agent, Agent, Cause)> {
+    let mut migrations = trace.migrations.clone();
+    migrations.sort_by_key(|it| it.start);
+    migrations
+        .iter()
+        .map(|it| (it.bytes, it.from, it.to, it.cause))
+        .collect()
+}
+
+const MOVES: [(u64, Agent, Agent, Cause); 5] = [
+    (4096, Cpu, GPU1, Cause::Fault),
+    (4096, GPU1, Cpu, Cause::Eviction),
+    (4096, Cpu, GPU1, Cause::UserPrefetch),
+    (8192, GPU1, GPU0, Cause::DriverPrefetch),
+    (4096, Cpu, GPU0, Cause::Fault),
+];
+
+fn assert_timed(trace: &Trace, launches: [Option<LaunchId>; 2]) {
+    let kernel = |symbol: &str, launch| Work::Kernel {
+        symbol: symbol.into(),
+        launch,
+    };
+    let copy = |from, to, bytes| Work::Copy { from, to, bytes };
+    let expected = [
+        (1, kernel("touch", launches[0])),
+        (1, Work::Memset { bytes: 100 }),
+        (1, copy(GPU1, Cpu, 200)),
+        (1, copy(GPU0, GPU1, 300)),
+        (1, kernel("behind_the_gate", None)),
+        (0, kernel("touch_again", launches[1])),
+    ];
+    let mut timings = trace.timings.clone();
+    timings.sort_by_key(|it| it.start);
+    assert!(timings.iter().all(|it| it.end.0 - it.start.0 == 1000));
+    assert_eq!(
+        Vec::from_iter(timings.into_iter().map(|it| (it.gpu.0, it.work))),
+        expected
+    );
+}
+
+fn why_not(trace: &Trace, channel: Channel) -> &str {
+    trace.channels[&channel].as_ref().unwrap_err()
+}
+
+#[test]
+fn every_kind_of_record_arrives_with_its_cause_and_none_of_our_own_work() {
+    for rig in rigs() {
+        let (finished, trace) = rig.record("", &[]);
+        assert_mentions(&finished.stdout, &["the recorder ran a kernel"]);
+        assert_mentions(
+            &finished.stderr,
+            &["recorded 2 launches and 5 migrations on"],
+        );
+        assert!(MEASURED.into_iter().all(|channel| trace.has(channel)));
+        assert_eq!(moves_of(&trace), MOVES);
+        assert_timed(&trace, [Some(LaunchId(0)), Some(LaunchId(1))]);
+
+        let pages = pages_of(&trace);
+        let addresses = trace.migrations.iter().map(|it| it.address);
+        assert!(addresses.take(3).eq([pages, pages, pages + 4096]));
+        let faults = (trace.faults.iter())
+            .map(|it| (it.agent, it.count, it.access_type, it.end.0 - it.start.0));
+        assert_eq!(
+            Vec::from_iter(faults),
+            [(GPU1, 3, 2, 1000), (Cpu, 1, 1, 0), (GPU0, 3, 2, 1000)]
+        );
+        assert_eq!(trace.faults[1].address, pages);
+        let remote = ContentionKind::RemoteMap {
+            from: GPU1,
+            to: Cpu,
+            cause: 3,
+        };
+        assert_eq!(
+            Vec::from_iter(trace.contentions.iter().map(|it| (it.kind, it.bytes))),
+            [
+                (ContentionKind::Thrashing, 4096),
+                (ContentionKind::Throttling, 0),
+                (remote, 4096)
+            ]
+        );
+
+        // The double stamps the kernel during its launch, and the program then waits for a flush.
+        let (kernel, launch) = (&trace.timings[0], &trace.launches[&LaunchId(0)]);
+        assert_eq!(kernel.stream, launch.stream);
+        assert!((launch.submitted..trace.hints[0].time).contains(&kernel.start));
+
+        assert_eq!(trace.gaps.len(), 3, "{:?}", trace.gaps);
+        let losses = [
+            "kernel behind_the_gate run on gpu1",
+            "CUPTI dropped 7",
+            "2 of CUPTI's records had no time",
+        ];
+        assert_mentions(&trace.gaps.join("\n"), &losses);
+        assert_mentions(&rig.0.run("uvmprof report trace").stdout, &losses);
+    }
+}
+
+#[test]
+fn prefetches_advice_and_peer_access_are_recorded_without_cupti() {
+    for (rig, has_batches) in rigs().zip([false, true]) {
+        let (finished, trace) = rig.0.record("./app", 2);
+        assert!(!finished.stderr.contains("warning"), "{}", finished.stderr);
+        for channel in MEASURED {
+            assert_mentions(why_not(&trace, channel), &["virtual GPUs"]);
+        }
+        assert!(trace.driver_settings.is_empty());
+
+        let mut expected = vec![
+            (4096, 4096, HintKind::Prefetch(GPU1)),
+            (0, 8192, HintKind::ReadMostly(true)),
+            (0, 8192, HintKind::ReadMostly(false)),
+            (0, 8192, HintKind::PreferredLocation(Some(Cpu))),
+            (0, 8192, HintKind::PreferredLocation(None)),
+            (0, 8192, HintKind::AccessedBy(GPU1, true)),
+            (0, 8192, HintKind::AccessedBy(GPU1, false)),
+            (0, 4096, HintKind::Prefetch(Cpu)),
+            (4096, 4096, HintKind::Prefetch(Cpu)),
+        ];
+        expected.extend(has_batches.then_some((0, 8, HintKind::Prefetch(GPU1))));
+        let hints =
+            (trace.hints.iter()).map(|it| (it.address - pages_of(&trace), it.bytes, it.kind));
+        assert_eq!(Vec::from_iter(hints), expected);
+        assert!(trace.hints.is_sorted_by_key(|it| it.time));
+
+        // The last is the reset's doing.
+        let peers = (trace.peer_accesses.iter()).map(|it| (it.from.0, it.to.0, it.enabled));
+        assert_eq!(
+            Vec::from_iter(peers),
+            [(1, 0, true), (1, 0, false), (0, 1, true), (0, 1, false)]
+        );
+    }
+}
+
+#[test]
+fn without_probes_the_same_is_measured_and_nothing_of_ours_runs() {
+    let rig = rig();
+    let (finished, trace) = rig.record("--no-probes", &[]);
+    assert_eq!(finished.stdout, "");
+    let summary = "recorded 3 allocations, 3 kernel times and 5 migrations on 2 virtual GPUs";
+    assert_mentions(&finished.stderr, &[summary]);
+    assert_mentions(why_not(&trace, KernelAccesses), &["--no-probes"]);
+    assert!(trace.launches.is_empty() && trace.collections.is_empty() && !trace.hints.is_empty());
+    assert_eq!(moves_of(&trace), MOVES);
+    assert_timed(&trace, [None; 2]);
+    assert!(!trace.gaps.join("").contains("behind_the_gate"));
+    assert_mentions(&rig.0.run("uvmprof report trace").stdout, &["--no-probes"]);
+
+    // An arena larger than the GPU would be a gap, had it been asked for.
+    let small = "--no-probes --virtual-property totalGlobalMem=512MiB";
+    let (finished, trace) = rig.record(
+        small,
+        &[("UVMPROF_CUPTI", "off"), ("UVMPROF_ARENA_MIB", "1024")],
+    );
+    assert_eq!(trace.gaps, [""; 0]);
+    let warning = "warning: migrations were not measured: UVMPROF_CUPTI is off";
+    assert_mentions(&finished.stderr, &["recorded 3 allocations on", warning]);
+
+    let both = rig
+        .0
+        .attempt("uvmprof run --no-probes --split-graphs ./app");
+    assert!(!both.status.success());
+    assert_mentions(&both.stderr, &["cannot be used with"]);
+}
+
+#[test]
+fn a_refusal_costs_only_its_channels_and_is_explained() {
+    let rig = rig();
+    let (all, counters) = (&MEASURED[..], &MEASURED[..4]);
+    let real = rig.0.toolkit.join("lib/libcupti.so.12");
+    let cases = [
+        (
+            "REFUSE",
+            "subscribe=39",
+            all,
+            "another tool holds CUPTI, such as nsys",
+        ),
+        (
+            "REFUSE",
+            "subscribe=15",
+            all,
+            "does not work with this driver",
+        ),
+        ("REFUSE", "configure=28", counters, "on this platform"),
+        ("REFUSE", "configure=29", counters, "on one of the GPUs"),
+        ("REFUSE", "configure=30", counters, "lacks peer access"),
+        ("REFUSE", "kind25=31", counters, "under MPS"),
+        ("REFUSE", "kind25=33", counters, "virtualised GPU"),
+        ("REFUSE", "counter4=35", &[GpuFaults], "run as root"),
+        (
+            "REFUSE",
+            "counter3=27",
+            &[CpuFaults],
+            "refused (CUPTI error 27)",
+        ),
+        (
+            "UVMPROF_CUPTI",
+            "/no/libcupti.so",
+            all,
+            "/no/libcupti.so does not load as CUPTI",
+        ),
+        (
+            "UVMPROF_CUPTI",
+            real.to_str().unwrap(),
+            all,
+            "virtual GPUs have nothing to measure",
+        ),
+    ];
+    for (variable, value, lost, why) in cases {
+        let trace = rig.record("", &[(variable, value)]).1;
+        assert_eq!(trace.collections.len(), 2, "{value}");
+        for channel in MEASURED {
+            assert_eq!(trace.has(channel), !lost.contains(&channel), "{value}");
+        }
+        assert_eq!(
+            trace.migrations.len(),
+            if trace.has(Migrations) { 5 } else { 0 },
+            "{value}"
+        );
+        assert_eq!(
+            trace.timings.len(),
+            if trace.has(Times) { 6 } else { 0 },
+            "{value}"
+        );
+        assert_mentions(why_not(&trace, lost[0]), &[why]);
+        assert_mentions(&rig.0.run("uvmprof report trace").stdout, &[why]);
+    }
+}
+
+#[test]
+fn a_refusal_of_part_of_a_channel_is_a_gap() {
+    let trace = rig().record("", &[("REFUSE", "counter8=30 callback=27")]).1;
+    assert_eq!(trace.migrations.len(), 4);
+    assert_timed(&trace, [None; 2]);
+    let gaps = trace.gaps.join("\n");
+    assert_mentions(
+        &gaps,
+        &[
+            "migrations between GPUs are not measured: some pair",
+            "not matched to launches",
+        ],
+    );
+    assert!(!gaps.contains("CUPTI saw"), "{gaps}");
+}
+
+#[test]
+fn a_cupti_that_hangs_does_not_hang_the_program() {
+    let trace = rig().record("", &[("REFUSE", "hang")]).1;
+    assert_eq!((trace.damage, trace.collections.len()), (None, 2));
+    assert_mentions(&trace.gaps.join("\n"), &["did not hand over its records"]);
+}

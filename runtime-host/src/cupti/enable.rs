@@ -1,0 +1,139 @@
+//! Turns on each kind of record that CUPTI will give, and says why not of the rest.
+
+use std::ptr;
+
+use uvmprof_trace::Channel;
+
+use super::abi::{self, CounterConfig};
+use super::callbacks;
+use super::library::{Library, Refusal};
+
+/// CUPTI's number, the channel that it feeds, and its name for the user.
+type Kind = (u32, Channel, &'static str);
+
+const COUNTERS: [Kind; 8] = [
+    (
+        abi::BYTES_TRANSFER_HTOD,
+        Channel::Migrations,
+        "migrations to a GPU",
+    ),
+    (
+        abi::BYTES_TRANSFER_DTOH,
+        Channel::Migrations,
+        "migrations to the CPU",
+    ),
+    (
+        abi::BYTES_TRANSFER_DTOD,
+        Channel::Migrations,
+        "migrations between GPUs",
+    ),
+    (abi::CPU_PAGE_FAULT_COUNT, Channel::CpuFaults, "CPU faults"),
+    (abi::GPU_PAGE_FAULT, Channel::GpuFaults, "GPU faults"),
+    (abi::THRASHING, Channel::Contention, "thrashing pages"),
+    (abi::THROTTLING, Channel::Contention, "throttled pages"),
+    (abi::REMOTE_MAP, Channel::Contention, "remote maps"),
+];
+const TIMES: [Kind; 4] = [
+    (abi::CONCURRENT_KERNEL, Channel::Times, "kernel times"),
+    (abi::MEMCPY, Channel::Times, "copy times"),
+    (abi::MEMCPY2, Channel::Times, "peer copy times"),
+    (abi::MEMSET, Channel::Times, "memset times"),
+];
+pub const CHANNELS: [Channel; 5] = [
+    Channel::Migrations,
+    Channel::CpuFaults,
+    Channel::GpuFaults,
+    Channel::Contention,
+    Channel::Times,
+];
+const LAUNCH_CALLS: [u32; 12] = [
+    abi::cuLaunch,
+    abi::cuLaunchGrid,
+    abi::cuLaunchGridAsync,
+    abi::cuLaunchKernel,
+    abi::cuLaunchKernel_ptsz,
+    abi::cuLaunchKernelEx,
+    abi::cuLaunchKernelEx_ptsz,
+    abi::cuLaunchCooperativeKernel,
+    abi::cuLaunchCooperativeKernel_ptsz,
+    abi::cuLaunchCooperativeKernelMultiDevice,
+    abi::cuGraphLaunch,
+    abi::cuGraphLaunch_ptsz,
+];
+
+#[derive(Default)]
+pub struct Enabled {
+    pub channels: Vec<(Channel, Result<(), String>)>,
+    /// What is missing from channels that are on.
+    pub gaps: Vec<String>,
+    /// Whether each of the program's launches is announced before its kernels' records.
+    pub follows_launches: bool,
+}
+
+/// The driver must be initialised.
+pub fn enable(cupti: &Library, follow_launches: bool) -> Result<Enabled, String> {
+    // First, because merely registering for buffers would take them from a tool that holds CUPTI.
+    let mut subscriber = ptr::null_mut();
+    (cupti.subscribe(&mut subscriber, callbacks::on_call, ptr::null_mut()))
+        .and_then(|()| cupti.register(callbacks::on_request, callbacks::on_complete))
+        .map_err(|refusal| cupti.explain(refusal))?;
+
+    let mut outcomes = enable_counters(cupti);
+    outcomes.extend(TIMES.map(|kind| (kind, cupti.enable(kind.0))));
+    let mut enabled = Enabled::default();
+    for channel in CHANNELS {
+        let own = outcomes.iter().filter(|(kind, _)| kind.1 == channel);
+        let refused = own
+            .clone()
+            .filter_map(|(kind, outcome)| Some((kind.2, cupti.explain(outcome.err()?))));
+        let mut refused = Vec::from_iter(refused);
+        if refused.len() == own.count() {
+            enabled
+                .channels
+                .push((channel, Err(refused.swap_remove(0).1)));
+        } else {
+            enabled.channels.push((channel, Ok(())));
+            let gap = |(name, why)| format!("{name} are not measured: {why}");
+            enabled.gaps.extend(refused.into_iter().map(gap));
+        }
+    }
+
+    if follow_launches {
+        let follow = |call| cupti.enable_callback(1, subscriber, abi::DRIVER_API, call);
+        match LAUNCH_CALLS.into_iter().try_for_each(follow) {
+            Ok(()) => enabled.follows_launches = true,
+            Err(refusal) => enabled.gaps.push(format!(
+                "kernel times are not matched to launches: {}",
+                cupti.explain(refusal)
+            )),
+        }
+    }
+    Ok(enabled)
+}
+
+fn enable_counters(cupti: &Library) -> Vec<(Kind, Result<(), Refusal>)> {
+    // The scope and device are deprecated. These are the values that NVIDIA's sample passes.
+    let configure = |kinds: &[Kind]| {
+        let mut configs = Vec::from_iter(kinds.iter().map(|kind| CounterConfig {
+            scope: abi::PROCESS_SINGLE_DEVICE,
+            kind: kind.0,
+            device: 0,
+            enable: 1,
+        }));
+        cupti.configure(configs.as_mut_ptr(), configs.len() as u32)
+    };
+    let mut outcomes = COUNTERS.map(|kind| (kind, Ok(())));
+    let mut together = configure(&COUNTERS);
+    if together.is_err() {
+        outcomes = COUNTERS.map(|kind| (kind, configure(&[kind])));
+        // The headers do not say whether a configuration adds to the last or replaces it.
+        let accepted = Vec::from_iter(outcomes.iter().filter(|it| it.1.is_ok()).map(|it| it.0));
+        if !accepted.is_empty() {
+            together = configure(&accepted);
+        }
+    }
+    let on = together.and_then(|()| cupti.enable(abi::UNIFIED_MEMORY_COUNTER));
+    outcomes
+        .map(|(kind, outcome)| (kind, outcome.and(on)))
+        .into()
+}

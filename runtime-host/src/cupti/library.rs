@@ -1,0 +1,121 @@
+//! A loaded CUPTI: its functions, and its refusals in words for the user.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::path::{Path, PathBuf};
+use std::ptr;
+
+use cudarc::driver::sys::{CUcontext, CUstream};
+
+use super::abi::{self, CounterConfig};
+use crate::settings::CUPTI_VARIABLE;
+
+pub type Subscriber = *mut c_void;
+type OnCall = unsafe extern "C" fn(*mut c_void, u32, u32, *const u8);
+type OnRequest = unsafe extern "C" fn(*mut *mut u8, *mut usize, *mut usize);
+type OnComplete = unsafe extern "C" fn(CUcontext, u32, *mut u8, usize, usize);
+
+/// Each entry becomes a method.
+macro_rules! functions {
+    ($($method:ident = $symbol:ident($($parameter:ident: $type:ty),*);)*) => {
+        pub struct Library {
+            path: PathBuf,
+            /// Only NVIDIA's own CUPTI also serves NVTX.
+            pub is_nvidias: bool,
+            $($method: unsafe extern "C" fn($($type),*) -> u32,)*
+        }
+
+        impl Library {
+            /// It is never unloaded: CUPTI has threads of its own.
+            pub fn load(path: &Path) -> Result<Self, String> {
+                let explain = |error: libloading::Error| {
+                    let cause = std::error::Error::source(&error).unwrap_or(&error);
+                    format!("{} does not load as CUPTI: {cause}", path.display())
+                };
+                // SAFETY: the file is CUPTI, or the user said so, and the types are its headers'.
+                unsafe {
+                    let file = Box::leak(Box::new(libloading::Library::new(path).map_err(explain)?));
+                    Ok(Self {
+                        path: path.into(),
+                        is_nvidias: file.get::<*const c_void>("InitializeInjectionNvtx2").is_ok(),
+                        $($method: *file.get(stringify!($symbol)).map_err(explain)?,)*
+                    })
+                }
+            }
+
+            $(pub fn $method(&self, $($parameter: $type),*) -> Result<(), Refusal> {
+                // SAFETY: pointers are handles, or come from CUPTI or from live values of ours.
+                match unsafe { (self.$method)($($parameter),*) } {
+                    abi::SUCCESS => Ok(()),
+                    status => Err(Refusal(status)),
+                }
+            })*
+        }
+    };
+}
+
+functions! {
+    subscribe = cuptiSubscribe(subscriber: &mut Subscriber, callback: OnCall, data: *mut c_void);
+    enable_callback = cuptiEnableCallback(enable: u32, subscriber: Subscriber, domain: u32, call: u32);
+    register = cuptiActivityRegisterCallbacks(requested: OnRequest, completed: OnComplete);
+    configure = cuptiActivityConfigureUnifiedMemoryCounter(configs: *mut CounterConfig, count: u32);
+    enable = cuptiActivityEnable(kind: u32);
+    flush = cuptiActivityFlushAll(flags: u32);
+    next_record = cuptiActivityGetNextRecord(buffer: *mut u8, bytes: usize, record: &mut *const u8);
+    dropped = cuptiActivityGetNumDroppedRecords(context: CUcontext, stream: u32, count: &mut usize);
+    timestamp = cuptiGetTimestamp(nanoseconds: &mut u64);
+    context_id = cuptiGetContextId(context: CUcontext, id: &mut u32);
+    stream_id = cuptiGetStreamIdEx(context: CUcontext, stream: CUstream, per_thread: u8, id: &mut u32);
+    result_string = cuptiGetResultString(status: u32, text: &mut *const c_char);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Refusal(pub u32);
+
+impl Library {
+    /// Why, and the fix where there is one.
+    pub fn explain(&self, Refusal(status): Refusal) -> String {
+        let why: &str = match status {
+            abi::MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED => {
+                "another tool holds CUPTI, such as nsys, ncu, cuda-gdb or the program's own \
+                 profiler; run without it, or give nsys's report to `uvmprof import`"
+            }
+            abi::NOT_INITIALIZED | abi::UNKNOWN | abi::INVALID_DEVICE => &format!(
+                "{} does not work with this driver or GPU; set {CUPTI_VARIABLE} to the libcupti of \
+                 a toolkit that supports both",
+                self.path.display()
+            ),
+            abi::UM_PROFILING_NOT_SUPPORTED => {
+                "CUPTI cannot trace unified memory on this platform; run on native Linux"
+            }
+            abi::UM_PROFILING_NOT_SUPPORTED_ON_DEVICE => {
+                "CUPTI cannot trace unified memory on one of the GPUs; hide it with \
+                 CUDA_VISIBLE_DEVICES"
+            }
+            abi::UM_PROFILING_NOT_SUPPORTED_ON_NON_P2P_DEVICES => {
+                "some pair of GPUs lacks peer access; set CUDA_VISIBLE_DEVICES to GPUs that all \
+                 have it (see `nvidia-smi topo -p2p r`)"
+            }
+            abi::UM_PROFILING_NOT_SUPPORTED_WITH_MPS => {
+                "CUPTI cannot trace unified memory under MPS; run without MPS"
+            }
+            abi::VIRTUALIZED_DEVICE_NOT_SUPPORTED => {
+                "CUPTI does not support this virtualised GPU; pass a whole GPU through"
+            }
+            abi::VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES => {
+                "profiling is off for this virtual machine; ask for it to be enabled on the host"
+            }
+            abi::INSUFFICIENT_PRIVILEGES => {
+                "the driver lets only administrators profile; run as root, or load it with \
+                 NVreg_RestrictProfilingToAdminUsers=0"
+            }
+            _ => &format!("{} refused", self.path.display()),
+        };
+        let mut name = ptr::null();
+        if self.result_string(status, &mut name).is_err() || name.is_null() {
+            return format!("{why} (CUPTI error {status})");
+        }
+        // SAFETY: CUPTI gave us this C string.
+        let name = unsafe { CStr::from_ptr(name) };
+        format!("{why} ({})", name.to_string_lossy())
+    }
+}

@@ -1,0 +1,237 @@
+//! Measured events: migrations, faults and times from CUPTI's activity records.
+//!
+//! ```text
+//! cuInit ─► find ─► enable          CUPTI ─► callbacks ─► queue ─► worker ─► decode ─► output
+//! ```
+//!
+//! Whatever fails here turns channels off with a reason, and the rest of the recording goes on.
+
+mod abi;
+mod callbacks;
+mod decode;
+mod enable;
+mod find;
+mod library;
+mod worker;
+
+use std::env;
+use std::path::Path;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use uvmprof_trace::Event;
+
+use self::callbacks::Message;
+pub use self::callbacks::{Submitted, launching};
+use self::decode::Decoder;
+use self::enable::{CHANNELS, Enabled};
+use self::library::Library;
+use self::worker::Worker;
+use crate::clock::HostClock;
+use crate::driver::{self, Context, SUCCESS, Status, Stream};
+use crate::output::Output;
+use crate::settings::{self, CUPTI_VARIABLE};
+use crate::threads;
+
+const LONGEST_FLUSH: Duration = Duration::from_secs(10);
+
+struct Started {
+    cupti: Library,
+    enabled: Enabled,
+    /// Until a [`Source`] takes it.
+    messages: Mutex<Option<Receiver<Message>>>,
+}
+
+static STARTED: OnceLock<Result<Started, String>> = OnceLock::new();
+
+/// Starts CUPTI between `cuInit` and the first context, as NVIDIA's sample does.
+pub fn initialise(call: impl FnOnce() -> Status) -> Status {
+    // No later caller waits for the first: it could be a thread of CUPTI's own.
+    static CLAIMED: AtomicBool = AtomicBool::new(false);
+    let status = call();
+    if status == SUCCESS && !CLAIMED.swap(true, Ordering::Relaxed) {
+        STARTED.get_or_init(start);
+    }
+    status
+}
+
+fn start() -> Result<Started, String> {
+    let cupti = load()?;
+    let (queue, messages) = mpsc::channel();
+    callbacks::QUEUE.get_or_init(|| queue);
+    let enabled = enable::enable(&cupti, settings::probes_are_on())?;
+    Ok(Started {
+        cupti,
+        enabled,
+        messages: Mutex::new(Some(messages)),
+    })
+}
+
+fn load() -> Result<Library, String> {
+    let on_virtual_gpus = || "virtual GPUs have nothing to measure; record on real ones".to_owned();
+    match env::var_os(CUPTI_VARIABLE).filter(|value| !value.is_empty()) {
+        Some(value) if value == "off" => Err(format!("{CUPTI_VARIABLE} is off")),
+        Some(path) => match Library::load(path.as_ref()) {
+            // It would ask the virtual driver for private interfaces, which stops the program.
+            Ok(cupti) if cupti.is_nvidias && driver::is_virtual() => Err(on_virtual_gpus()),
+            loaded => loaded.map_err(|why| format!("{why}; correct or unset {CUPTI_VARIABLE}")),
+        },
+        None if driver::is_virtual() => Err(on_virtual_gpus()),
+        None => {
+            let driver_major = driver::version().map_or(u32::MAX, |version| version / 1000);
+            load_first(&find::candidates(
+                driver_major,
+                &find::mapped_files(),
+                |name| env::var_os(name),
+            ))
+        }
+    }
+}
+
+fn load_first(candidates: &[impl AsRef<Path>]) -> Result<Library, String> {
+    let mut why = None;
+    for path in candidates.iter().map(AsRef::as_ref) {
+        match Library::load(path) {
+            Ok(cupti) => return Ok(cupti),
+            Err(error) if path.is_absolute() => why = why.or(Some(error)),
+            Err(_) => {}
+        }
+    }
+    Err(format!(
+        "{}; install the toolkit's CUPTI (cuda-cupti), or set {CUPTI_VARIABLE} to its libcupti.so",
+        why.as_deref()
+            .unwrap_or("no CUPTI was found for this driver")
+    ))
+}
+
+/// The records to come. Dropping this throws them away as they arrive.
+pub struct Source(Result<(&'static Started, Receiver<Message>), String>);
+
+impl Source {
+    /// The driver must be initialised.
+    pub fn take() -> Self {
+        let started = STARTED.get_or_init(start).as_ref().map_err(String::clone);
+        Self(started.and_then(|started| {
+            let messages = started.messages.lock().take();
+            Ok((started, messages.ok_or("CUPTI serves another trace")?))
+        }))
+    }
+
+    /// Says which channels are on, and starts feeding them.
+    pub fn record(self, clock: &'static HostClock, output: &'static Output) {
+        let running = self
+            .0
+            .and_then(|(Started { cupti, enabled, .. }, messages)| {
+                let decoder = Decoder::new(enabled.follows_launches);
+                let worker = Worker {
+                    cupti,
+                    clock,
+                    output,
+                    messages,
+                    decoder,
+                };
+                threads::spawn("uvmprof-cupti", || worker.run()).map_err(|error| {
+                    format!("the thread for CUPTI's records does not start: {error}")
+                })?;
+                Ok(enabled)
+            });
+        let channels = match running {
+            Ok(enabled) => {
+                enabled.gaps.iter().for_each(|gap| output.gap(gap));
+                enabled.channels.clone()
+            }
+            Err(why) => CHANNELS.map(|channel| (channel, Err(why.clone()))).into(),
+        };
+        for (channel, state) in channels {
+            output.record(Event::Channel(channel, state));
+        }
+    }
+}
+
+/// Keeps the copies and memsets on a stream of ours, in the current context, out of the trace.
+pub fn leave_out(stream: Stream) {
+    let (mut context_id, mut stream_id) = (0, 0);
+    if let Some(Ok(Started { cupti, .. })) = STARTED.get()
+        && let Ok(context) = Context::current()
+        && cupti.context_id(context.0, &mut context_id).is_ok()
+        && cupti
+            .stream_id(context.0, stream.0, 0, &mut stream_id)
+            .is_ok()
+    {
+        callbacks::send(Message::OwnStream(context_id, stream_id));
+    }
+}
+
+/// Fetches all records, finished or not, before their context ends.
+pub fn flush(output: &Output) {
+    wait_for_flush(output, false);
+}
+
+/// As [`flush`], and makes no further call to CUPTI, which is about to shut down.
+pub fn finish(output: &Output) {
+    wait_for_flush(output, true);
+}
+
+fn wait_for_flush(output: &Output, last: bool) {
+    // So that a CUPTI that hangs costs one wait, not one for each context.
+    static STUCK: AtomicBool = AtomicBool::new(false);
+    let (done, flushed) = mpsc::channel();
+    callbacks::send(Message::Flush { last, done });
+    if !STUCK.load(Ordering::Relaxed)
+        && flushed.recv_timeout(LONGEST_FLUSH) == Err(RecvTimeoutError::Timeout)
+    {
+        STUCK.store(true, Ordering::Relaxed);
+        output
+            .gap("CUPTI did not hand over its records in time, so measured events may be missing");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::PathBuf;
+
+    use super::*;
+
+    pub fn toolkits() -> Vec<PathBuf> {
+        let listed = env::var_os("UVMPROF_TEST_TOOLKITS");
+        let listed = listed.expect("this test needs CUDA toolkits; run it with `cargo xtask test`");
+        env::split_paths(&listed).collect()
+    }
+
+    #[test]
+    fn the_real_library_is_found_from_nvcc_and_without_a_driver_says_so() {
+        // SAFETY: loading NVIDIA's driver runs only its own initialisers.
+        let has_driver = unsafe { libloading::Library::new("libcuda.so.1") }.is_ok();
+        for toolkit in toolkits() {
+            let nvcc =
+                |name: &str| (name == "UVMPROF_NVCC").then(|| toolkit.join("bin/nvcc").into());
+            let candidates = find::candidates(13, &[], nvcc);
+            assert!(candidates[0].starts_with(toolkit.canonicalize().unwrap()));
+            let cupti = load_first(&candidates).unwrap();
+            assert!(cupti.is_nvidias);
+
+            let calendar = || std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;
+            let (before, mut stamp) = (calendar(), 0);
+            cupti.timestamp(&mut stamp).unwrap();
+            assert!((before..=calendar()).contains(&stamp));
+
+            if !has_driver {
+                let why = enable::enable(&cupti, true).err().unwrap();
+                assert!(why.contains("does not work with this driver"), "{why}");
+                assert!(why.contains("(CUPTI_ERROR_"), "{why}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_missing_or_wrong_library_is_explained() {
+        let why = load_first(&["libcupti.so.0"]).err().unwrap();
+        assert!(why.starts_with("no CUPTI was found") && why.contains(CUPTI_VARIABLE));
+        let runtime = toolkits()[0].join("lib/libcudart.so");
+        let why = load_first(&[runtime]).err().unwrap();
+        assert!(why.contains("undefined symbol: cuptiSubscribe"), "{why}");
+    }
+}
