@@ -53,6 +53,8 @@ fn main() -> Result<()> {
 
     build_archives(&root, &target_folder)?;
 
+    compile_host_hooks(&root, &out)?;
+
     let mut digest = DefaultHasher::new();
     for (folder, package, sonames) in PACKAGES {
         let archive = target_folder.join(format!("release/lib{}.a", package.replace('-', "_")));
@@ -83,6 +85,15 @@ fn build_archives(root: &Path, target_folder: &Path) -> Result<()> {
         .env_remove("CARGO_ENCODED_RUSTFLAGS")
         .env_remove("CARGO_BUILD_TARGET")
         .env("CARGO_BUILD_BUILD_DIR", target_folder))
+}
+
+/// With none of the environment's flags: the object ends up in users' programs.
+fn compile_host_hooks(root: &Path, out: &Path) -> Result<()> {
+    run(Command::new(cc::Build::new().try_get_compiler()?.path())
+        .args(["-c", "-O2", "-fPIC", "-mcx16", "-fcf-protection", "-fno-builtin"])
+        .args(["-fno-stack-protector", "-U_FORTIFY_SOURCE", "-o"])
+        .arg(out.join("host-hooks.o"))
+        .arg(root.join("runtime-host/src/cpu/hooks.c")))
 }
 
 fn link(archive: &Path, script: &Path, soname: &str, library: &Path) -> Result<()> {

@@ -2,18 +2,31 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use uvmprof_trace::{Collection, Epoch, GpuId, Nanos, PageSet, Trace};
+use uvmprof_trace::{Agent, Collection, Epoch, GpuId, Nanos, PageSet, Trace};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Via {
     Kernel,
     Copy,
+    Host,
+}
+
+impl Via {
+    pub const ALL: [Self; 3] = [Self::Kernel, Self::Copy, Self::Host];
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Kernel => "kernel",
+            Self::Copy => "copy",
+            Self::Host => "host",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Activity<'t> {
     pub via: Via,
-    pub gpu: GpuId,
+    pub agent: Agent,
     pub epoch: Epoch,
     pub start: Nanos,
     pub end: Nanos,
@@ -30,7 +43,7 @@ impl<'t> Activity<'t> {
         let first_submitted = collection.launches().map(submitted).min();
         Self {
             via: Via::Kernel,
-            gpu: collection.gpu,
+            agent: Agent::Gpu(collection.gpu),
             epoch: collection.epoch,
             start: collection.start,
             end: collection.end,
@@ -39,6 +52,20 @@ impl<'t> Activity<'t> {
             reads: &collection.reads,
             writes: &collection.writes,
         }
+    }
+
+    pub(crate) fn of_cpu(trace: &'t Trace) -> impl Iterator<Item = Self> {
+        trace.host_epochs.iter().map(|epoch| Self {
+            via: Via::Host,
+            agent: Agent::Cpu,
+            epoch: epoch.epoch,
+            start: epoch.start,
+            end: epoch.end,
+            submitted: epoch.start,
+            first_submitted: epoch.start,
+            reads: &epoch.reads,
+            writes: &epoch.writes,
+        })
     }
 
     /// A copy takes no epoch of its own, which would renumber the kernels'. It falls in the first
@@ -65,7 +92,7 @@ impl<'t> Activity<'t> {
             let before = timeline.and_then(|timeline| timeline.range(..copy.start).next_back());
             Self {
                 via: Via::Copy,
-                gpu: copy.gpu,
+                agent: Agent::Gpu(copy.gpu),
                 epoch: before.map_or(Epoch(0), |(_, next)| *next),
                 start: copy.start,
                 end: copy.end,

@@ -48,7 +48,8 @@ impl<'t> View<'t> {
         let mut lifetimes = Lifetimes::new(self.trace, &self.allocations);
         let epochs =
             (self.collections.iter()).map(|collection| Activity::of_epoch(self.trace, collection));
-        let mut activities: Vec<_> = epochs.chain(self.copies.iter().copied()).collect();
+        let others = self.copies.iter().chain(&self.host_epochs).copied();
+        let mut activities: Vec<_> = epochs.chain(others).collect();
         activities.retain(|activity| ways.contains(&activity.via));
         activities.sort_by_key(|activity| activity.submitted);
         activities.into_iter().flat_map(move |activity| {

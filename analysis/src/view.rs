@@ -15,7 +15,7 @@ use crate::names::SymbolName;
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
     pub page_size: PageSize,
-    /// Applies to each GPU's own numbering.
+    /// Applies to each agent's own numbering.
     pub epochs: Option<RangeInclusive<Epoch>>,
     pub kernel: Option<String>,
     /// An id, a variable's name, or `file:line`.
@@ -54,6 +54,8 @@ pub struct View<'t> {
     pub collections: Vec<&'t Collection>,
     /// None if a kernel is selected.
     pub copies: Vec<Activity<'t>>,
+    /// None if a kernel is selected.
+    pub host_epochs: Vec<Activity<'t>>,
     /// The kernels that the driver timed, in the order of their starts.
     pub timed_kernels: Vec<&'t Timing>,
     /// By symbol. They include kernels that the recorder did not see launched.
@@ -108,6 +110,7 @@ impl<'t> View<'t> {
             allocations,
             collections: Vec::new(),
             copies: Vec::new(),
+            host_epochs: Vec::new(),
             timed_kernels: Vec::new(),
             timed_names,
             kernels,
@@ -123,11 +126,16 @@ impl<'t> View<'t> {
         view.copies = Activity::of_copies(trace)
             .filter(|copy| view.filter.kernel.is_none() && view.includes_epoch(copy.epoch))
             .collect();
-        if view.filter.epochs.is_some() && view.collections.is_empty() && view.copies.is_empty() {
+        view.host_epochs = Activity::of_cpu(trace)
+            .filter(|cpu| view.filter.kernel.is_none() && view.includes_epoch(cpu.epoch))
+            .collect();
+        let has_others = !view.copies.is_empty() || !view.host_epochs.is_empty();
+        if view.filter.epochs.is_some() && view.collections.is_empty() && !has_others {
             let last = trace
                 .collections
                 .iter()
                 .map(|collection| collection.epoch)
+                .chain(trace.host_epochs.iter().map(|cpu| cpu.epoch))
                 .max();
             return Err(last.map_or(NoMatch::NoEpochs, NoMatch::Epochs));
         }

@@ -26,6 +26,9 @@ macro_rules! library {
 
 pub const RUNTIME: Library = library!("libuvmprof.so" as "libuvmprof.so");
 
+/// What `--uvmprof-host` links into each object.
+pub const HOST_HOOKS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/host-hooks.o"));
+
 /// Not named by their sonames: the folder is on programs' search paths, and these must be used
 /// only when asked for.
 pub const VIRTUAL_GPUS: [Library; 3] = [

@@ -13,6 +13,7 @@
 #[cfg(feature = "llvm")]
 pub mod clang;
 mod file;
+pub mod host;
 #[cfg(feature = "llvm")]
 pub mod llvm;
 pub mod nvcc;
@@ -20,4 +21,4 @@ pub mod ptx;
 mod toolchain;
 
 pub use file::instrument_file;
-pub use toolchain::{Error, Installation};
+pub use toolchain::{Error, Extras, Installation};

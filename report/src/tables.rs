@@ -70,12 +70,12 @@ impl Table {
 }
 
 fn accesses<'v>(view: &'v View<'v>) -> Rows<'v> {
-    rows!(for (activity, kind, run) in view.runs(&[Via::Kernel, Via::Copy]) => {
+    rows!(for (activity, kind, run) in view.runs(&Via::ALL) => {
         "epoch": activity.epoch.0,
         "start_ns": activity.start.0,
         "end_ns": activity.end.0,
-        "agent": activity.gpu.to_string(),
-        "via": if activity.via == Via::Kernel { "kernel" } else { "copy" },
+        "agent": activity.agent.to_string(),
+        "via": activity.via.name(),
         "allocation": run.allocation.map(|id| id.0),
         "address": hex(view.filter.page_size.address_of(*run.pages.start())),
         "pages": run.page_count(),

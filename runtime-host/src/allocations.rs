@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use uvmprof_runtime_device::layout::{Granule, granules_of};
 use uvmprof_trace::{Allocation, AllocationId, Event, Memory, Nanos, SiteId};
 
+use crate::cpu::Watch;
 use crate::driver::{self, Context, ContextId, SUCCESS, Status, Stream};
 use crate::output::Output;
 use crate::session::{Session, after};
@@ -74,6 +75,7 @@ struct Live {
     id: AllocationId,
     owner: Option<ContextId>,
     block: Block,
+    _watch: Option<Watch>,
 }
 
 #[derive(Default)]
@@ -176,8 +178,11 @@ impl Allocations {
             .as_ref()
             .filter(|_| block.dies_with_context)
             .map(|known| known.id);
+        let reaches_cpu = memory != Memory::Device;
+        let _watch = reaches_cpu.then(|| Watch::new(block.handle, address, bytes));
+        let live = Live { id, owner, block, _watch };
         // The address is in use again, so whatever had it was freed in a way that we do not see.
-        if let Some(earlier) = table.live.insert(block.handle, Live { id, owner, block }) {
+        if let Some(earlier) = table.live.insert(live.block.handle, live) {
             session
                 .output
                 .record(Event::Free(earlier.id, session.clock.now()));

@@ -14,6 +14,7 @@ mod clock;
 mod contexts;
 mod copies;
 mod cupti;
+mod cpu;
 mod detail;
 mod drain;
 mod driver;

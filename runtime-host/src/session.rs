@@ -130,6 +130,7 @@ static CLOSE_TRACE: extern "C" fn() = close_trace;
 extern "C" fn close_trace() {
     if let Some(session) = Session::get() {
         OVER.store(true, Ordering::Relaxed);
+        crate::cpu::cut_at_exit(session);
         session.drain.catch_up();
         session.catalogue.warn_if_nothing_was_probed();
         session.output.finish(session.clock.now());

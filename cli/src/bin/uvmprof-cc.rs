@@ -7,18 +7,21 @@ use std::path::{Path, PathBuf};
 use std::process::{ExitCode, ExitStatus};
 use std::{env, fs};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use uvmprof::{exit_code, libraries};
-use uvmprof_instrument::{Installation, instrument_file, nvcc};
+use uvmprof_instrument::{Extras, Installation, host, instrument_file, nvcc};
 
 const HELP: &str = "\
 Compiles like nvcc or clang, with a probe before every access to global memory.
 
 Usage: uvmprof-cc <nvcc arguments>        the compiler is $UVMPROF_NVCC, else nvcc on PATH
        uvmprof-cc <compiler> <arguments>  as a launcher, such as CMAKE_CUDA_COMPILER_LAUNCHER;
-                                          the compiler is nvcc or clang++
+                                          the compiler is nvcc or clang++, or with
+                                          --uvmprof-host also g++ or gcc
 
 Options (all others, --help and --version too, go to the compiler):
+  --uvmprof-host     Also record the CPU's accesses to managed and pinned memory
+  --uvmprof-detail   Add the probes that exact counts, source lines and time slices need
   --uvmprof-instrument FILE [-o OUTPUT]
                      Only put probes into one file of LLVM IR (.ll, .bc) or PTX (.ptx, .s)
   --uvmprof-help     Print this
@@ -28,6 +31,7 @@ Examples:
   uvmprof-cc -arch=sm_80 app.cu -o app && uvmprof run -- ./app
   uvmprof-cc clang++ --cuda-gpu-arch=sm_80 -O2 app.cu -L/usr/local/cuda/lib64 -lcudart -o app
 ";
+const HOST_COMPILERS: [&str; 6] = ["g++", "gcc", "c++", "cc", "clang++", "clang"];
 const INSTRUMENT: &str = "--uvmprof-instrument";
 
 fn main() -> ExitCode {
@@ -44,10 +48,18 @@ fn warn(message: &str) {
 fn run() -> Result<ExitCode> {
     let mut words = env::args_os();
     let called_as = PathBuf::from(words.next().unwrap_or_default());
-    let words: Vec<OsString> = words.collect();
+    let mut words: Vec<OsString> = words.collect();
     if called_as.ends_with(nvcc::SHIM_NAME) {
         return Ok(exit_code(nvcc::run_shim(&words, &warn)?));
     }
+    if let Some(compiler) = nvcc::real_host_compiler(&called_as) {
+        return with_installation(|ours| Ok(host::run(&compiler, &words, ours)?));
+    }
+    let mut take = |option: &str| words.extract_if(.., |word| word == option).count() > 0;
+    let extras = Extras {
+        host: take("--uvmprof-host"),
+        detail: take("--uvmprof-detail"),
+    };
     let own_option = words
         .iter()
         .map(|word| word.to_string_lossy())
@@ -58,14 +70,15 @@ fn run() -> Result<ExitCode> {
     {
         Some("--uvmprof-help") => print!("{HELP}"),
         Some("--uvmprof-version") => println!("uvmprof-cc {}", env!("CARGO_PKG_VERSION")),
-        Some(INSTRUMENT) => instrument_alone(&words)?,
+        Some(INSTRUMENT) => instrument_alone(&words, extras)?,
         Some(unknown) => bail!("there is no option {unknown}; --uvmprof-help lists them"),
-        None => return compile(words).map(exit_code),
+        None => return with_installation(|ours| compile(words, extras, ours)),
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn instrument_alone(words: &[OsString]) -> Result<()> {
+fn instrument_alone(words: &[OsString], extras: Extras) -> Result<()> {
+    ensure!(!extras.host, "{INSTRUMENT} takes device code, so --uvmprof-host does not apply");
     let standard_output = &OsString::from("-");
     let others: Vec<_> = words.iter().filter(|word| *word != INSTRUMENT).collect();
     let (input, output) = match others[..] {
@@ -73,13 +86,32 @@ fn instrument_alone(words: &[OsString]) -> Result<()> {
         [input, option, output] | [option, output, input] if option == "-o" => (input, output),
         _ => bail!("{INSTRUMENT} takes one file, and optionally -o OUTPUT"),
     };
-    Ok(instrument_file(input.as_ref(), output.as_ref(), &warn)?)
+    Ok(instrument_file(input.as_ref(), output.as_ref(), extras.detail, &warn)?)
 }
 
-fn compile(mut words: Vec<OsString>) -> Result<ExitStatus> {
-    let is_clang = ["clang++", "clang"]
-        .iter()
-        .any(|name| names_compiler(&words[0], name));
+fn with_installation(work: impl FnOnce(&Installation<'_>) -> Result<ExitStatus>) -> Result<ExitCode> {
+    let ours = Installation {
+        wrapper: &env::current_exe()?,
+        runtime_library: &libraries::RUNTIME.unpack()?,
+        host_hooks: libraries::HOST_HOOKS,
+        cache: &libraries::cache()?,
+    };
+    work(&ours).map(exit_code)
+}
+
+fn compile(mut words: Vec<OsString>, extras: Extras, ours: &Installation<'_>) -> Result<ExitStatus> {
+    let starts_with = |names: &[&str]| names.iter().any(|name| names_compiler(&words[0], name));
+    let is_clang = starts_with(&["clang++", "clang"]);
+    // Without the LLVM pass, clang can still compile host code.
+    let may_be_cuda = |word: &OsString| {
+        let word = word.to_string_lossy();
+        word.ends_with(".cu") || word.ends_with("cuda") && !word.contains('/')
+    };
+    let drives_clang = is_clang && (cfg!(feature = "llvm") || words.iter().any(may_be_cuda));
+    if extras.host && starts_with(&HOST_COMPILERS) && !drives_clang {
+        let compiler = find_compiler(Some(words.remove(0)), ours.wrapper)?;
+        return Ok(host::run(&compiler, &words, ours)?);
+    }
     let drive = match is_clang {
         false => nvcc::run,
         #[cfg(feature = "llvm")]
@@ -87,15 +119,9 @@ fn compile(mut words: Vec<OsString>) -> Result<ExitStatus> {
         #[cfg(not(feature = "llvm"))]
         true => bail!(uvmprof_instrument::Error::NoLlvm),
     };
-    let wrapper = env::current_exe()?;
-    let is_launcher = is_clang || names_compiler(&words[0], "nvcc");
-    let compiler = find_compiler(is_launcher.then(|| words.remove(0)), &wrapper)?;
-    let ours = Installation {
-        wrapper: &wrapper,
-        runtime_library: &libraries::RUNTIME.unpack()?,
-        cache: &libraries::cache()?,
-    };
-    Ok(drive(&compiler, words, &ours, &warn)?)
+    let is_launcher = is_clang || starts_with(&["nvcc"]);
+    let compiler = find_compiler(is_launcher.then(|| words.remove(0)), ours.wrapper)?;
+    Ok(drive(&compiler, words, extras, ours, &warn)?)
 }
 
 fn find_compiler(named: Option<OsString>, wrapper: &Path) -> Result<PathBuf> {

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use super::plan::{Job, Plan};
-use crate::toolchain::{Error, Installation, LTO_IS_OFF, SharedRuntime};
+use crate::toolchain::{Error, Extras, Installation, LTO_IS_OFF, SharedRuntime};
 
 #[derive(Default)]
 pub struct Additions {
@@ -14,7 +14,7 @@ pub struct Additions {
 }
 
 impl Additions {
-    pub fn new(plan: &Plan, ours: &Installation<'_>, warn: &dyn Fn(&str)) -> Result<Self, Error> {
+    pub fn new(plan: &Plan, extras: Extras, ours: &Installation<'_>, warn: &dyn Fn(&str)) -> Result<Self, Error> {
         let mut additions = Self::default();
         let any = |test: fn(&Job) -> bool| plan.jobs.iter().any(test);
         if any(|job| job.is_for_gpu() && job.has_prefix("-flto=")) {
@@ -29,6 +29,14 @@ impl Additions {
             // They give each allocation its source line, and change no instruction.
             let options = ["-Xarch_host", "-gline-tables-only"];
             additions.after.extend(options.map(Into::into));
+        }
+        if extras.detail && any(|job| job.is_for_gpu() && !job.has_prefix("-debug-info-kind=")) {
+            let options = ["-Xarch_device", "-gline-tables-only"];
+            additions.after.extend(options.map(Into::into));
+        }
+        if extras.host && any(|job| job.is_for_cpu() && job.has_prefix("-flto=")) {
+            // The hooks are added to machine code.
+            additions.after.push("-fno-lto".into());
         }
         if let Some(link) = plan.link().filter(|it| !it.has("-static") && !it.has("-r")) {
             additions.add_libraries(link, ours)?;
@@ -72,8 +80,7 @@ fn embeds_ptx(fatbinary: &Job) -> bool {
 }
 
 fn compiles_host_code_without_line_tables(job: &Job) -> bool {
-    job.is_compilation()
-        && !job.is_for_gpu()
+    job.is_for_cpu()
         && (job.has("-emit-obj") || job.has("-emit-llvm-bc"))
         && !job.has_prefix("-debug-info-kind=")
         // With both, clang's assembler warns of inconsistent checksums.

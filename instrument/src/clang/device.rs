@@ -52,6 +52,7 @@ pub fn product(plan: &Plan, job: &Job) -> Option<Product> {
 pub struct Compilation<'a> {
     pub plan: &'a Plan,
     pub job: &'a Job,
+    pub detail: bool,
     pub scratch: &'a Path,
     pub warn: &'a dyn Fn(&str),
 }
@@ -73,12 +74,13 @@ impl Compilation<'_> {
         // Only clang's own LLVM is sure to read and write its IR. The PTX is the same for all.
         let has_pass = self.plan.major_version() == Some(llvm::VERSION);
         match product {
+            Product::Ir(_) if self.detail => Err(Error::DetailInIr),
             Product::Ir(format) if has_pass => self.make_ir(format),
             Product::Ir(_) => {
                 self.give_up(format!("only the IR of clang {} can", llvm::VERSION));
                 self.job.run()
             }
-            Product::Ptx if has_pass => self.make_ptx_with_pass(),
+            Product::Ptx if has_pass && !self.detail => self.make_ptx_with_pass(),
             Product::Ptx => {
                 let plain = self.scratch.join("plain.s");
                 let status = run!(writing(self.job.clone(), &plain));
@@ -200,6 +202,7 @@ impl Compilation<'_> {
             architecture: cpu.trim_start_matches("sm_"),
             runs: assembly.map(options).into_iter().collect(),
             relocatable: self.job.has("-fgpu-rdc") || assembly.is_some_and(|job| job.has("-c")),
+            detail: self.detail,
         };
         assembler.measure(plain)
     }

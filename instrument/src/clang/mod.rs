@@ -17,12 +17,14 @@ use std::process::{Command, ExitStatus, Stdio};
 use self::additions::Additions;
 use self::device::Compilation;
 use self::plan::{Job, Plan};
-use crate::toolchain::{Error, Installation};
+use crate::host;
+use crate::toolchain::{Error, Extras, Installation};
 
 /// Does what `clang words` would, with probes, and may not return. `warn` is told what it changes.
 pub fn run(
     clang: &Path,
     mut words: Vec<OsString>,
+    extras: Extras,
     ours: &Installation<'_>,
     warn: &dyn Fn(&str),
 ) -> Result<ExitStatus, Error> {
@@ -30,7 +32,7 @@ pub fn run(
     let scratch = scratch.map_err(Error::write(env::temp_dir()))?;
     let mut plan = ask_for_plan(clang, &words, scratch.path())?;
     if let Some(first) = &plan {
-        let additions = Additions::new(first, ours, warn)?;
+        let additions = Additions::new(first, extras, ours, warn)?;
         if !additions.is_empty() {
             // All that follows `--` is a file.
             let options = words.iter().take_while(|word| *word != "--").count();
@@ -40,13 +42,21 @@ pub fn run(
         }
     }
 
+    let makes_objects = |plan: &Plan| plan.jobs.iter().any(|job| job.host_object().is_some());
+    let host = extras.host && plan.as_ref().is_some_and(makes_objects);
+    if let Some(plan) = plan.as_mut().filter(|_| host) {
+        for job in plan.jobs.iter_mut().filter(|job| job.is_for_cpu()) {
+            host::refuse_sanitizers(&job.0)?;
+            host::for_clang_front_end(&mut job.0);
+        }
+    }
     let makes_device_code = |plan: &Plan| {
         let mut jobs = plan.jobs.iter();
         jobs.any(|job| device::product(plan, job).is_some())
     };
     let only_shows_jobs = words.iter().any(|word| word == "-###");
-    match plan.filter(|plan| makes_device_code(plan) && !only_shows_jobs) {
-        Some(plan) => run_jobs(clang, &plan, scratch.path(), warn),
+    match plan.filter(|plan| (host || makes_device_code(plan)) && !only_shows_jobs) {
+        Some(plan) => run_jobs(clang, &plan, scratch.path(), extras, ours, warn),
         None => {
             drop(scratch);
             // In our place, so that signals reach it. If it objects, it says so in its own words.
@@ -84,6 +94,8 @@ fn run_jobs(
     clang: &Path,
     plan: &Plan,
     scratch: &Path,
+    extras: Extras,
+    ours: &Installation<'_>,
     warn: &dyn Fn(&str),
 ) -> Result<ExitStatus, Error> {
     let verbose = (plan.jobs.iter()).any(|job| job.is_compilation() && job.has("-v"));
@@ -95,6 +107,7 @@ fn run_jobs(
         let compilation = Compilation {
             plan,
             job,
+            detail: extras.detail,
             scratch,
             warn,
         };
@@ -107,6 +120,9 @@ fn run_jobs(
             // As clang does, which takes the higher codes for crashes.
             let code = status.code().filter(|code| *code <= 128).unwrap_or(1);
             return Ok(ExitStatus::from_raw(code << 8));
+        }
+        if let Some(object) = job.host_object().filter(|_| extras.host) {
+            host::add_hooks(clang, object, ours)?;
         }
     }
     Ok(ExitStatus::default())

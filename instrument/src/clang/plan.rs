@@ -128,6 +128,16 @@ impl Job {
         self.is_compilation() && triple.as_bytes().starts_with(b"nvptx64")
     }
 
+    pub fn is_for_cpu(&self) -> bool {
+        self.is_compilation() && !self.is_for_gpu()
+    }
+
+    pub fn host_object(&self) -> Option<&Path> {
+        let assembles = self.has("-cc1as") || self.has("--64");
+        let makes_one = assembles || (self.is_for_cpu() && self.has("-emit-obj"));
+        self.value_of("-o").filter(|_| makes_one).map(Path::new)
+    }
+
     pub fn is_link(&self) -> bool {
         !self.is_compilation() && self.has("--eh-frame-hdr")
     }

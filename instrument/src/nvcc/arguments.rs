@@ -89,7 +89,8 @@ pub fn parse(mut words: &[OsString]) -> Vec<Argument<'_>> {
         };
         let takes_value = argument.names_targets()
             || argument.is_for_another_tool()
-            || argument.is(&OPTIONS_FILE);
+            || argument.is(&OPTIONS_FILE)
+            || argument.is(&super::host_shim::OPTIONS);
         if let Some(next) = rest.first().filter(|_| takes_value && name == text) {
             (argument.words, argument.value) = (&words[..2], unquoted(next));
         }

@@ -4,6 +4,8 @@
 //! our `CICC_PATH` holds. Response files, dependency files and errors all stay nvcc's business.
 
 mod arguments;
+mod edit;
+mod host_shim;
 mod link;
 mod link_time_optimisation;
 mod plan;
@@ -15,9 +17,12 @@ use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 
 use self::arguments::{APPENDED, Arguments};
+use self::edit::Edit;
+pub use self::host_shim::real_host_compiler;
 use self::plan::Plan;
 pub use self::shim::{SHIM_NAME, run_shim};
-use crate::toolchain::{Error, Installation, LTO_IS_OFF};
+use crate::host;
+use crate::toolchain::{Error, Extras, Installation, LTO_IS_OFF};
 
 /// The architecture of virtual GPUs, unless they are given another.
 const VIRTUAL_SM: u32 = 80;
@@ -26,11 +31,13 @@ const VIRTUAL_SM: u32 = 80;
 pub fn run(
     nvcc: &Path,
     words: Vec<OsString>,
+    extras: Extras,
     ours: &Installation<'_>,
     warn: &dyn Fn(&str),
 ) -> Result<ExitStatus, Error> {
     let given = Arguments::new(words);
-    let arguments = link_time_optimisation::remove(&given, ours)?;
+    let edit = |replace, arguments: &_| Edit { replace, ours }.apply(arguments);
+    let mut arguments = edit(link_time_optimisation::remove, &given)?;
     if arguments != given {
         warn(LTO_IS_OFF);
     }
@@ -57,7 +64,11 @@ pub fn run(
     let plan = Plan::parse(&dry_run.stderr);
 
     if plan.emits_ptx() {
-        shim::install(&plan, ours, &mut command)?;
+        shim::install(&plan, extras, ours, &mut command)?;
+        let has_lines = ["-G", "--device-debug", "-lineinfo", "--generate-line-info"];
+        if extras.detail && !arguments.has(&has_lines) {
+            command.arg("-lineinfo");
+        }
         if arguments.has(&["-v", "--verbose", "-dryrun", "--dryrun"]) {
             // Without its profile nvcc leaves these out, and CMake reads them.
             eprint!("{}", plan.variable_lines());
@@ -75,6 +86,14 @@ pub fn run(
     }
     if let Some(step) = plan.host_link() {
         link::add_libraries(&plan, step, &arguments, ours, &mut command)?;
+    }
+    if extras.host {
+        let mut steps = plan.host_compilations().chain(plan.host_link());
+        steps.try_for_each(|step| host::refuse_sanitizers(&step.0))?;
+        if let Some(stand_in) = host_shim::install(&plan, ours)? {
+            arguments = edit(|it| it.is(&host_shim::OPTIONS).then(Vec::new), &arguments)?;
+            command.arg("-ccbin").arg(stand_in);
+        }
     }
     // In our place, so that signals reach it.
     Err(Error::spawn(nvcc)(arguments.add_to(&mut command).exec()))

@@ -142,11 +142,11 @@ impl<'a> Plan<'a> {
             ["-g", "-ggdb"].contains(&word.trim_end_matches(['0', '1', '2', '3']))
                 || word.starts_with("-gdwarf")
         };
-        let mut compiles = self
-            .steps
-            .iter()
-            .filter(|step| step.has("-c") && step.has("-x"));
-        compiles.any(|step| !step.0.iter().any(asks_for_them))
+        (self.host_compilations()).any(|step| !step.0.iter().any(asks_for_them))
+    }
+
+    pub fn host_compilations(&self) -> impl Iterator<Item = &Step> {
+        (self.steps.iter()).filter(|step| step.has("-c") && step.has("-x"))
     }
 
     pub fn host_link(&self) -> Option<&Step> {

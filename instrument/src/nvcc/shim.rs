@@ -7,15 +7,17 @@ use std::{env, fs};
 
 use super::plan::{Plan, Step};
 use crate::ptx::{self, RegisterUse};
-use crate::toolchain::{Assembler, Error, Installation, announce};
+use crate::toolchain::{Assembler, Error, Extras, Installation, announce};
 
 pub const SHIM_NAME: &str = "cicc";
 const REAL_CICC: &str = "_UVMPROF_CICC";
 /// A line for each ptxas run: the virtual architecture, then its quoted options.
 const ASSEMBLIES: &str = "_UVMPROF_PTXAS";
+const DETAIL: &str = "_UVMPROF_PROBE_DETAIL";
 
 pub fn install(
     plan: &Plan<'_>,
+    extras: Extras,
     ours: &Installation<'_>,
     command: &mut Command,
 ) -> Result<(), Error> {
@@ -33,6 +35,7 @@ pub fn install(
         .envs(plan.variables.iter().copied())
         .env(REAL_CICC, Path::new(required("CICC_PATH")?).join(SHIM_NAME))
         .env(ASSEMBLIES, assemblies.collect::<String>())
+        .env(DETAIL, extras.detail.to_string())
         .env("CICC_PATH", ours.folder_with_link(SHIM_NAME, ours.wrapper)?)
         .args(["--dont-use-profile", "-ldir"])
         .arg(required("NVVMIR_LIBRARY_DIR")?);
@@ -89,6 +92,7 @@ fn measure_registers(ptx: &Path, cicc: &Step) -> RegisterUse {
         architecture,
         runs: own.filter_map(shlex::split).collect(),
         relocatable: cicc.has("--device-c"),
+        detail: env::var(DETAIL).is_ok_and(|value| value == "true"),
     };
     assembler.measure(ptx)
 }

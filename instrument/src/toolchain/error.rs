@@ -29,6 +29,17 @@ pub enum Error {
          `cargo install` with `--features llvm`; or compile with nvcc"
     )]
     NoLlvm,
+    #[error(
+        "--uvmprof-host cannot be combined with {0}: it takes the place of a sanitizer. Leave out \
+         one of the two"
+    )]
+    Sanitizer(String),
+    #[error("--uvmprof-host needs clang, or gcc 9 or later, and {} is neither", .0.display())]
+    HostCompiler(PathBuf),
+    #[error("as a launcher of a host compiler, uvmprof-cc needs -c; link in a separate command")]
+    HostCompileAndLink,
+    #[error("--uvmprof-detail needs PTX, not LLVM IR; give it the PTX that llc makes of the plain IR")]
+    DetailInIr,
 }
 
 macro_rules! for_map_err {

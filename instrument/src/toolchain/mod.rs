@@ -15,11 +15,22 @@ use crate::ptx;
 pub const LTO_IS_OFF: &str =
     "device link-time optimisation is turned off, because it would bypass the probes";
 
+/// What a build records besides the pages that kernels touch.
+#[derive(Clone, Copy, Default)]
+pub struct Extras {
+    /// The CPU's accesses.
+    pub host: bool,
+    /// Counts, source lines and time slices.
+    pub detail: bool,
+}
+
 /// Where our own files are.
 pub struct Installation<'a> {
     /// The executable that calls [`crate::nvcc::run_shim`] when it is run under the shim's name.
     pub wrapper: &'a Path,
     pub runtime_library: &'a Path,
+    /// The object file made from `hooks.c`.
+    pub host_hooks: &'a [u8],
     pub cache: &'a Path,
 }
 

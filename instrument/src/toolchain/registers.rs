@@ -17,6 +17,7 @@ pub struct Assembler<'a> {
     /// The options of each ptxas run, with `-arch=` and without files. A PTX-only target has none.
     pub runs: Vec<Vec<String>>,
     pub relocatable: bool,
+    pub detail: bool,
 }
 
 pub fn sm_number(architecture: &str) -> Option<u32> {
@@ -34,6 +35,7 @@ impl Assembler<'_> {
             architecture,
             mut runs,
             relocatable,
+            detail,
         } = self;
         let is_old = sm_number(architecture).is_some_and(|sm| sm < REFERENCE_SM);
         if runs.is_empty() || is_old {
@@ -70,7 +72,7 @@ impl Assembler<'_> {
             }
         }
         RegisterUse {
-            detail: false,
+            detail,
             by_kernel,
             relocatable,
         }

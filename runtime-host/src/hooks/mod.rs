@@ -8,6 +8,7 @@ mod graphs;
 mod hints;
 mod launches;
 mod memory;
+mod waits;
 
 use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_uint, c_void};
@@ -69,8 +70,10 @@ macro_rules! hook {
                 }
                 $(let $stream = |handle| Stream::new(handle, $flags == PER_THREAD);)?
                 $(let $real = real;)?
+                crate::cpu::cut();
                 // SAFETY: an action reads only pointers that the driver reads or has just written.
                 let status = unsafe { $body };
+                crate::cpu::cut();
                 INSIDE_HOOK.set(false);
                 status
             }
@@ -88,6 +91,7 @@ pub fn all() -> impl Iterator<Item = &'static Hook> {
         hints::HOOKS,
         launches::HOOKS,
         memory::HOOKS,
+        waits::HOOKS,
     ];
     tables.into_iter().flatten().copied().flatten().copied()
 }

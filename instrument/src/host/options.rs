@@ -1,0 +1,69 @@
+//! What makes each compiler announce every access.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use crate::toolchain::{Error, Installation};
+
+/// Calls of these would be expanded in place after the code has been instrumented.
+const EXPANDED: [&str; 14] = [
+    "memcpy", "memmove", "mempcpy", "memset", "bzero", "memcmp", "bcmp", "strcpy", "stpcpy",
+    "strncpy", "strcat", "strncat", "strcmp", "strncmp",
+];
+
+fn for_all() -> impl Iterator<Item = String> {
+    let builtins = EXPANDED.map(|name| format!("-fno-builtin-{name}"));
+    builtins.into_iter().chain(["-fsanitize=thread".into()])
+}
+
+/// Follows the user's options, in a command with `-c`.
+pub fn for_driver(compiler: &Path, ours: &Installation<'_>) -> Result<Vec<OsString>, Error> {
+    let macros = Command::new(compiler)
+        .args(["-dM", "-E", "-x", "c", "/dev/null"])
+        .stdin(Stdio::null())
+        .output()
+        .map_err(Error::spawn(compiler))?;
+    let macros = String::from_utf8_lossy(&macros.stdout);
+    let value = |name: &str| {
+        let (_, rest) = macros.split_once(&format!("#define {name} "))?;
+        rest.lines().next()?.trim().parse::<u32>().ok()
+    };
+    let mut options: Vec<OsString> = for_all().map(Into::into).collect();
+    // The hooks are added to machine code, and only to calls through the PLT.
+    options.extend(["-fno-lto", "-fplt"].map(Into::into));
+    match (value("__clang__"), value("__GNUC__"), value("__NVCOMPILER")) {
+        (Some(_), _, None) => {
+            options.extend(FOR_LLVM.map(Into::into));
+            options.extend(["-fno-vectorize", "-fno-slp-vectorize"].map(Into::into));
+        }
+        (None, Some(version @ 9..), None) => {
+            let header = ours.cached_file("headers", include_bytes!("builtins.h"))?;
+            options.extend(["-include".into(), header.into()]);
+            // Or libraries would take paths meant for the real sanitizer.
+            options.push("-U__SANITIZE_THREAD__".into());
+            if version >= 11 {
+                let quiet = ["--param=tsan-instrument-func-entry-exit=0", "-Wno-tsan"];
+                options.extend(quiet.map(Into::into));
+            }
+        }
+        _ => return Err(Error::HostCompiler(compiler.into())),
+    }
+    Ok(options)
+}
+
+/// LLVM would also skip vectors of more than 16 bytes, so its vectorisers must be off.
+const FOR_LLVM: [&str; 4] = [
+    "-mllvm",
+    "-tsan-instrument-read-before-write",
+    "-mllvm",
+    "-tsan-instrument-func-entry-exit=0",
+];
+
+/// The same, for the words of a `clang -cc1` job.
+#[cfg(feature = "llvm")]
+pub fn for_clang_front_end(words: &mut Vec<OsString>) {
+    let unwanted = ["-vectorize-loops", "-vectorize-slp", "-fno-plt"];
+    words.retain(|word| !unwanted.iter().any(|it| word == it));
+    words.extend(for_all().map(Into::into).chain(FOR_LLVM.map(Into::into)));
+}

@@ -1,0 +1,185 @@
+//! The CPU's accesses, from code built with `--uvmprof-host`.
+//!
+//! An epoch is cut on both sides of every hooked call, so that times order them:
+//!
+//! ```text
+//! program   fill ──── launch ──── poll ──── synchronise ──── check ──── exit
+//! epochs    ─ 0 ─────┤      ├──── 1 ───────┤           ├──── 2 ────────┤
+//! ```
+
+mod pages;
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use std::time::Duration;
+use std::{mem, thread};
+
+use parking_lot::Mutex;
+use uvmprof_trace::{Channel, Epoch, Event, HostEpoch, Nanos, Page, PageSet, PageSize};
+
+use self::pages::{Leaf, Pages, READ};
+use crate::session::Session;
+use crate::threads;
+
+const LONGEST_EPOCH: Duration = Duration::from_secs(1);
+const PAGE: PageSize = PageSize::KiB4;
+
+static PAGES: Pages = Pages::new();
+/// Whether the process has instrumented code. Changes only while `STATE` is held.
+static ATTACHED: AtomicBool = AtomicBool::new(false);
+static STATE: Mutex<State> = Mutex::new(State {
+    watches: 0,
+    waiting: BTreeMap::new(),
+    aliases: BTreeMap::new(),
+    epoch: Epoch(0),
+    start: None,
+});
+
+struct State {
+    watches: u64,
+    /// What to watch if instrumented code is loaded later.
+    waiting: BTreeMap<u64, RangeInclusive<u64>>,
+    /// Memory that kernels, and so the trace, know by another address: the CPU's first page, its
+    /// last, and the kernels' first.
+    aliases: BTreeMap<u64, (u64, u64)>,
+    epoch: Epoch,
+    start: Option<Nanos>,
+}
+
+/// What `hooks.c` is given. Old objects outlive us, so a change needs a new name for `attach`.
+#[repr(C)]
+struct Interface {
+    directory: &'static AtomicPtr<Leaf>,
+    touch: extern "C" fn(u64, u64, u8),
+}
+
+#[unsafe(export_name = "uvmprof_cpu_attach_v1")]
+extern "C" fn attach() -> &'static Interface {
+    static INTERFACE: Interface = Interface {
+        directory: &PAGES.directory[0],
+        touch,
+    };
+    if !ATTACHED.load(Ordering::Acquire) {
+        let mut state = STATE.lock();
+        (mem::take(&mut state.waiting).into_values()).for_each(|pages| PAGES.watch(pages));
+        ATTACHED.store(true, Ordering::Release);
+        drop(state);
+        cut();
+    }
+    &INTERFACE
+}
+
+extern "C" fn touch(address: u64, bytes: u64, kinds: u8) {
+    if bytes > 0 {
+        PAGES.touch(pages_of(address, bytes), kinds);
+    }
+}
+
+fn pages_of(address: u64, bytes: u64) -> RangeInclusive<u64> {
+    PAGE.page_at(address).0..=PAGE.page_at(address.saturating_add(bytes - 1)).0
+}
+
+/// The CPU's accesses to some memory are recorded for as long as this lives.
+pub struct Watch {
+    number: u64,
+    pages: RangeInclusive<u64>,
+    has_alias: bool,
+}
+
+impl Watch {
+    pub fn new(host_address: u64, device_address: u64, bytes: u64) -> Self {
+        let (pages, has_alias) = (pages_of(host_address, bytes), host_address != device_address);
+        let mut state = STATE.lock();
+        state.watches += 1;
+        let number = state.watches;
+        if has_alias {
+            let alias = (*pages.end(), PAGE.page_at(device_address).0);
+            state.aliases.insert(*pages.start(), alias);
+        }
+        if ATTACHED.load(Ordering::Acquire) {
+            PAGES.watch(pages.clone());
+        } else {
+            state.waiting.insert(number, pages.clone());
+        }
+        Self { number, pages, has_alias }
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        let mut state = STATE.lock();
+        if self.has_alias {
+            state.aliases.remove(self.pages.start());
+        }
+        if state.waiting.remove(&self.number).is_none() {
+            PAGES.unwatch(self.pages.clone());
+        }
+    }
+}
+
+/// Ends the CPU's epoch, and starts the next.
+pub fn cut() {
+    if let Some(session) = ATTACHED.load(Ordering::Acquire).then(Session::get).flatten() {
+        STATE.lock().cut(session);
+    }
+}
+
+pub fn cut_at_exit(session: &'static Session) {
+    // A signal handler may call `exit` on a thread that holds the lock.
+    if ATTACHED.load(Ordering::Acquire)
+        && let Some(mut state) = STATE.try_lock_for(LONGEST_EPOCH)
+    {
+        state.cut(session);
+    }
+}
+
+impl State {
+    fn cut(&mut self, session: &'static Session) {
+        let [mut reads, mut writes] = [PageSet::default(), PageSet::default()];
+        PAGES.take(|page, kind| {
+            let pages = if kind == READ { &mut reads } else { &mut writes };
+            pages.insert(self.as_kernels_see_it(page));
+        });
+        let end = session.clock.now();
+        let start = self.start.replace(end).unwrap_or_else(|| {
+            begin(session);
+            end
+        });
+        if !reads.is_empty() || !writes.is_empty() {
+            reads.compact();
+            writes.compact();
+            let epoch = self.epoch;
+            self.epoch.0 += 1;
+            (session.output).record(Event::HostEpoch(HostEpoch { epoch, start, end, reads, writes }));
+        }
+    }
+
+    fn as_kernels_see_it(&self, page: u64) -> Page {
+        match self.aliases.range(..=page).next_back() {
+            Some((first, &(last, alias))) if page <= last => Page(alias + (page - first)),
+            _ => Page(page),
+        }
+    }
+}
+
+fn begin(session: &'static Session) {
+    (session.output).record(Event::Channel(Channel::HostAccesses, Ok(())));
+    if let Err(error) = threads::spawn("uvmprof-cpu", cut_long_epochs) {
+        (session.output).gap(format_args!("the CPU's epochs end only at CUDA calls: {error}"));
+    }
+}
+
+fn cut_long_epochs() {
+    while let Some(session) = Session::get() {
+        let mut state = STATE.lock();
+        let age = session.clock.now().0 - state.start.map_or(0, |start| start.0);
+        match LONGEST_EPOCH.checked_sub(Duration::from_nanos(age)) {
+            Some(left) => {
+                drop(state);
+                thread::sleep(left);
+            }
+            None => state.cut(session),
+        }
+    }
+}
