@@ -90,7 +90,14 @@ fn build_archives(root: &Path, target_folder: &Path) -> Result<()> {
 /// With none of the environment's flags: the object ends up in users' programs.
 fn compile_host_hooks(root: &Path, out: &Path) -> Result<()> {
     run(Command::new(cc::Build::new().try_get_compiler()?.path())
-        .args(["-c", "-O2", "-fPIC", "-mcx16", "-fcf-protection", "-fno-builtin"])
+        .args([
+            "-c",
+            "-O2",
+            "-fPIC",
+            "-mcx16",
+            "-fcf-protection",
+            "-fno-builtin",
+        ])
         .args(["-fno-stack-protector", "-U_FORTIFY_SOURCE", "-o"])
         .arg(out.join("host-hooks.o"))
         .arg(root.join("runtime-host/src/cpu/hooks.c")))

@@ -38,6 +38,15 @@ pub struct Activity<'t> {
 }
 
 impl<'t> Activity<'t> {
+    /// # Panics
+    /// If it is [`Via::Host`].
+    pub fn gpu(&self) -> GpuId {
+        match self.agent {
+            Agent::Gpu(gpu) => gpu,
+            Agent::Cpu => panic!("the CPU's epoch {} has no GPU", self.epoch),
+        }
+    }
+
     pub(crate) fn of_epoch(trace: &Trace, collection: &'t Collection) -> Self {
         let submitted = |id| trace.launches[&id].submitted;
         let first_submitted = collection.launches().map(submitted).min();

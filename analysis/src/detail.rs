@@ -78,7 +78,7 @@ impl<'t> View<'t> {
         let (trace, size) = (self.trace, self.filter.page_size);
         self.runs(&[Via::Kernel])
             .flat_map(move |(activity, kind, run)| {
-                let (gpu, epoch) = (activity.gpu, activity.epoch);
+                let (gpu, epoch) = (activity.gpu(), activity.epoch);
                 let slices = trace.slices.get(&(gpu, epoch)).into_iter().flatten();
                 slices.flat_map(move |slice| {
                     let pages = if kind == Kind::Read {
@@ -138,7 +138,7 @@ impl<'t> View<'t> {
         let mut parts: BTreeMap<_, PageSet> = BTreeMap::new();
         if !self.trace.details.is_empty() {
             for (activity, _, run) in self.runs(&[Via::Kernel]) {
-                let key = (activity.gpu, activity.epoch, run.allocation);
+                let key = (activity.gpu(), activity.epoch, run.allocation);
                 parts.entry(key).or_default().insert_run(run.pages);
             }
         }

@@ -66,7 +66,7 @@ impl Sharing {
         let mut usages = BTreeMap::new();
         let mut packed_neighbours = BTreeSet::new();
         for (epoch, kind, run) in view.runs(&[Via::Kernel]) {
-            let gpu = gpus.partition_point(|gpu| uvmprof_trace::Agent::Gpu(*gpu) < epoch.agent);
+            let gpu = gpus.partition_point(|gpu| *gpu < epoch.gpu());
             let usage = usages
                 .entry(run.allocation)
                 .or_insert_with(|| unused.clone());

@@ -10,7 +10,12 @@ use crate::ptx::{self, RegisterUse};
 use crate::toolchain::{Error, announce};
 
 /// The extensions tell the formats. An `output` of `-` is stdout.
-pub fn instrument_file(input: &Path, output: &Path, detail: bool, warn: &dyn Fn(&str)) -> Result<(), Error> {
+pub fn instrument_file(
+    input: &Path,
+    output: &Path,
+    detail: bool,
+    warn: &dyn Fn(&str),
+) -> Result<(), Error> {
     let probed = match input.extension().and_then(|name| name.to_str()) {
         Some("ll" | "bc") if detail => return Err(Error::DetailInIr),
         Some("ll" | "bc") => instrument_ir(input, output, warn)?,
@@ -51,14 +56,23 @@ fn instrument_ptx(input: &Path, detail: bool, warn: &dyn Fn(&str)) -> Result<Str
     let text = fs::read_to_string(input).map_err(Error::read(input))?;
     let has_probes = text.contains(&*RECORDER_VARIABLE.to_string_lossy());
     if has_probes && detail {
-        return Err(unusable(input, "it has probes already, and detail cannot be added to them"));
+        return Err(unusable(
+            input,
+            "it has probes already, and detail cannot be added to them",
+        ));
     }
     let rewrite = if has_probes {
         ptx::instrument_inline_assembly
     } else {
         ptx::instrument
     };
-    let instrumented = rewrite(&text, &RegisterUse { detail, ..Default::default() });
+    let instrumented = rewrite(
+        &text,
+        &RegisterUse {
+            detail,
+            ..Default::default()
+        },
+    );
     let instrumented = instrumented.map_err(|error| unusable(input, error))?;
     Ok(announce(instrumented, &input.to_string_lossy(), warn))
 }

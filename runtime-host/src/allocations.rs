@@ -180,7 +180,12 @@ impl Allocations {
             .map(|known| known.id);
         let reaches_cpu = memory != Memory::Device;
         let _watch = reaches_cpu.then(|| Watch::new(block.handle, address, bytes));
-        let live = Live { id, owner, block, _watch };
+        let live = Live {
+            id,
+            owner,
+            block,
+            _watch,
+        };
         // The address is in use again, so whatever had it was freed in a way that we do not see.
         if let Some(earlier) = table.live.insert(live.block.handle, live) {
             session

@@ -78,7 +78,10 @@ fn run() -> Result<ExitCode> {
 }
 
 fn instrument_alone(words: &[OsString], extras: Extras) -> Result<()> {
-    ensure!(!extras.host, "{INSTRUMENT} takes device code, so --uvmprof-host does not apply");
+    ensure!(
+        !extras.host,
+        "{INSTRUMENT} takes device code, so --uvmprof-host does not apply"
+    );
     let standard_output = &OsString::from("-");
     let others: Vec<_> = words.iter().filter(|word| *word != INSTRUMENT).collect();
     let (input, output) = match others[..] {
@@ -86,10 +89,17 @@ fn instrument_alone(words: &[OsString], extras: Extras) -> Result<()> {
         [input, option, output] | [option, output, input] if option == "-o" => (input, output),
         _ => bail!("{INSTRUMENT} takes one file, and optionally -o OUTPUT"),
     };
-    Ok(instrument_file(input.as_ref(), output.as_ref(), extras.detail, &warn)?)
+    Ok(instrument_file(
+        input.as_ref(),
+        output.as_ref(),
+        extras.detail,
+        &warn,
+    )?)
 }
 
-fn with_installation(work: impl FnOnce(&Installation<'_>) -> Result<ExitStatus>) -> Result<ExitCode> {
+fn with_installation(
+    work: impl FnOnce(&Installation<'_>) -> Result<ExitStatus>,
+) -> Result<ExitCode> {
     let ours = Installation {
         wrapper: &env::current_exe()?,
         runtime_library: &libraries::RUNTIME.unpack()?,
@@ -99,7 +109,11 @@ fn with_installation(work: impl FnOnce(&Installation<'_>) -> Result<ExitStatus>)
     work(&ours).map(exit_code)
 }
 
-fn compile(mut words: Vec<OsString>, extras: Extras, ours: &Installation<'_>) -> Result<ExitStatus> {
+fn compile(
+    mut words: Vec<OsString>,
+    extras: Extras,
+    ours: &Installation<'_>,
+) -> Result<ExitStatus> {
     let starts_with = |names: &[&str]| names.iter().any(|name| names_compiler(&words[0], name));
     let is_clang = starts_with(&["clang++", "clang"]);
     // Without the LLVM pass, clang can still compile host code.

@@ -14,7 +14,12 @@ pub struct Additions {
 }
 
 impl Additions {
-    pub fn new(plan: &Plan, extras: Extras, ours: &Installation<'_>, warn: &dyn Fn(&str)) -> Result<Self, Error> {
+    pub fn new(
+        plan: &Plan,
+        extras: Extras,
+        ours: &Installation<'_>,
+        warn: &dyn Fn(&str),
+    ) -> Result<Self, Error> {
         let mut additions = Self::default();
         let any = |test: fn(&Job) -> bool| plan.jobs.iter().any(test);
         if any(|job| job.is_for_gpu() && job.has_prefix("-flto=")) {

@@ -43,7 +43,9 @@ pub fn bend_calls(file: &[u8]) -> object::Result<Vec<u8>> {
         }
     }
     for section in sections.iter() {
-        let Some((relocations, _)) = section.rela(LE, file)? else { continue };
+        let Some((relocations, _)) = section.rela(LE, file)? else {
+            continue;
+        };
         if sections.section_name(LE, sections.section(section.info_link(LE))?)? == SECTION {
             continue;
         }

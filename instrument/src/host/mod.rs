@@ -31,7 +31,10 @@ pub fn run(
     command.args(words);
     let has = |option: &str| words.iter().any(|word| word == option);
     refuse_sanitizers(words)?;
-    if ["-E", "-S", "-M", "-MM", "-fsyntax-only", "-###"].into_iter().any(has) {
+    if ["-E", "-S", "-M", "-MM", "-fsyntax-only", "-###"]
+        .into_iter()
+        .any(has)
+    {
         return Err(Error::spawn(compiler)(command.exec()));
     }
     let objects = objects_of(words);
@@ -51,7 +54,10 @@ pub fn run(
 fn sources(words: &[OsString]) -> impl Iterator<Item = &Path> {
     let is_source = |path: &&Path| {
         let extension = path.extension().unwrap_or_default();
-        ["c", "cc", "cpp", "cxx", "c++", "C"].map(OsStr::new).contains(&extension) && path.is_file()
+        ["c", "cc", "cpp", "cxx", "c++", "C"]
+            .map(OsStr::new)
+            .contains(&extension)
+            && path.is_file()
     };
     words.iter().map(Path::new).filter(is_source)
 }
@@ -64,7 +70,10 @@ fn objects_of(words: &[OsString]) -> Vec<PathBuf> {
         }
     });
     let by_default = |source: &Path| Some(Path::new(source.file_name()?).with_extension("o"));
-    named.map_or_else(|| sources(words).filter_map(by_default).collect(), |it| vec![it])
+    named.map_or_else(
+        || sources(words).filter_map(by_default).collect(),
+        |it| vec![it],
+    )
 }
 
 pub(crate) fn refuse_sanitizers(words: &[impl AsRef<OsStr>]) -> Result<(), Error> {
@@ -74,9 +83,17 @@ pub(crate) fn refuse_sanitizers(words: &[impl AsRef<OsStr>]) -> Result<(), Error
 }
 
 /// If this fails the object is removed, so that a build does not take it for up to date.
-pub(crate) fn add_hooks(compiler: &Path, object: &Path, ours: &Installation<'_>) -> Result<(), Error> {
+pub(crate) fn add_hooks(
+    compiler: &Path,
+    object: &Path,
+    ours: &Installation<'_>,
+) -> Result<(), Error> {
     // It may be /dev/null, or a precompiled header.
-    if !object.is_file() || !fs::read(object).map_err(Error::read(object))?.starts_with(b"\x7fELF") {
+    if !object.is_file()
+        || !fs::read(object)
+            .map_err(Error::read(object))?
+            .starts_with(b"\x7fELF")
+    {
         return Ok(());
     }
     let hooked = link_with_hooks(compiler, object, ours);
@@ -84,7 +101,11 @@ pub(crate) fn add_hooks(compiler: &Path, object: &Path, ours: &Installation<'_>)
     written.inspect_err(|_| drop(fs::remove_file(object)))
 }
 
-fn link_with_hooks(compiler: &Path, object: &Path, ours: &Installation<'_>) -> Result<Vec<u8>, Error> {
+fn link_with_hooks(
+    compiler: &Path,
+    object: &Path,
+    ours: &Installation<'_>,
+) -> Result<Vec<u8>, Error> {
     let scratch = tempfile::Builder::new().prefix("uvmprof-cc-").tempdir();
     let scratch = scratch.map_err(Error::write(env::temp_dir()))?;
     let [hooks, joined] = ["hooks.o", "joined.o"].map(|name| scratch.path().join(name));
@@ -95,9 +116,14 @@ fn link_with_hooks(compiler: &Path, object: &Path, ours: &Installation<'_>) -> R
         .stdin(Stdio::null())
         .output()
         .map_err(Error::spawn(compiler))?;
-    let unusable = |problem: String| Error::Input { path: object.into(), problem };
+    let unusable = |problem: String| Error::Input {
+        path: object.into(),
+        problem,
+    };
     if !linked.status.success() {
-        return Err(unusable(String::from_utf8_lossy(&linked.stderr).trim().into()));
+        return Err(unusable(
+            String::from_utf8_lossy(&linked.stderr).trim().into(),
+        ));
     }
     let bytes = fs::read(&joined).map_err(Error::read(&joined))?;
     bend_calls(&bytes).map_err(|error| unusable(error.to_string()))

@@ -41,7 +41,8 @@ impl Edit<'_> {
                 && let Some(files) = self.files(&argument.value, depth)?
             {
                 let quote = if depth == 0 { "" } else { "\"" };
-                edited.extend([argument.name, format!("{quote}{files}{quote}")].map(OsString::from));
+                edited
+                    .extend([argument.name, format!("{quote}{files}{quote}")].map(OsString::from));
             } else {
                 edited.extend_from_slice(argument.words);
             }
@@ -54,7 +55,9 @@ impl Edit<'_> {
         for file in list.split(',') {
             let words = read(file).unwrap_or_default();
             files.push(match self.text(&words, depth + 1)? {
-                Some(text) => (self.ours.cached_file("options", text.as_bytes())?).display().to_string(),
+                Some(text) => (self.ours.cached_file("options", text.as_bytes())?)
+                    .display()
+                    .to_string(),
                 None => file.into(),
             });
         }

@@ -20,14 +20,21 @@ pub fn install(plan: &Plan<'_>, ours: &Installation<'_>) -> Result<Option<PathBu
     };
     let mut programs = Vec::new();
     for Step(words) in [compilation].into_iter().chain(plan.host_link()) {
-        let search = plan.variable("PATH").map(Into::into).or(env::var_os("PATH"));
+        let search = plan
+            .variable("PATH")
+            .map(Into::into)
+            .or(env::var_os("PATH"));
         let found = which::which_in(&words[0], search, env::current_dir().unwrap_or_default());
-        programs.push(found.map_err(|_| Error::spawn(&words[0])(std::io::ErrorKind::NotFound.into()))?);
+        programs
+            .push(found.map_err(|_| Error::spawn(&words[0])(std::io::ErrorKind::NotFound.into()))?);
     }
     programs.dedup();
     let name = |program: &Path| PathBuf::from(program.file_name().unwrap_or_default());
     let links = programs.iter().flat_map(|program| {
-        [(name(program), ours.wrapper), (beside(&name(program)), program.as_path())]
+        [
+            (name(program), ours.wrapper),
+            (beside(&name(program)), program.as_path()),
+        ]
     });
     let folder = ours.folder_with_links(&links.collect::<Vec<_>>())?;
     Ok(Some(match &programs[..] {

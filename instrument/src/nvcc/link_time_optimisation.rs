@@ -39,7 +39,10 @@ mod tests {
             host_hooks: &[],
             cache: unused,
         };
-        let edit = Edit { replace: remove, ours };
+        let edit = Edit {
+            replace: remove,
+            ours,
+        };
         let without = |text: &str| edit.text(&split(text.as_ref()), 1).unwrap();
         let expected = "-gencode arch=compute_80,code=sm_80 -arch=sm_90 lto_1.cu";
         assert_eq!(

@@ -38,7 +38,9 @@ pub enum Error {
     HostCompiler(PathBuf),
     #[error("as a launcher of a host compiler, uvmprof-cc needs -c; link in a separate command")]
     HostCompileAndLink,
-    #[error("--uvmprof-detail needs PTX, not LLVM IR; give it the PTX that llc makes of the plain IR")]
+    #[error(
+        "--uvmprof-detail needs PTX, not LLVM IR; give it the PTX that llc makes of the plain IR"
+    )]
     DetailInIr,
 }
 

@@ -89,7 +89,10 @@ pub struct Watch {
 
 impl Watch {
     pub fn new(host_address: u64, device_address: u64, bytes: u64) -> Self {
-        let (pages, has_alias) = (pages_of(host_address, bytes), host_address != device_address);
+        let (pages, has_alias) = (
+            pages_of(host_address, bytes),
+            host_address != device_address,
+        );
         let mut state = STATE.lock();
         state.watches += 1;
         let number = state.watches;
@@ -102,7 +105,11 @@ impl Watch {
         } else {
             state.waiting.insert(number, pages.clone());
         }
-        Self { number, pages, has_alias }
+        Self {
+            number,
+            pages,
+            has_alias,
+        }
     }
 }
 
@@ -120,7 +127,11 @@ impl Drop for Watch {
 
 /// Ends the CPU's epoch, and starts the next.
 pub fn cut() {
-    if let Some(session) = ATTACHED.load(Ordering::Acquire).then(Session::get).flatten() {
+    if let Some(session) = ATTACHED
+        .load(Ordering::Acquire)
+        .then(Session::get)
+        .flatten()
+    {
         STATE.lock().cut(session);
     }
 }
@@ -138,7 +149,11 @@ impl State {
     fn cut(&mut self, session: &'static Session) {
         let [mut reads, mut writes] = [PageSet::default(), PageSet::default()];
         PAGES.take(|page, kind| {
-            let pages = if kind == READ { &mut reads } else { &mut writes };
+            let pages = if kind == READ {
+                &mut reads
+            } else {
+                &mut writes
+            };
             pages.insert(self.as_kernels_see_it(page));
         });
         let end = session.clock.now();
@@ -151,7 +166,13 @@ impl State {
             writes.compact();
             let epoch = self.epoch;
             self.epoch.0 += 1;
-            (session.output).record(Event::HostEpoch(HostEpoch { epoch, start, end, reads, writes }));
+            (session.output).record(Event::HostEpoch(HostEpoch {
+                epoch,
+                start,
+                end,
+                reads,
+                writes,
+            }));
         }
     }
 
@@ -166,7 +187,9 @@ impl State {
 fn begin(session: &'static Session) {
     (session.output).record(Event::Channel(Channel::HostAccesses, Ok(())));
     if let Err(error) = threads::spawn("uvmprof-cpu", cut_long_epochs) {
-        (session.output).gap(format_args!("the CPU's epochs end only at CUDA calls: {error}"));
+        (session.output).gap(format_args!(
+            "the CPU's epochs end only at CUDA calls: {error}"
+        ));
     }
 }
 

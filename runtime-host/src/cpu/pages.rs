@@ -26,7 +26,11 @@ struct Marks {
 impl Marks {
     /// Goes up while `drain` goes down, so that a mark that one drain misses is left for the next.
     fn insert(&self, number: usize) {
-        let words = [&self.bottom[number >> 6], &self.middle[number >> 12], &self.top];
+        let words = [
+            &self.bottom[number >> 6],
+            &self.middle[number >> 12],
+            &self.top,
+        ];
         for (level, word) in words.into_iter().enumerate() {
             let bit = 1 << ((number >> (6 * level)) % 64);
             if word.load(SeqCst) & bit == 0 {
@@ -140,7 +144,9 @@ impl Pages {
     /// Gives each touched page and its kind, and wants it again.
     pub fn take(&self, mut found: impl FnMut(u64, u8)) {
         for index in self.touched_leaves.drain() {
-            let Some(leaf) = self.leaf(index) else { continue };
+            let Some(leaf) = self.leaf(index) else {
+                continue;
+            };
             for (kind, touched) in KINDS.into_iter().zip(&leaf.touched) {
                 let is_watched = |place: &usize| leaf.watchers[*place].load(Relaxed) > 0;
                 for place in touched.drain().filter(is_watched) {
@@ -179,7 +185,10 @@ mod tests {
         for _ in 0..2 {
             PAGES.touch(EDGE - 9..=EDGE, READ);
             PAGES.touch(EDGE..=EDGE, READ | WRITE);
-            assert_eq!(taken(&PAGES), [(EDGE - 1, READ), (EDGE, READ), (EDGE, WRITE)]);
+            assert_eq!(
+                taken(&PAGES),
+                [(EDGE - 1, READ), (EDGE, READ), (EDGE, WRITE)]
+            );
             assert_eq!(taken(&PAGES), []);
         }
         PAGES.unwatch(EDGE - 1..=EDGE);
