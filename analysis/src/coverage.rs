@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use uvmprof_trace::{Epoch, KernelId, Probes};
+use uvmprof_trace::{Channel, Epoch, KernelId, Probes, Work};
 
 use crate::View;
 
@@ -20,6 +20,8 @@ pub struct Coverage {
     pub overlapped_epochs: u64,
     /// The most pages in one epoch whose addresses had no bitmap. They are in no other count.
     pub stray_pages: u64,
+    /// The launches of each kernel that the driver timed and the recorder did not see.
+    pub unseen_kernels: BTreeMap<String, u64>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -60,13 +62,27 @@ impl Coverage {
                 }
             }
         }
+        // Without accesses, no epoch was meant to close a launch.
+        let has_accesses = trace.has(Channel::KernelAccesses);
+        let mut unseen_kernels = BTreeMap::new();
+        for timing in view.timed_kernels.iter().filter(|_| has_accesses) {
+            if let Work::Kernel {
+                symbol,
+                launch: None,
+            } = &timing.work
+            {
+                let name = view.timed_names[symbol.as_str()].short.clone();
+                *unseen_kernels.entry(name).or_default() += 1;
+            }
+        }
         let collections = || view.collections.iter();
         Self {
             launches: (view.collections.len() + lost.len()) as u64,
             epochs: view.collections.len() as u64,
             copies: view.copies.len() as u64,
             kernels: kernels.into_values().collect(),
-            lost_epochs: lost.len() as u64,
+            lost_epochs: if has_accesses { lost.len() as u64 } else { 0 },
+            unseen_kernels,
             overlapped_epochs: collections()
                 .filter(|collection| !collection.overlapping.is_empty())
                 .count() as u64,

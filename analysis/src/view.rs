@@ -43,6 +43,8 @@ pub enum NoMatch {
     Measured(String),
     #[error("the trace has no modelled migrations: the model needs accesses to managed memory")]
     Modelled,
+    #[error("nothing that is selected happened at {0:#x}; take an address from one of the tables")]
+    Page(u64),
 }
 
 pub struct View<'t> {

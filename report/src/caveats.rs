@@ -1,9 +1,10 @@
 //! Coverage in words, the same in every format.
 
 use uvmprof_analysis::{Coverage, SymbolName, View};
-use uvmprof_trace::Probes;
+use uvmprof_trace::{Channel, Probes, Trace};
 
-use crate::Report;
+use crate::words::{CHANNELS, listed};
+use crate::{Report, Table};
 
 const MOST_NAMES: usize = 5;
 
@@ -32,15 +33,89 @@ pub fn unprobed(probes: &Probes) -> Vec<String> {
     except.iter().cloned().chain(calls).collect()
 }
 
+/// `None` if the channel is on.
+pub(crate) fn why_off(trace: &Trace, channel: Channel) -> Option<&str> {
+    match trace.channels.get(&channel) {
+        _ if trace.has(channel) => None,
+        Some(Err(why)) => Some(why),
+        _ if channel == Channel::HostAccesses => Some("build with --uvmprof-host to record them"),
+        _ if trace.process.virtual_gpus => Some("virtual GPUs have no driver that reports them"),
+        _ => Some("the driver was not asked for them"),
+    }
+}
+
+/// The driver's events that the trace lacks, in one sentence for each reason.
+pub(crate) fn unmeasured(trace: &Trace) -> Vec<String> {
+    let mut groups: Vec<(&str, Vec<&str>)> = Vec::new();
+    for (channel, _, name) in CHANNELS {
+        let is_drivers = !matches!(channel, Channel::KernelAccesses | Channel::HostAccesses);
+        if let Some(why) = why_off(trace, channel).filter(|_| is_drivers) {
+            match groups.iter_mut().find(|(reason, _)| *reason == why) {
+                Some((_, names)) => names.push(name),
+                None => groups.push((why, vec![name])),
+            }
+        }
+    }
+    let sentence = |(why, names): (&str, Vec<_>)| format!("{}: {why}.", listed(&names));
+    groups.into_iter().map(sentence).collect()
+}
+
 /// Each way in which accesses may be missing. Empty if none is known.
 pub fn blind_spots(view: &View<'_>, coverage: &Coverage) -> Vec<String> {
-    let trace = view.trace;
-    let mut lines = Vec::new();
-    lines.extend(
-        trace
-            .damage
-            .map(|damage| format!("The trace is incomplete: {damage}.")),
-    );
+    let missed = match why_off(view.trace, Channel::KernelAccesses) {
+        Some(why) => vec![format!("No access was recorded: {why}.")],
+        None => missed_accesses(view, coverage),
+    };
+    with_damage_and_gaps(view.trace, missed)
+}
+
+impl Table {
+    /// What its reader should know, and no column has a place for.
+    pub fn warnings(self, view: &View<'_>) -> Vec<String> {
+        let trace = view.trace;
+        let is_history = matches!(self, Self::Migrations | Self::Residency);
+        let mut lines = match self {
+            _ if trace.has(Channel::KernelAccesses) => blind_spots(view, &Coverage::of(view)),
+            Self::Launches | Self::Allocations | Self::Migrations | Self::Residency => {
+                with_damage_and_gaps(trace, Vec::new())
+            }
+            _ => blind_spots(view, &Coverage::of(view)),
+        };
+        if is_history && view.histories().next().is_none() {
+            let why = why_off(trace, Channel::Migrations).unwrap_or_default();
+            lines.push(format!(
+                "The table is empty because there are no accesses to model, and migrations were not measured: {why}."
+            ));
+        }
+        lines
+    }
+}
+
+fn with_damage_and_gaps(trace: &Trace, lines: Vec<String>) -> Vec<String> {
+    let damage = (trace.damage).map(|damage| format!("The trace is incomplete: {damage}."));
+    let stage = if trace.imported_from.is_some() {
+        "importing"
+    } else {
+        "recording"
+    };
+    let gaps = trace
+        .gaps
+        .iter()
+        .map(|gap| format!("While {stage}: {gap}."));
+    damage.into_iter().chain(lines).chain(gaps).collect()
+}
+
+fn some_of(names: &[&str]) -> String {
+    let more = if names.len() > MOST_NAMES {
+        ", …"
+    } else {
+        ""
+    };
+    names[..names.len().min(MOST_NAMES)].join(", ") + more
+}
+
+fn missed_accesses(view: &View<'_>, coverage: &Coverage) -> Vec<String> {
+    let (trace, mut lines) = (view.trace, Vec::new());
     if trace.launches.is_empty() {
         lines.push("No kernel launch was recorded.".into());
     }
@@ -52,11 +127,10 @@ pub fn blind_spots(view: &View<'_>, coverage: &Coverage) -> Vec<String> {
         .filter(|kernel| kernel.probes == Probes::Absent);
     let bare: Vec<_> = bare.map(|kernel| name(&kernel.id)).collect();
     if !bare.is_empty() {
-        let more = if bare.len() > MOST_NAMES { ", …" } else { "" };
         lines.push(format!(
-            "{} ran without probes: {}{more}. Build with uvmprof-cc in place of nvcc; a prebuilt library's kernels cannot be recorded.",
+            "{} ran without probes: {}. Build with uvmprof-cc in place of nvcc; a prebuilt library's kernels cannot be recorded.",
             counted(bare.len() as u64, "kernel"),
-            bare[..bare.len().min(MOST_NAMES)].join(", "),
+            some_of(&bare),
         ));
     }
     for kernel in &coverage.kernels {
@@ -81,12 +155,14 @@ pub fn blind_spots(view: &View<'_>, coverage: &Coverage) -> Vec<String> {
                 counted(coverage.stray_pages, "page")
             ));
     }
-    lines.extend(
-        trace
-            .gaps
-            .iter()
-            .map(|gap| format!("While recording: {gap}.")),
-    );
+    if !coverage.unseen_kernels.is_empty() {
+        let names: Vec<_> = coverage.unseen_kernels.keys().map(String::as_str).collect();
+        lines.push(format!(
+            "The driver timed {} that the recorder did not see: {}.",
+            counted(coverage.unseen_kernels.values().sum(), "launch"),
+            some_of(&names),
+        ));
+    }
     lines
 }
 

@@ -4,13 +4,14 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 use uvmprof_analysis::{AllocationSharing, KernelUse, variable_name};
-use uvmprof_trace::Probes;
+use uvmprof_trace::{Channel, Probes};
 
 use crate::Report;
-use crate::caveats::{blind_spots, unprobed};
+use crate::caveats::{blind_spots, unprobed, why_off};
 use crate::tables::hex;
+use crate::words::CHANNELS;
 
-const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 1;
 
 impl Report<'_> {
     pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
@@ -19,6 +20,11 @@ impl Report<'_> {
             let uuid = format!("GPU-{}", uuid::Uuid::from_bytes(gpu.uuid));
             json!({ "ordinal": gpu.id.0, "uuid": uuid, "name": gpu.name })
         });
+        let has_accesses = trace.has(Channel::KernelAccesses);
+        let channels = CHANNELS.map(|(channel, key, _)| {
+            let why = why_off(trace, channel);
+            (key, json!({ "recorded": why.is_none(), "why_not": why }))
+        });
         let degrees = (1..).zip(&sharing.degrees).map(|(gpus, degree)| {
             json!({ "gpus": gpus, "read_only": degree.read_only, "written": degree.written })
         });
@@ -26,6 +32,7 @@ impl Report<'_> {
             "version": VERSION,
             "command": trace.process.command,
             "virtual": trace.process.virtual_gpus,
+            "imported_from": trace.imported_from,
             "settings": Value::from_iter(trace.process.settings.iter().cloned()),
             "gpus": Value::from_iter(gpus),
             "page_bytes": self.view.filter.page_size.bytes(),
@@ -40,13 +47,16 @@ impl Report<'_> {
                 "stray_pages": coverage.stray_pages,
                 "unknown_pages": sharing.unknown_pages,
                 "packed_pages": sharing.packed_pages,
+                "channels": Value::from_iter(channels),
             },
             "sharing": {
                 "gpus": Value::from_iter(sharing.gpus.iter().map(|gpu| gpu.0)),
-                "matrix": sharing.matrix,
-                "degrees": Value::from_iter(degrees),
+                "matrix": has_accesses.then_some(&sharing.matrix),
+                "degrees": has_accesses.then(|| Value::from_iter(degrees)),
             },
             "allocations": Value::from_iter(sharing.allocations.iter().map(|row| self.allocation_json(row))),
+            "times": self.times_json(),
+            "memory": self.memory_json(),
             "detail": self.detail_json(),
             "kernels": Value::from_iter(coverage.kernels.iter().map(|kernel| self.kernel_json(kernel))),
         });
@@ -57,6 +67,7 @@ impl Report<'_> {
         let allocation = &self.view.trace.allocations[&row.id];
         let site = &self.view.trace.sites[&allocation.site];
         let mut places = site.frames.iter().map(ToString::to_string);
+        let has_accesses = self.view.trace.has(Channel::KernelAccesses);
         json!({
             "allocation": row.id.0,
             "name": variable_name(site),
@@ -66,11 +77,11 @@ impl Report<'_> {
             "address": hex(allocation.address),
             "bytes": allocation.bytes,
             "pages": row.pages,
-            "touched": row.touched,
-            "touched_by_gpu": row.touched_by_gpu,
-            "shared": row.shared,
-            "shared_written": row.shared_written,
-            "multi_writer": row.multi_writer,
+            "touched": has_accesses.then_some(row.touched),
+            "touched_by_gpu": has_accesses.then_some(&row.touched_by_gpu),
+            "shared": has_accesses.then_some(row.shared),
+            "shared_written": has_accesses.then_some(row.shared_written),
+            "multi_writer": has_accesses.then_some(row.multi_writer),
             "packed": row.packed,
         })
     }

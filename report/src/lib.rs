@@ -19,9 +19,13 @@ mod caveats;
 mod detail;
 mod export;
 mod json;
+mod movement_json;
+mod story;
 mod tables;
 mod text;
+mod words;
 
+use uvmprof_analysis::memory::Movement;
 use uvmprof_analysis::{Coverage, Sharing, View};
 
 pub use caveats::{blind_spots, counted};
@@ -32,6 +36,7 @@ pub struct Report<'v> {
     view: &'v View<'v>,
     coverage: Coverage,
     sharing: Sharing,
+    movement: Option<Movement>,
 }
 
 impl<'v> Report<'v> {
@@ -40,6 +45,7 @@ impl<'v> Report<'v> {
             view,
             coverage: Coverage::of(view),
             sharing: Sharing::of(view),
+            movement: Movement::of(view),
         }
     }
 }

@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 use uvmprof_analysis::memory::regroup;
 use uvmprof_analysis::{Kind, Via, View, variable_name};
-use uvmprof_trace::{Launch, Probes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Table {
@@ -85,46 +84,18 @@ fn accesses<'v>(view: &'v View<'v>) -> Rows<'v> {
     })
 }
 
-/// A row for each kernel of each launch that an epoch names, then those of lost launches.
 fn launches<'v>(view: &'v View<'v>) -> Rows<'v> {
-    let trace = view.trace;
-    let closings: std::collections::HashMap<_, _> = trace
-        .collections
-        .iter()
-        .map(|closing| (closing.launch, closing))
-        .collect();
-    let named = view.collections.iter().flat_map(|collection| {
-        collection
-            .launches()
-            .map(|id| (&trace.launches[&id], Some(collection.epoch)))
-    });
-    let lost = view
-        .lost_launches()
-        .filter(|_| view.filter.epochs.is_none())
-        .map(|launch| (launch, None));
-    let with_kernels = move |(launch, epoch): (&'v Launch, _)| {
-        let closing = closings.get(&launch.id).copied();
-        // A graph may hold no kernel at all.
-        let kernels = launch
-            .kernels
-            .iter()
-            .map(Some)
-            .chain(launch.kernels.is_empty().then_some(None));
-        kernels.map(move |kernel| (launch, epoch, closing, kernel))
-    };
-    let selected = named
-        .chain(lost)
-        .filter(|(launch, _)| view.includes_launch(launch));
-    rows!(for (launch, epoch, closing, kernel) in selected.flat_map(with_kernels) => {
-        "agent": launch.gpu.to_string(),
-        "epoch": epoch.map(|epoch| epoch.0),
-        "kernel": kernel.map(|id| &view.kernel_names[id].full),
-        "stream": launch.stream.0,
-        "start_ns": closing.map_or(launch.submitted, |closing| closing.launch_start).0,
-        "end_ns": closing.map(|closing| closing.end.0),
-        "instrumented": kernel.is_some_and(|id| trace.kernels[id].probes != Probes::Absent),
-        "launch": launch.id.0,
-        "virtual": trace.process.virtual_gpus,
+    rows!(for row in view.launch_rows() => {
+        "agent": row.gpu.to_string(),
+        "epoch": row.epoch.map(|epoch| epoch.0),
+        "kernel": row.kernel.map(|name| &name.full),
+        "stream": row.stream.0,
+        "start_ns": row.start.0,
+        "end_ns": row.end.map(|end| end.0),
+        "instrumented": row.is_instrumented,
+        "launch": row.launch.map(|id| id.0),
+        "virtual": view.trace.process.virtual_gpus,
+        "driver_timed": row.is_timed,
     })
 }
 

@@ -21,7 +21,7 @@ use uvmprof_trace::{
     Agent, Allocation, Cause, Channel, Fault, HintKind, Memory, Migration, Nanos, Page, Trace,
 };
 
-use super::spans::{join_neighbours, page_numbers};
+use super::spans::{join_neighbours, page_numbers, update};
 use super::{History, Residence, Source};
 use crate::lifetimes::Lifetimes;
 
@@ -128,25 +128,16 @@ type Ended = Vec<(Agent, Nanos, Nanos)>;
 
 impl Ledger {
     fn change(&mut self, pages: Range<u64>, change: impl Fn(&mut PageState, &mut Ended)) {
-        if pages.is_empty() {
-            return;
-        }
-        let known = self.pages.overlapping(&pages).map(|(run, state)| {
-            let run = run.start.max(pages.start)..run.end.min(pages.end);
-            (run, state.clone())
-        });
-        let unknown = (self.pages.gaps(&pages)).map(|run| (run, PageState::default()));
-        for (run, mut state) in known.chain(unknown).collect::<Vec<_>>() {
+        update(&mut self.pages, pages, |run, state| {
             let mut ended = Ended::new();
-            change(&mut state, &mut ended);
+            change(state, &mut ended);
             (self.residency).extend(ended.into_iter().map(|(agent, start, end)| Residence {
                 start,
                 end,
                 pages: Page(run.start)..=Page(run.end - 1),
                 agent,
             }));
-            self.pages.insert(run, state);
-        }
+        });
     }
 }
 

@@ -1,8 +1,12 @@
 //! Where managed pages lived, and why they moved.
 
 mod measured;
+mod movement;
+mod ping_pong;
 mod selection;
 mod spans;
+mod story;
+mod unfaulted;
 
 mod model;
 mod policies;
@@ -12,8 +16,12 @@ use std::ops::RangeInclusive;
 use uvmprof_trace::{Agent, Fault, Migration, Nanos, Page};
 
 pub use measured::measured;
+pub use movement::{Contended, Movement, Tally};
+pub use ping_pong::{PingPong, Travels};
 pub(crate) use selection::Selection;
 pub use spans::regroup;
+pub use story::{Happening, Story};
+pub use unfaulted::Touches;
 
 pub use model::{Additions, Compared, Cost, Costs, Model, ModelError, modelled};
 pub use policies::Policy;

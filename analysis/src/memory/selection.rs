@@ -6,7 +6,7 @@ use std::ops::Range;
 use rangemap::{RangeMap, RangeSet};
 use uvmprof_trace::{Agent, Contention, Fault, GpuId, Migration, Nanos, Page, PageSize};
 
-use super::spans::{join_neighbours, page_numbers};
+use super::spans::{common, join_neighbours, page_numbers, update};
 use super::{History, Residence};
 use crate::View;
 
@@ -60,9 +60,9 @@ impl Selection {
 
     fn of_migration(&self, it: &Migration) -> Vec<Migration> {
         let moment = span(it.start, it.start);
-        // A GPU that runs something else may be the one that takes the page away.
-        let cause = if it.to == Agent::Cpu { it.from } else { it.to };
-        if !self.has_time(cause, &moment) {
+        // A move between GPUs is the doing of what runs on the one that receives.
+        let gpu = if it.to == Agent::Cpu { it.from } else { it.to };
+        if !self.has_time(gpu, &moment) {
             return Vec::new();
         }
         let runs = self.clip(page_numbers(it.address, it.bytes), &moment);
@@ -104,7 +104,7 @@ impl Selection {
             return vec![pages];
         };
         let live = (selected.overlapping(&pages)).filter(|(_, lives)| lives.overlaps(time));
-        let runs = live.map(|(run, _)| run.start.max(pages.start)..run.end.min(pages.end));
+        let runs = live.map(|(run, _)| common(run, &pages));
         runs.collect::<RangeSet<_>>().into_iter().collect()
     }
 }
@@ -133,15 +133,7 @@ fn selected_pages(view: &View<'_>) -> RangeMap<u64, RangeSet<u64>> {
         let pages = page_numbers(allocation.address, allocation.bytes);
         let freed = view.trace.frees.get(&allocation.id);
         let life = span(allocation.start, *freed.unwrap_or(&Nanos(u64::MAX)));
-        let known = selected.overlapping(&pages).map(|(run, lives)| {
-            let run = run.start.max(pages.start)..run.end.min(pages.end);
-            (run, lives.clone())
-        });
-        let new = selected.gaps(&pages).map(|run| (run, RangeSet::new()));
-        for (run, mut lives) in known.chain(new).collect::<Vec<_>>() {
-            lives.insert(life.clone());
-            selected.insert(run, lives);
-        }
+        update(&mut selected, pages, |_, lives| lives.insert(life.clone()));
     }
     selected
 }

@@ -14,6 +14,27 @@ pub(super) fn page_numbers(address: u64, bytes: u64) -> Range<u64> {
     PageSize::KiB4.page_at(address).0..PageSize::KiB4.page_at(last).0 + 1
 }
 
+/// Changes the value of each run within `pages`. Those that have none start from the default.
+pub(super) fn update<V: Clone + Default + Eq>(
+    map: &mut RangeMap<u64, V>,
+    pages: Range<u64>,
+    mut change: impl FnMut(&Range<u64>, &mut V),
+) {
+    if pages.is_empty() {
+        return;
+    }
+    let known = (map.overlapping(&pages)).map(|(run, value)| (common(run, &pages), value.clone()));
+    let new = map.gaps(&pages).map(|run| (run, V::default()));
+    for (run, mut value) in known.chain(new).collect::<Vec<_>>() {
+        change(&run, &mut value);
+        map.insert(run, value);
+    }
+}
+
+pub(super) fn common(one: &Range<u64>, other: &Range<u64>) -> Range<u64> {
+    one.start.max(other.start)..one.end.min(other.end)
+}
+
 /// Makes one of those that differ only in their adjacent pages, and sorts by start and address.
 pub(super) fn join_neighbours(mut residency: Vec<Residence>) -> Vec<Residence> {
     let span = |it: &Residence| (it.start, it.end, it.agent);
@@ -48,8 +69,7 @@ pub fn regroup(residency: &[Residence], size: PageSize) -> Vec<Residence> {
     for next in in_order {
         let pages = large(next.pages.start())..large(next.pages.end()) + 1;
         let held = open.entry(next.agent).or_default();
-        let earlier = (held.overlapping(&pages))
-            .map(|(run, span)| (run.start.max(pages.start)..run.end.min(pages.end), *span));
+        let earlier = (held.overlapping(&pages)).map(|(run, span)| (common(run, &pages), *span));
         let earlier: Vec<_> = earlier.collect();
         held.insert(pages, (next.start, next.end));
         for (run, (start, end)) in earlier {

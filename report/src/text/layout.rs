@@ -1,6 +1,7 @@
 //! Paragraphs and tables for a terminal of 100 columns.
 
 use comfy_table::CellAlignment;
+use uvmprof_trace::Nanos;
 
 const WIDTH: usize = 100;
 pub const MOST_ROWS: usize = 20;
@@ -18,6 +19,14 @@ pub fn span(first: u64, last: u64) -> String {
         first.to_string()
     } else {
         format!("{first}-{last}")
+    }
+}
+
+pub fn duration(time: Nanos) -> String {
+    let units = [(1_000_000_000, "s"), (1_000_000, "ms"), (1_000, "µs")];
+    match units.into_iter().find(|(unit, _)| time.0 >= *unit) {
+        Some((unit, name)) => format!("{:.2} {name}", time.0 as f64 / unit as f64),
+        None => format!("{time} ns"),
     }
 }
 

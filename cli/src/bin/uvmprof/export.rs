@@ -1,6 +1,5 @@
 use anyhow::Result;
-use uvmprof_analysis::Coverage;
-use uvmprof_report::{Table, blind_spots, printable};
+use uvmprof_report::{Table, printable};
 
 use crate::query::{Query, one_of};
 
@@ -9,6 +8,7 @@ use crate::query::{Query, one_of};
 /// Examples:
 ///
 ///     uvmprof export app.uvmprof --table accesses -o accesses.csv
+///     uvmprof export app.uvmprof --table migrations --allocation grid
 ///     uvmprof export app.uvmprof --table launches --format json
 #[derive(clap::Args)]
 #[command(verbatim_doc_comment)]
@@ -31,15 +31,14 @@ enum Format {
 
 impl Options {
     pub fn run(self) -> Result<()> {
-        self.query.answer(|view, out| {
-            // A table has no place for its coverage.
-            for line in blind_spots(view, &Coverage::of(view)) {
+        self.query.answer(|view, output| {
+            for line in self.table.warnings(view) {
                 eprintln!("warning: {}", printable(&line));
             }
-            match self.format {
+            output.write(|out| match self.format {
                 Format::Csv => self.table.write_csv(view, out),
                 Format::Json => self.table.write_json(view, out),
-            }
+            })
         })
     }
 }

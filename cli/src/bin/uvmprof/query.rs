@@ -39,10 +39,7 @@ pub struct Query {
 }
 
 impl Query {
-    pub fn answer(
-        self,
-        write: impl FnOnce(&View<'_>, &mut BufWriter<Box<dyn Write>>) -> io::Result<()>,
-    ) -> Result<()> {
+    pub fn answer(self, answer: impl FnOnce(&View<'_>, Output) -> Result<()>) -> Result<()> {
         let Self {
             trace: path,
             page_size,
@@ -66,7 +63,19 @@ impl Query {
                 source,
             },
         )?;
+        answer(&view, Output(output))
+    }
+}
 
+/// A file or stdout. It is not touched until there is an answer to write.
+pub struct Output(Option<PathBuf>);
+
+impl Output {
+    pub fn write(
+        self,
+        write: impl FnOnce(&mut BufWriter<Box<dyn Write>>) -> io::Result<()>,
+    ) -> Result<()> {
+        let Self(output) = self;
         let name = output
             .as_ref()
             .map_or("the output".into(), |path| path.display().to_string());
@@ -83,7 +92,7 @@ impl Query {
             None => Box::new(io::stdout().lock()),
         };
         let mut sink = BufWriter::new(sink);
-        write(&view, &mut sink)
+        write(&mut sink)
             .and_then(|()| sink.flush())
             .with_context(cannot_write)
     }

@@ -1,0 +1,104 @@
+//! Each kernel that ran, with the best times that the trace has for it.
+
+use std::collections::HashMap;
+
+use uvmprof_trace::{Epoch, GpuId, Launch, LaunchId, Nanos, Probes, StreamId, Timing, Work};
+
+use crate::{SymbolName, View};
+
+pub struct LaunchRow<'v> {
+    pub gpu: GpuId,
+    pub stream: StreamId,
+    /// `None` if the recorder did not see it.
+    pub launch: Option<LaunchId>,
+    pub epoch: Option<Epoch>,
+    /// `None` for a graph that holds no kernel.
+    pub kernel: Option<&'v SymbolName>,
+    pub start: Nanos,
+    pub end: Option<Nanos>,
+    pub is_instrumented: bool,
+    /// Whether the times are the driver's, and not the recorder's estimate.
+    pub is_timed: bool,
+}
+
+impl View<'_> {
+    /// A row for each kernel of each launch that an epoch names, then those of launches that no
+    /// epoch closes, then the kernels that only the driver saw.
+    pub fn launch_rows(&self) -> impl Iterator<Item = LaunchRow<'_>> {
+        let trace = self.trace;
+        let closings = trace.collections.iter().map(|it| (it.launch, it));
+        let closings: HashMap<_, _> = closings.collect();
+        let mut timings: HashMap<_, Vec<&Timing>> = HashMap::new();
+        for timing in &trace.timings {
+            if let Work::Kernel {
+                symbol,
+                launch: Some(id),
+            } = &timing.work
+            {
+                timings
+                    .entry((*id, symbol.as_str()))
+                    .or_default()
+                    .push(timing);
+            }
+        }
+        (timings.values_mut()).for_each(|runs| runs.sort_by_key(|timing| timing.start));
+
+        let rows_of = move |(launch, epoch): (&Launch, _)| {
+            let closing = closings.get(&launch.id);
+            let estimate = || LaunchRow {
+                gpu: launch.gpu,
+                stream: launch.stream,
+                launch: Some(launch.id),
+                epoch,
+                kernel: None,
+                start: closing.map_or(launch.submitted, |closing| closing.launch_start),
+                end: closing.map(|closing| closing.end),
+                is_instrumented: false,
+                is_timed: false,
+            };
+            // A graph may run one kernel several times.
+            let mut untaken = HashMap::new();
+            let rows = launch.kernels.iter().map(|id| {
+                let (kernel, row) = (&trace.kernels[id], estimate());
+                let key = (launch.id, kernel.symbol.as_str());
+                let runs = || timings.get(&key).into_iter().flatten();
+                let timing = untaken.entry(key).or_insert_with(runs).next();
+                LaunchRow {
+                    kernel: Some(&self.kernel_names[id]),
+                    start: timing.map_or(row.start, |timing| timing.start),
+                    end: timing.map(|timing| timing.end).or(row.end),
+                    is_instrumented: kernel.probes != Probes::Absent,
+                    is_timed: timing.is_some(),
+                    ..row
+                }
+            });
+            Vec::from_iter(rows.chain(launch.kernels.is_empty().then(estimate)))
+        };
+        let named = self.collections.iter().flat_map(|collection| {
+            (collection.launches()).map(|id| (&trace.launches[&id], Some(collection.epoch)))
+        });
+        let lost = (self.lost_launches()).filter(|_| self.filter.epochs.is_none());
+        let seen = named.chain(lost.map(|launch| (launch, None)));
+        let seen = seen.filter(|(launch, _)| self.includes_launch(launch));
+        let unseen = (self.timed_kernels.iter()).filter_map(|timing| self.unseen_row(timing));
+        seen.flat_map(rows_of).chain(unseen)
+    }
+
+    fn unseen_row(&self, timing: &Timing) -> Option<LaunchRow<'_>> {
+        let Work::Kernel { symbol, launch } = &timing.work else {
+            return None;
+        };
+        let is_seen = launch.is_some_and(|id| self.trace.launches.contains_key(&id));
+        (!is_seen).then(|| LaunchRow {
+            gpu: timing.gpu,
+            stream: timing.stream,
+            launch: None,
+            epoch: None,
+            kernel: Some(&self.timed_names[symbol.as_str()]),
+            start: timing.start,
+            end: Some(timing.end),
+            is_instrumented: false,
+            is_timed: true,
+        })
+    }
+}

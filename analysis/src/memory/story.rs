@@ -1,0 +1,76 @@
+//! All that happened to one page, in order.
+
+use uvmprof_trace::{Agent, Allocation, Contention, Fault, Hint, Migration, Nanos};
+
+use super::{Selection, Source, regroup};
+use crate::{Activity, Kind, NoMatch, Via, View};
+
+pub struct Story<'t> {
+    /// Of the page, in the view's page size.
+    pub address: u64,
+    /// Of its faults, migrations and holders. `None` if the trace has no history.
+    pub source: Option<Source>,
+    pub events: Vec<(Nanos, Happening<'t>)>,
+}
+
+/// Those of one instant are told in this order, causes before their effects.
+#[derive(Clone, Debug)]
+pub enum Happening<'t> {
+    Allocated(&'t Allocation),
+    Hinted(&'t Hint),
+    Accessed(Activity<'t>, Kind),
+    Faulted(Fault),
+    Contended(&'t Contention),
+    Migrated(Migration),
+    Held { by: Agent, until: Nanos },
+    Freed(&'t Allocation),
+}
+
+impl<'t> Story<'t> {
+    pub fn of(view: &View<'t>, address: u64) -> Result<Self, NoMatch> {
+        let (trace, size) = (view.trace, view.filter.page_size);
+        let page = size.page_at(address);
+        let covers = |address: u64, bytes: u64| {
+            let last = address.saturating_add(bytes.max(1) - 1);
+            (size.page_at(address)..=size.page_at(last)).contains(&page)
+        };
+        let allocations = || (view.allocations.iter()).filter(|it| covers(it.address, it.bytes));
+        let hints = trace.hints.iter().filter(|it| covers(it.address, it.bytes));
+        let accesses = view.runs(&[Via::Kernel, Via::Copy]);
+        let accesses = accesses.filter(|(.., run)| run.pages.contains(&page));
+
+        let mut events = Vec::new();
+        events.extend(allocations().map(|it| (it.start, Happening::Allocated(it))));
+        events.extend(hints.map(|it| (it.time, Happening::Hinted(it))));
+        events.extend(accesses.map(|(it, kind, _)| (it.start, Happening::Accessed(it, kind))));
+        let history = view.histories().next();
+        if let Some(history) = history {
+            let faults = history.faults.iter().filter(|it| covers(it.address, 1));
+            events.extend(faults.map(|it| (it.start, Happening::Faulted(*it))));
+            if history.source == Source::Measured {
+                let selection = Selection::of(view);
+                let contentions = (trace.contentions.iter())
+                    .filter(|it| covers(it.address, it.bytes) && selection.has_contention(it));
+                events.extend(contentions.map(|it| (it.start, Happening::Contended(it))));
+            }
+            let moves = (history.migrations.iter()).filter(|it| covers(it.address, it.bytes));
+            events.extend(moves.map(|it| (it.start, Happening::Migrated(*it))));
+            let holders = regroup(&history.residency, size).into_iter();
+            events.extend(holders.filter(|it| it.pages.contains(&page)).map(|it| {
+                let (by, until) = (it.agent, it.end);
+                (it.start, Happening::Held { by, until })
+            }));
+        }
+        let frees = allocations().map(|it| (trace.frees.get(&it.id), it));
+        events.extend(frees.filter_map(|(time, it)| Some((*time?, Happening::Freed(it)))));
+        events.sort_by_key(|(time, _)| *time);
+        if events.is_empty() {
+            return Err(NoMatch::Page(address));
+        }
+        Ok(Self {
+            address: size.address_of(page),
+            source: history.map(|history| history.source),
+            events,
+        })
+    }
+}

@@ -1,0 +1,175 @@
+//! One page's story, as text and as JSON.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io::{self, Write};
+
+use bytesize::ByteSize;
+use serde_json::{Value, json};
+use uvmprof_analysis::memory::{Happening, Story};
+use uvmprof_analysis::{Activity, Kind, Via, variable_name};
+use uvmprof_trace::{Agent, Collection, ContentionKind, Epoch, HintKind, Nanos};
+
+use crate::json::VERSION;
+use crate::tables::hex;
+use crate::text::layout::{duration, paragraph};
+use crate::text::sharing::short_site;
+use crate::words::{access_type, remote_map_cause};
+use crate::{Report, blind_spots, counted};
+
+struct Line {
+    event: &'static str,
+    agent: Option<Agent>,
+    end: Option<Nanos>,
+    detail: String,
+    /// Whether it comes from the history, and not from the program's own calls and accesses.
+    is_drivers: bool,
+}
+
+impl Report<'_> {
+    pub fn write_story_text(&self, story: &Story<'_>, out: &mut impl Write) -> io::Result<()> {
+        let source = match story.source {
+            Some(source) => format!(
+                "faults, migrations and holders (*): {}",
+                self.source_label(source)
+            ),
+            None => "its faults, migrations and holders are not known".into(),
+        };
+        let (heading, coverage) = (self.heading(), self.coverage_section());
+        writeln!(out, "{heading}\n{coverage}")?;
+        writeln!(out, "Page {}; {source}", hex(story.address))?;
+        writeln!(out, "  {:>13}    {:<10}  agent", "time (ms)", "event")?;
+        for (time, line) in self.story_lines(story) {
+            let start = format!(
+                "  {:>13}  {} {:<10}  {:<5}  ",
+                format!("{}.{:06}", time.0 / 1_000_000, time.0 % 1_000_000),
+                if line.is_drivers { '*' } else { ' ' },
+                line.event,
+                line.agent.map(|it| it.to_string()).unwrap_or_default(),
+            );
+            writeln!(out, "{}", paragraph(&start, &line.detail).trim_end())?;
+        }
+        Ok(())
+    }
+
+    pub fn write_story_json(&self, story: &Story<'_>, out: &mut impl Write) -> io::Result<()> {
+        let events = self.story_lines(story).map(|(time, line)| {
+            json!({
+                "start_ns": time.0,
+                "end_ns": line.end.map(|end| end.0),
+                "event": line.event,
+                "agent": line.agent.map(|agent| agent.to_string()),
+                "detail": line.detail,
+                "source": story.source.filter(|_| line.is_drivers).map(|it| it.name()),
+            })
+        });
+        let story = json!({
+            "version": VERSION,
+            "virtual": self.view.trace.process.virtual_gpus,
+            "page_bytes": self.view.filter.page_size.bytes(),
+            "coverage": { "not_seen": blind_spots(self.view, &self.coverage) },
+            "page": hex(story.address),
+            "events": Value::from_iter(events),
+        });
+        writeln!(out, "{story:#}")
+    }
+
+    fn story_lines(&self, story: &Story<'_>) -> impl Iterator<Item = (Nanos, Line)> {
+        let epochs = self.view.collections.iter();
+        let epochs: Epochs<'_> = epochs
+            .map(|it| ((Agent::Gpu(it.gpu), it.epoch), *it))
+            .collect();
+        (story.events.iter())
+            .map(move |(time, event)| (*time, self.story_line(*time, event, &epochs)))
+    }
+
+    fn story_line(&self, time: Nanos, event: &Happening<'_>, epochs: &Epochs<'_>) -> Line {
+        let range = |address, bytes| format!("{} at {}", ByteSize(bytes), hex(address));
+        let programs = |event, agent, end, detail| Line {
+            event,
+            agent,
+            end,
+            detail,
+            is_drivers: false,
+        };
+        let drivers = |event, agent, end, detail| Line {
+            is_drivers: true,
+            ..programs(event, agent, Some(end), detail)
+        };
+        match *event {
+            Happening::Allocated(it) => {
+                let site = &self.view.trace.sites[&it.site];
+                let mut parts = vec![format!("allocation {}", it.id)];
+                parts.extend(variable_name(site));
+                parts.extend((!site.frames.is_empty()).then(|| short_site(site)));
+                parts.extend([it.memory.name().into(), range(it.address, it.bytes)]);
+                programs("allocate", None, None, parts.join(", "))
+            }
+            Happening::Freed(it) => programs("free", None, None, format!("allocation {}", it.id)),
+            Happening::Hinted(it) => {
+                let (event, agent, what) = hint(it.kind);
+                let detail = format!("{what}{}", range(it.address, it.bytes));
+                programs(event, agent, None, detail)
+            }
+            Happening::Accessed(ref it, kind) => {
+                let event = if kind == Kind::Read { "read" } else { "write" };
+                let detail = self.access(it, epochs);
+                programs(event, Some(Agent::Gpu(it.gpu)), Some(it.end), detail)
+            }
+            Happening::Faulted(it) => {
+                let (count, kind) = (counted(it.count, "fault"), access_type(it.access_type));
+                let detail = format!("{count} at {}, access: {kind}", hex(it.address));
+                drivers("fault", Some(it.agent), it.end, detail)
+            }
+            Happening::Contended(it) => {
+                let range = range(it.address, it.bytes);
+                match it.kind {
+                    ContentionKind::Thrashing => drivers("thrashing", None, it.end, range),
+                    ContentionKind::Throttling => drivers("throttling", None, it.end, range),
+                    ContentionKind::RemoteMap { from, to, cause } => {
+                        let detail =
+                            format!("to {to}, cause: {}, {range}", remote_map_cause(cause));
+                        drivers("remote-map", Some(from), it.end, detail)
+                    }
+                }
+            }
+            Happening::Migrated(it) => {
+                let (cause, range) = (it.cause.name(), range(it.address, it.bytes));
+                let detail = format!("from {}, cause: {cause}, {range}", it.from);
+                drivers("migrate", Some(it.to), it.end, detail)
+            }
+            Happening::Held { by, until } => {
+                let span = duration(Nanos(until.0.saturating_sub(time.0)));
+                drivers("hold", Some(by), until, format!("for {span}"))
+            }
+        }
+    }
+
+    fn access(&self, activity: &Activity<'_>, epochs: &Epochs<'_>) -> String {
+        if activity.via == Via::Copy {
+            return "by a copy or memset".into();
+        }
+        let epoch = epochs.get(&(Agent::Gpu(activity.gpu), activity.epoch));
+        let launches = epoch.into_iter().flat_map(|epoch| epoch.launches());
+        let kernels = launches.flat_map(|id| &self.view.trace.launches[&id].kernels);
+        let names: BTreeSet<_> = kernels
+            .map(|id| &*self.view.kernel_names[id].short)
+            .collect();
+        let mut parts = vec![format!("epoch {}", activity.epoch)];
+        parts.extend(names.into_iter().map(String::from));
+        parts.join(", ")
+    }
+}
+
+type Epochs<'t> = HashMap<(Agent, Epoch), &'t Collection>;
+
+fn hint(kind: HintKind) -> (&'static str, Option<Agent>, &'static str) {
+    match kind {
+        HintKind::Prefetch(to) => ("prefetch", Some(to), ""),
+        HintKind::ReadMostly(true) => ("advise", None, "set read-mostly, "),
+        HintKind::ReadMostly(false) => ("advise", None, "unset read-mostly, "),
+        HintKind::PreferredLocation(None) => ("advise", None, "unset preferred location, "),
+        HintKind::PreferredLocation(place) => ("advise", place, "set preferred location, "),
+        HintKind::AccessedBy(by, true) => ("advise", Some(by), "set accessed-by, "),
+        HintKind::AccessedBy(by, false) => ("advise", Some(by), "unset accessed-by, "),
+    }
+}

@@ -1,0 +1,179 @@
+//! The sections on migrations, faults and times.
+
+use bytesize::ByteSize;
+use uvmprof_analysis::memory::{Contended, Movement, Source, Tally};
+use uvmprof_analysis::{Timed, times, variable_name};
+use uvmprof_trace::{Memory, Nanos};
+
+use super::layout::{MOST_ROWS, duration, paragraph, remainder, table};
+use crate::tables::hex;
+use crate::words::remote_map_cause;
+use crate::{Report, counted};
+
+const MOST_RUNS: usize = 10;
+
+impl Report<'_> {
+    pub(super) fn movement_sections(&self) -> Vec<String> {
+        let has_managed = (self.view.allocations.iter()).any(|it| it.memory == Memory::Managed);
+        // Without managed memory, the model has nothing to say.
+        let movement = self.movement.as_ref();
+        let movement = movement.filter(|it| has_managed || it.source == Source::Measured);
+        let mut sections = Vec::new();
+        if let Some(movement) = movement {
+            sections.extend([self.traffic_section(movement), self.fault_section(movement)]);
+            sections.extend(self.ping_pong_section(movement));
+        }
+        sections.extend(Contended::of(self.view).map(|it| self.contention_section(&it)));
+        sections
+    }
+
+    /// A stand-in for the driver can report events on virtual GPUs, but measures nothing.
+    pub(crate) fn source_label(&self, source: Source) -> &'static str {
+        match source {
+            Source::Measured if self.view.trace.process.virtual_gpus => "reported on virtual GPUs",
+            _ => source.name(),
+        }
+    }
+
+    fn traffic_section(&self, movement: &Movement) -> String {
+        let title = format!("Migrations ({})\n", self.source_label(movement.source));
+        if movement.traffic.is_empty() {
+            return title + "  None.\n";
+        }
+        let mut total = Tally::default();
+        movement.traffic.values().for_each(|it| total.add(*it));
+        let columns = if movement.source == Source::Measured {
+            7
+        } else {
+            6
+        };
+        let row = |names: [String; 3], it: &Tally| {
+            let share = percent(it.bytes, total.bytes);
+            let size = ByteSize(it.bytes).to_string();
+            let figures = [it.count.to_string(), size, share, duration(it.time)];
+            names.into_iter().chain(figures).take(columns).collect()
+        };
+        let rows = movement.traffic.iter().map(|((from, to, cause), it)| {
+            row([from.to_string(), to.to_string(), cause.name().into()], it)
+        });
+        let all = row(["all", "", ""].map(String::from), &total);
+        let header = ["from", "to", "cause", "count", "size", "share", "time"];
+        title + &table(&header[..columns], 3, rows.chain([all]))
+    }
+
+    fn fault_section(&self, movement: &Movement) -> String {
+        let title = format!("Faults ({})\n", self.source_label(movement.source));
+        if movement.faults.values().all(Option::is_none) {
+            return title + "  Not recorded.\n";
+        }
+        let columns = if movement.touches.is_empty() { 2 } else { 5 };
+        let rows = movement.faults.iter().map(|(agent, faults)| {
+            let faults = faults.map_or("unknown".into(), |count| count.to_string());
+            let touches = match movement.touches.get(agent) {
+                Some(it) => {
+                    let share = percent(it.unfaulted, it.all);
+                    [it.all.to_string(), it.unfaulted.to_string(), share]
+                }
+                None => ["-"; 3].map(String::from),
+            };
+            let cells = [agent.to_string(), faults].into_iter().chain(touches);
+            cells.take(columns).collect()
+        });
+        let header = ["agent", "faults", "touches", "never faulted", "share"];
+        let legend = match columns {
+            2 => "",
+            _ => {
+                "  A touch is one managed page in one epoch. Fault events alone miss those that never faulted.\n"
+            }
+        };
+        title + &table(&header[..columns], 1, rows) + legend
+    }
+
+    fn ping_pong_section(&self, movement: &Movement) -> Option<String> {
+        let (trace, runs) = (self.view.trace, &movement.ping_pong);
+        let worst = runs.first()?;
+        let rows = runs.iter().take(MOST_RUNS).map(|run| {
+            let owner = run.allocation.map_or("-".into(), |id| {
+                let name = variable_name(&trace.sites[&trace.allocations[&id].site]);
+                format!("{id} {}", name.unwrap_or_default())
+            });
+            let agents: Vec<_> = run.travels.agents.iter().map(ToString::to_string).collect();
+            vec![
+                hex(run.address),
+                owner,
+                agents.join(" "),
+                ByteSize(run.bytes).to_string(),
+                run.travels.moves.to_string(),
+                ByteSize(run.moved_bytes()).to_string(),
+            ]
+        });
+        let header = ["address", "allocation", "between", "size", "moves", "moved"];
+        let more = match runs.len().saturating_sub(MOST_RUNS) {
+            0 => String::new(),
+            more => format!("  … and {more} more; --format json has them all.\n"),
+        };
+        Some(format!(
+            "Ping-pong: pages that went back at least twice to an earlier holder ({})\n{}{more}  \
+             Follow one with --page {}.\n",
+            self.source_label(movement.source),
+            table(&header, 3, rows),
+            hex(worst.address),
+        ))
+    }
+
+    fn contention_section(&self, contended: &Contended) -> String {
+        let label = self.source_label(Source::Measured);
+        let (thrashing, throttling) = (contended.thrashing, contended.throttling);
+        let mut text = format!("Thrashing and remote maps ({label})\n");
+        if *contended == Contended::default() {
+            return text + "  None.\n";
+        }
+        text += &paragraph(
+            "  ",
+            &format!(
+                "The driver detected thrashing {}, on {}, and throttled {}, for {}.",
+                counted(thrashing.count, "time"),
+                ByteSize(thrashing.bytes),
+                counted(throttling.count, "time"),
+                duration(throttling.time),
+            ),
+        );
+        let rows = contended.remote_maps.iter().map(|((from, to, cause), it)| {
+            vec![
+                from.to_string(),
+                to.to_string(),
+                remote_map_cause(*cause).into(),
+                it.count.to_string(),
+                ByteSize(it.bytes).to_string(),
+            ]
+        });
+        if !contended.remote_maps.is_empty() {
+            text += &table(&["from", "to", "cause", "remote maps", "size"], 3, rows);
+        }
+        text
+    }
+
+    pub(super) fn time_section(&self) -> Option<String> {
+        let totals = times(self.view).filter(|totals| !totals.is_empty())?;
+        let rows = totals.iter().take(MOST_ROWS).map(|(what, it)| {
+            let size = ByteSize(it.bytes).to_string();
+            let (name, size) = match what {
+                Timed::Kernel(name) => (name.short.clone(), "-".into()),
+                Timed::Copy { from, to } => (format!("[copy {from} to {to}]"), size),
+                Timed::Memset(gpu) => (format!("[memset on {gpu}]"), size),
+            };
+            let mean = duration(Nanos(it.time.0 / it.count));
+            vec![name, it.count.to_string(), duration(it.time), mean, size]
+        });
+        Some(format!(
+            "Times ({})\n{}{}",
+            self.source_label(Source::Measured),
+            table(&["work", "count", "total", "mean", "size"], 1, rows),
+            remainder(totals.len()),
+        ))
+    }
+}
+
+fn percent(part: u64, whole: u64) -> String {
+    format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
+}

@@ -1,0 +1,43 @@
+//! Names for what the trace holds as numbers.
+
+use uvmprof_trace::Channel;
+
+/// Each with its key in JSON, and its name in a sentence.
+pub const CHANNELS: [(Channel, &str, &str); 7] = [
+    (Channel::KernelAccesses, "kernel_accesses", "accesses"),
+    (Channel::HostAccesses, "host_accesses", "CPU accesses"),
+    (Channel::Migrations, "migrations", "migrations"),
+    (Channel::CpuFaults, "cpu_faults", "CPU faults"),
+    (Channel::GpuFaults, "gpu_faults", "GPU faults"),
+    (Channel::Contention, "thrashing", "thrashing"),
+    (Channel::Times, "times", "times"),
+];
+
+pub fn access_type(number: u32) -> &'static str {
+    name(&["read", "write", "atomic", "prefetch"], number)
+}
+
+pub fn remote_map_cause(number: u32) -> &'static str {
+    let causes = [
+        "coherence",
+        "thrashing",
+        "policy",
+        "out-of-memory",
+        "eviction",
+    ];
+    name(&causes, number)
+}
+
+/// CUPTI counts from 1, and keeps 0 for what it does not know.
+fn name(names: &[&'static str], number: u32) -> &'static str {
+    let index = (number as usize).checked_sub(1);
+    index.and_then(|it| names.get(it)).unwrap_or(&"unknown")
+}
+
+/// `a, b and c`
+pub fn listed(items: &[&str]) -> String {
+    match items {
+        [most @ .., last] if !most.is_empty() => format!("{} and {last}", most.join(", ")),
+        _ => items.concat(),
+    }
+}
