@@ -113,7 +113,7 @@ impl Report<'_> {
             Happening::Accessed(ref it, kind) => {
                 let event = if kind == Kind::Read { "read" } else { "write" };
                 let detail = self.access(it, epochs);
-                programs(event, Some(Agent::Gpu(it.gpu)), Some(it.end), detail)
+                programs(event, Some(it.agent), Some(it.end), detail)
             }
             Happening::Faulted(it) => {
                 let (count, kind) = (counted(it.count, "fault"), access_type(it.access_type));
@@ -148,7 +148,7 @@ impl Report<'_> {
         if activity.via == Via::Copy {
             return "by a copy or memset".into();
         }
-        let epoch = epochs.get(&(Agent::Gpu(activity.gpu), activity.epoch));
+        let epoch = epochs.get(&(activity.agent, activity.epoch));
         let launches = epoch.into_iter().flat_map(|epoch| epoch.launches());
         let kernels = launches.flat_map(|id| &self.view.trace.launches[&id].kernels);
         let names: BTreeSet<_> = kernels

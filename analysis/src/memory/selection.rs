@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use rangemap::{RangeMap, RangeSet};
-use uvmprof_trace::{Agent, Contention, Fault, GpuId, Migration, Nanos, Page, PageSize};
+use uvmprof_trace::{Agent, Contention, Fault, Migration, Nanos, Page, PageSize};
 
 use super::spans::{common, join_neighbours, page_numbers, update};
 use super::{History, Residence};
@@ -13,8 +13,8 @@ use crate::View;
 const PAGE_BYTES: u64 = PageSize::KiB4.bytes();
 
 pub(crate) struct Selection {
-    /// When each GPU ran what is selected. `None` for the whole run.
-    times: Option<BTreeMap<GpuId, RangeSet<u64>>>,
+    /// When each agent ran what is selected. `None` for the whole run.
+    times: Option<BTreeMap<Agent, RangeSet<u64>>>,
     /// When each 4 KiB page belonged to a selected allocation. `None` for all memory.
     pages: Option<RangeMap<u64, RangeSet<u64>>>,
 }
@@ -48,21 +48,22 @@ impl Selection {
 
     pub(crate) fn has_contention(&self, it: &Contention) -> bool {
         let pages = page_numbers(it.address, it.bytes);
-        self.has_time(Agent::Cpu, &span(it.start, it.end))
+        self.has_time(|_| true, &span(it.start, it.end))
             && !self.clip(pages, &span(it.start, it.start)).is_empty()
     }
 
     fn has_fault(&self, it: &Fault) -> bool {
         let moment = span(it.start, it.start);
-        self.has_time(it.agent, &moment)
+        // The CPU may have no epochs of its own, and faults between those of the GPUs.
+        self.has_time(|agent| it.agent == agent || it.agent == Agent::Cpu, &moment)
             && !self.clip(page_numbers(it.address, 1), &moment).is_empty()
     }
 
     fn of_migration(&self, it: &Migration) -> Vec<Migration> {
         let moment = span(it.start, it.start);
         // A move between GPUs is the doing of what runs on the one that receives.
-        let gpu = if it.to == Agent::Cpu { it.from } else { it.to };
-        if !self.has_time(gpu, &moment) {
+        let concerns = |agent| agent == it.to || (it.from, it.to) == (agent, Agent::Cpu);
+        if !self.has_time(concerns, &moment) {
             return Vec::new();
         }
         let runs = self.clip(page_numbers(it.address, it.bytes), &moment);
@@ -80,7 +81,7 @@ impl Selection {
 
     fn of_residence(&self, it: &Residence) -> Vec<Residence> {
         let time = span(it.start, it.end);
-        if !self.has_time(Agent::Cpu, &time) {
+        if !self.has_time(|_| true, &time) {
             return Vec::new();
         }
         let runs = self.clip(it.pages.start().0..it.pages.end().0 + 1, &time);
@@ -91,11 +92,9 @@ impl Selection {
         runs.into_iter().map(part).collect()
     }
 
-    /// The CPU has no epochs of kernels, so any GPU's selected time is also its own.
-    fn has_time(&self, agent: Agent, time: &Range<u64>) -> bool {
-        let concerns = |gpu| agent == Agent::Cpu || agent == Agent::Gpu(gpu);
+    fn has_time(&self, concerns: impl Fn(Agent) -> bool, time: &Range<u64>) -> bool {
         self.times.as_ref().is_none_or(|times| {
-            (times.iter()).any(|(gpu, selected)| concerns(*gpu) && selected.overlaps(time))
+            (times.iter()).any(|(agent, selected)| concerns(*agent) && selected.overlaps(time))
         })
     }
 
@@ -109,12 +108,16 @@ impl Selection {
     }
 }
 
-fn selected_times(view: &View<'_>) -> BTreeMap<GpuId, RangeSet<u64>> {
+fn selected_times(view: &View<'_>) -> BTreeMap<Agent, RangeSet<u64>> {
     let epochs = (view.collections.iter()).map(|it| (it.gpu, span(it.start, it.end)));
     let kernels = (view.timed_kernels.iter()).map(|it| (it.gpu, span(it.start, it.end)));
-    let mut times: BTreeMap<GpuId, RangeSet<u64>> = BTreeMap::new();
-    for (gpu, span) in epochs.chain(kernels) {
-        times.entry(gpu).or_default().insert(span);
+    let mut times: BTreeMap<Agent, RangeSet<u64>> = BTreeMap::new();
+    let gpus = epochs
+        .chain(kernels)
+        .map(|(gpu, span)| (Agent::Gpu(gpu), span));
+    let cpu = (view.host_epochs.iter()).map(|it| (it.agent, span(it.start, it.end)));
+    for (agent, span) in gpus.chain(cpu) {
+        times.entry(agent).or_default().insert(span);
     }
     // A range of epochs is a phase of the run, with what the CPU did between its kernels.
     if view.filter.kernel.is_none() {

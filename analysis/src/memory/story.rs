@@ -36,7 +36,7 @@ impl<'t> Story<'t> {
         };
         let allocations = || (view.allocations.iter()).filter(|it| covers(it.address, it.bytes));
         let hints = trace.hints.iter().filter(|it| covers(it.address, it.bytes));
-        let accesses = view.runs(&[Via::Kernel, Via::Copy]);
+        let accesses = view.runs(&Via::ALL);
         let accesses = accesses.filter(|(.., run)| run.pages.contains(&page));
 
         let mut events = Vec::new();

@@ -22,8 +22,8 @@ pub(super) fn touches(
 ) -> BTreeMap<Agent, Touches> {
     let is_managed = |id: AllocationId| view.trace.allocations[&id].memory == Memory::Managed;
     let mut epochs: BTreeMap<_, PageSet> = BTreeMap::new();
-    for (epoch, _, run) in view.runs(&[Via::Kernel]) {
-        let agent = Agent::Gpu(epoch.gpu);
+    for (epoch, _, run) in view.runs(&[Via::Kernel, Via::Host]) {
+        let agent = epoch.agent;
         if has_faults(agent) && run.allocation.is_some_and(is_managed) {
             let pages = epochs.entry((agent, epoch.epoch, epoch.start, epoch.end));
             pages.or_default().insert_run(run.pages);
