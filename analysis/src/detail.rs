@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use uvmprof_trace::{
-    AllocationId, Counts, Detail, Epoch, GpuId, LineId, Page, PageSet, PageSize, Slice, WORD_BYTES,
+    Agent, AllocationId, Counts, Epoch, GpuId, LineId, Page, PageSet, PageSize, Slice, WORD_BYTES,
 };
 
-use crate::{Kind, Via, View};
+use crate::{Filter, Kind, Via, View};
 
 /// What one source line did to one page in one epoch.
 pub struct CountRow {
@@ -39,25 +39,23 @@ pub struct AllocationDetail {
     pub falsely_shared: u64,
 }
 
-/// The pages that one epoch touched of one allocation, and the epoch's detail.
-struct Part<'t> {
+/// The 4 KiB pages that one epoch touched of one allocation, and what else the trace has on it.
+struct Part<'t, T> {
     gpu: GpuId,
     epoch: Epoch,
     allocation: Option<AllocationId>,
     pages: PageSet,
-    detail: &'t Detail,
+    extra: &'t T,
 }
 
 impl<'t> View<'t> {
     pub fn count_rows(&self) -> impl Iterator<Item = CountRow> {
         let size = self.filter.page_size;
-        self.parts().flat_map(move |part| {
+        self.parts(&self.trace.details).flat_map(move |part| {
             let mut sums: BTreeMap<_, Counts> = BTreeMap::new();
-            for run in part.pages.runs() {
-                let (first, last) = within(run, size, PageSize::KiB4.bytes()).into_inner();
-                let entries =
-                    (part.detail.counts).range((first, LineId(0))..=(last, LineId(u32::MAX)));
-                for (&(page, line), &counts) in entries {
+            for (first, last) in part.pages.runs().map(RangeInclusive::into_inner) {
+                let keys = (first, LineId(0))..=(last, LineId(u32::MAX));
+                for (&(page, line), &counts) in part.extra.counts.range(keys) {
                     let page = size.page_at(PageSize::KiB4.address_of(page));
                     *sums.entry((page, line)).or_default() += counts;
                 }
@@ -75,30 +73,24 @@ impl<'t> View<'t> {
     }
 
     pub fn slice_rows(&self) -> impl Iterator<Item = SliceRow<'t>> {
-        let (trace, size) = (self.trace, self.filter.page_size);
-        self.runs(&[Via::Kernel])
-            .flat_map(move |(activity, kind, run)| {
-                let (gpu, epoch) = (activity.gpu(), activity.epoch);
-                let slices = trace.slices.get(&(gpu, epoch)).into_iter().flatten();
-                slices.flat_map(move |slice| {
-                    let pages = if kind == Kind::Read {
-                        &slice.reads
-                    } else {
-                        &slice.writes
-                    };
-                    let pages =
-                        pages.within(within(run.pages.clone(), size, PageSize::KiB4.bytes()));
-                    let row = |pages| SliceRow {
-                        gpu,
-                        epoch,
+        let size = self.filter.page_size;
+        self.parts(&self.trace.slices).flat_map(move |part| {
+            let mut rows = Vec::new();
+            for slice in part.extra {
+                for (kind, pages) in [(Kind::Read, &slice.reads), (Kind::Write, &slice.writes)] {
+                    let own = (pages & &part.pages).regroup(size);
+                    rows.extend(own.runs().map(|pages| SliceRow {
+                        gpu: part.gpu,
+                        epoch: part.epoch,
                         slice,
-                        allocation: run.allocation,
+                        allocation: part.allocation,
                         pages,
                         kind,
-                    };
-                    pages.regroup(size).runs().map(row).collect::<Vec<_>>()
-                })
-            })
+                    }));
+                }
+            }
+            rows
+        })
     }
 
     pub fn allocation_details(&self) -> BTreeMap<AllocationId, AllocationDetail> {
@@ -111,13 +103,13 @@ impl<'t> View<'t> {
         }
         let size = self.filter.page_size;
         let mut words: BTreeMap<_, BTreeMap<GpuId, Use>> = BTreeMap::new();
-        for part in self.parts() {
+        for part in self.parts(&self.trace.details) {
             let Some(id) = part.allocation else { continue };
             let mut owned = PageSet::default();
-            (part.pages.runs()).for_each(|run| owned.insert_run(within(run, size, WORD_BYTES)));
+            (part.pages.runs()).for_each(|run| owned.insert_run(words_of(run)));
             let used = words.entry(id).or_default().entry(part.gpu).or_default();
-            used.written |= &(&part.detail.words_written & &owned);
-            used.touched |= &(&part.detail.words_read & &owned);
+            used.written |= &(&part.extra.words_written & &owned);
+            used.touched |= &(&part.extra.words_read & &owned);
             used.touched |= &used.written;
         }
         for (id, by_gpu) in words {
@@ -134,25 +126,37 @@ impl<'t> View<'t> {
         details
     }
 
-    fn parts(&self) -> impl Iterator<Item = Part<'t>> + use<'t> {
+    /// Owners are found at 4 KiB, so that a large page keeps each allocation's counts apart.
+    fn parts<T>(
+        &self,
+        extras: &'t BTreeMap<(GpuId, Epoch), T>,
+    ) -> impl Iterator<Item = Part<'t, T>> + use<'t, T> {
+        let filter = Filter {
+            page_size: PageSize::KiB4,
+            ..self.filter.clone()
+        };
+        let fine = (!extras.is_empty()).then(|| View::new(self.trace, filter).ok());
         let mut parts: BTreeMap<_, PageSet> = BTreeMap::new();
-        if !self.trace.details.is_empty() {
-            for (activity, _, run) in self.runs(&[Via::Kernel]) {
-                let key = (activity.gpu(), activity.epoch, run.allocation);
+        for (activity, _, run) in fine
+            .iter()
+            .flatten()
+            .flat_map(|view| view.runs(&[Via::Kernel]))
+        {
+            if let Agent::Gpu(gpu) = activity.agent {
+                let key = (gpu, activity.epoch, run.allocation);
                 parts.entry(key).or_default().insert_run(run.pages);
             }
         }
-        let details = &self.trace.details;
         parts
             .into_iter()
-            .filter_map(move |((gpu, epoch, allocation), pages)| {
-                let detail = details.get(&(gpu, epoch))?;
+            .filter_map(|((gpu, epoch, allocation), pages)| {
+                let extra = extras.get(&(gpu, epoch))?;
                 Some(Part {
                     gpu,
                     epoch,
                     allocation,
                     pages,
-                    detail,
+                    extra,
                 })
             })
     }
@@ -174,9 +178,8 @@ fn contended(by_gpu: &[Use]) -> PageSet {
     all
 }
 
-/// The units of `bytes` that make up a run of pages.
-fn within(run: RangeInclusive<Page>, size: PageSize, bytes: u64) -> RangeInclusive<Page> {
-    let each = size.bytes() / bytes;
+fn words_of(run: RangeInclusive<Page>) -> RangeInclusive<Page> {
+    let each = PageSize::KiB4.bytes() / WORD_BYTES;
     Page(run.start().0 * each)..=Page(run.end().0 * each + (each - 1))
 }
 

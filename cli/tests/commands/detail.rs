@@ -34,12 +34,14 @@ fn detail_names_lines_and_tells_false_sharing_from_true() {
                 line["atomics"]
             ])
         };
-        let report = json_of(&bench, "report trace");
-        let rows = Value::from_iter(report["detail"].as_array().unwrap().iter().map(summary));
-        assert_eq!(
-            rows,
-            json!([[0, 1, "detail.cu:6", 512, 0], [1, 0, "detail.cu:7", 0, 512]])
-        );
+        for size in ["4KiB", "2MiB"] {
+            let report = json_of(&bench, &format!("report trace --page-size {size}"));
+            let rows = Value::from_iter(report["detail"].as_array().unwrap().iter().map(summary));
+            assert_eq!(
+                rows,
+                json!([[0, 1, "detail.cu:6", 512, 0], [1, 0, "detail.cu:7", 0, 512]])
+            );
+        }
         let counts = json_of(&bench, "export trace --table counts --allocation total");
         let rows = counts
             .as_array()
