@@ -106,7 +106,7 @@ impl<W: Write> Converter<'_, W> {
             (Channel::Migrations, migrations),
             (Channel::CpuFaults, faults(CPU_FAULTS, "cpu")?),
             (Channel::GpuFaults, faults(GPU_FAULTS, "gpu")?),
-            (Channel::Contention, not_recorded()),
+            (Channel::Contention, Err("exports have no table of it".into())),
             (Channel::Times, Ok(())),
         ] {
             self.emit(Event::Channel(channel, state))?;

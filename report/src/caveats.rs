@@ -56,7 +56,7 @@ pub(crate) fn unmeasured(trace: &Trace) -> Vec<String> {
             }
         }
     }
-    let sentence = |(why, names): (&str, Vec<_>)| format!("{}: {why}.", listed(&names));
+    let sentence = |(why, names): (&str, Vec<_>)| format!("{}, because {why}.", listed(&names));
     groups.into_iter().map(sentence).collect()
 }
 

@@ -133,7 +133,7 @@ fn tables_give_both_sources_and_the_report_prefers_the_measured() {
     let phrases = [
         "Migrations (measured)",
         "cpu unknown",
-        "CPU faults: CUPTI refused.",
+        "CPU faults, because CUPTI refused.",
     ];
     assert_mentions(&text, &phrases);
     assert!(
