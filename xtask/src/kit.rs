@@ -42,18 +42,24 @@ pub fn pack(shell: &Shell, bin: &Path, folder: &Path) -> Result<PathBuf> {
     let (kit, scratch) = (folder.join(NAME), shell.create_temp_dir()?);
     shell.remove_path(&kit)?;
     let cuda = toolkit::cuda(toolkit::VERSIONS[0])?;
-    let runtime = cuda.join("targets/x86_64-linux/lib/libcudart.so.12");
-    shell.copy_file(runtime, shell.create_dir(kit.join("lib"))?)?;
+    // uvmprof finds CUPTI beside the runtime.
+    for library in ["libcudart.so.12", "libcupti.so.12"] {
+        let library = cuda.join("targets/x86_64-linux/lib").join(library);
+        shell.copy_file(library, shell.create_dir(kit.join("lib"))?)?;
+    }
     shell.copy_file(bin.join("uvmprof"), &kit)?;
     shell.copy_file(bin.join("hardware-check"), &kit)?;
 
     let home = scratch.path().join("home");
     let (nvcc, gxx) = (cuda.join("bin/nvcc"), toolkit::portable("g++")?);
     let examples = shell.create_dir(kit.join("examples"))?;
+    let sweep = crate::root().join("testdata/harness/sweep.cu");
     let build = |source: &PathBuf| -> Result<()> {
         let (shell, name) = (Shell::new()?, source.file_stem().unwrap_or_default());
+        let is_example = *source != sweep;
+        let host = (!is_example).then_some("--uvmprof-host");
         let (probed, object) = (
-            examples.join(name),
+            if is_example { &examples } else { &kit }.join(name),
             scratch.path().join(name).with_extension("o"),
         );
         let plain = probed.with_extension("plain");
@@ -64,18 +70,23 @@ pub fn pack(shell: &Shell, bin: &Path, folder: &Path) -> Result<PathBuf> {
         let steps = [
             cmd!(
                 shell,
-                "{bin}/uvmprof-cc {nvcc} {compile...} -c {source} -o {object}"
+                "{bin}/uvmprof-cc {nvcc} {host...} {compile...} -c {source} -o {object}"
             ),
             // Linked by plain nvcc, so that it has no path into this machine's cache.
             cmd!(shell, "{nvcc} {compile...} {link...} {object} -o {probed}"),
-            cmd!(shell, "{nvcc} {compile...} {link...} {source} -o {plain}"),
         ];
-        Ok(steps.into_iter().try_for_each(|step| step.quiet().run())?)
+        let plain =
+            is_example.then(|| cmd!(shell, "{nvcc} {compile...} {link...} {source} -o {plain}"));
+        Ok(steps
+            .into_iter()
+            .chain(plain)
+            .try_for_each(|step| step.quiet().run())?)
     };
     let mut sources = shell.read_dir(crate::root().join("testdata/programs"))?;
     sources.retain(|path| {
         fs::read_to_string(path).is_ok_and(|text| text.contains("#include \"example.h\""))
     });
+    sources.push(sweep.clone());
     sources.par_iter().try_for_each(build)?;
     require_old_glibc(shell, &kit)?;
     require_old_glibc(shell, &home)?;

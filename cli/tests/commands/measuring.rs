@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use uvmprof::libraries::VIRTUAL_GPUS;
-use uvmprof_check::run;
+use uvmprof_check::{model_error_table, run};
 use uvmprof_trace::Agent::Cpu;
 use uvmprof_trace::Channel::{Contention, CpuFaults, GpuFaults, KernelAccesses, Migrations, Times};
 use uvmprof_trace::{
@@ -172,6 +172,16 @@ fn every_kind_of_record_arrives_with_its_cause_and_none_of_our_own_work() {
         ];
         assert_mentions(&trace.gaps.join("\n"), &losses);
         assert_mentions(&rig.0.run("uvmprof report trace").stdout, &losses);
+
+        let report = rig.0.run("uvmprof report trace --format json").stdout;
+        let table = model_error_table(&report).unwrap();
+        assert_mentions(
+            &table,
+            &[
+                "migrated bytes 24576",
+                "gpu1 to cpu, eviction 4096 0 -100.0%",
+            ],
+        );
     }
 }
 

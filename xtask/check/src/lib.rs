@@ -8,11 +8,13 @@
 mod access_log;
 mod bench;
 mod example;
+mod measured;
 mod process;
 mod truth;
 
 pub use access_log::AccessLog;
 pub use bench::{Bench, testdata, toolkits};
 pub use example::ExampleOutput;
+pub use measured::{check_sweep, model_error_table, why_unmeasured};
 pub use process::{Finished, on_virtual_gpus, run};
 pub use truth::Truth;

@@ -10,13 +10,19 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use uvmprof_check::{ExampleOutput, on_virtual_gpus, run};
-use uvmprof_trace::Trace;
+use uvmprof_check::{
+    ExampleOutput, check_sweep, model_error_table, on_virtual_gpus, run, why_unmeasured,
+};
+use uvmprof_trace::{Channel, Trace};
+
+const TRACE: &str = "example.uvmprof";
 
 /// Runs each example with and without probes, on one GPU, two, four and so on up to all.
 ///
 /// An example passes if its trace has exactly the pages that it claims, and its result is the same
 /// as without probes. The slowdown compares the fastest kernel phase of each build.
+///
+/// Then it checks what CUPTI measures of a sweep over managed memory, and prints the model's error.
 #[derive(Parser)]
 struct Options {
     /// Test the kit itself, on this many GPUs simulated on the CPU
@@ -118,7 +124,38 @@ fn main() -> Result<ExitCode> {
             }
         }
     }
-    println!("\n{passed} passed, {failed} failed");
+
+    println!("\nMeasured events");
+    let mut skipped = 0;
+    // The last GPU alone is ordinal 0, which shows whether CUPTI numbers GPUs as the process does.
+    let (all, last) = (visible[..gpus.len()].join(","), &visible[gpus.len() - 1]);
+    for (name, devices, probes) in [
+        ("the last GPU, no probes", last, false),
+        ("all GPUs, no probes", &all, false),
+        ("all GPUs, with probes", &all, true),
+    ] {
+        print!("{name:<26}");
+        match kit.check_measured(devices, probes) {
+            Ok(None) => {
+                passed += 1;
+                println!("pass");
+            }
+            Ok(Some(why)) => {
+                skipped += 1;
+                println!("skipped: {why}");
+            }
+            Err(error) => {
+                failed += 1;
+                println!("FAIL: {error:#}");
+            }
+        }
+    }
+    match kit.model_error() {
+        Ok(table) => print!("\n{table}"),
+        Err(error) => println!("\nThe model's error is unknown: {error:#}"),
+    }
+
+    println!("\n{passed} passed, {failed} failed, {skipped} skipped");
     Ok(if failed == 0 {
         ExitCode::SUCCESS
     } else {
@@ -165,20 +202,56 @@ impl Kit {
         devices: Option<&str>,
         scale: u32,
     ) -> Result<(ExampleOutput, Trace)> {
-        let trace = self.scratch.path().join("example.uvmprof");
+        let output = run_example(self.recorder(devices).arg("--").arg(example), scale)?;
+        Ok((output, self.last_trace()?))
+    }
+
+    /// Gives the reason if it is skipped. Only virtual GPUs are an excuse.
+    fn check_measured(&self, devices: &str, probes: bool) -> Result<Option<String>> {
+        let mut command = self.recorder(Some(devices));
+        command.args((!probes).then_some("--no-probes"));
+        run(command.arg("--").arg(self.folder.join("sweep")))?.success()?;
+        let trace = self.last_trace()?;
+        ensure!(
+            trace.has(Channel::KernelAccesses) == probes,
+            "the probes were not as asked"
+        );
+        ensure!(
+            !probes || !trace.host_epochs.is_empty(),
+            "the CPU's accesses are missing"
+        );
+        match why_unmeasured(&trace) {
+            Some(why) if trace.process.virtual_gpus => Ok(Some(why)),
+            _ => check_sweep(&trace).map(|()| None),
+        }
+    }
+
+    /// Of the last trace.
+    fn model_error(&self) -> Result<String> {
+        let trace = self.last_trace()?;
+        ensure!(trace.has(Channel::Migrations), "no migration was measured");
+        let mut command = self.command(&self.folder.join("uvmprof"), None);
+        command
+            .args(["report", "--format=json"])
+            .arg(self.scratch.path().join(TRACE));
+        model_error_table(&run(&mut command)?.success()?.stdout)
+    }
+
+    fn recorder(&self, devices: Option<&str>) -> Command {
         let mut command = self.command(&self.folder.join("uvmprof"), devices);
-        command.args(["run", "--force", "-o"]).arg(&trace);
+        command
+            .args(["run", "--force", "-o"])
+            .arg(self.scratch.path().join(TRACE));
         command.args(
             self.virtual_gpus
                 .map(|gpus| format!("--virtual-gpus={gpus}")),
         );
-        let output = run_example(command.arg("--").arg(example), scale)?;
-        Ok((
-            output,
-            Trace::read(BufReader::new(
-                File::open(trace).context("no trace was written")?,
-            ))?,
-        ))
+        command
+    }
+
+    fn last_trace(&self) -> Result<Trace> {
+        let file = File::open(self.scratch.path().join(TRACE)).context("no trace was written")?;
+        Ok(Trace::read(BufReader::new(file))?)
     }
 
     fn command(&self, program: &Path, devices: Option<&str>) -> Command {
