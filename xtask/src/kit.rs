@@ -101,12 +101,15 @@ pub fn pack(shell: &Shell, bin: &Path, folder: &Path) -> Result<PathBuf> {
     Ok(archive)
 }
 
-/// Checks every file below `folder`, all of which must be executables or libraries.
+/// Checks every executable and library below `folder`.
 fn require_old_glibc(shell: &Shell, folder: &Path) -> Result<()> {
     let objdump = toolkit::portable("objdump")?;
     for path in shell.read_dir(folder)? {
         if path.is_dir() {
             require_old_glibc(shell, &path)?;
+            continue;
+        }
+        if !shell.read_binary_file(&path)?.starts_with(b"\x7fELF") {
             continue;
         }
         let headers = cmd!(shell, "{objdump} --private-headers {path}").read()?;

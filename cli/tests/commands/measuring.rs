@@ -154,7 +154,7 @@ fn every_kind_of_record_arrives_with_its_cause_and_none_of_our_own_work() {
             Vec::from_iter(trace.contentions.iter().map(|it| (it.kind, it.bytes))),
             [
                 (ContentionKind::Thrashing, 4096),
-                (ContentionKind::Throttling, 0),
+                (ContentionKind::Throttling, 4096),
                 (remote, 4096)
             ]
         );

@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::CStr;
 
 use uvmprof_trace::{
-    Agent, Cause, Contention, ContentionKind, Event, Fault, GpuId, Migration, Nanos, StreamId,
-    Timing, Work,
+    Agent, Cause, Contention, ContentionKind, Event, Fault, GpuId, Migration, Nanos, PageSize,
+    StreamId, Timing, Work,
 };
 
 use super::abi::{self, Activity, Counter, Kernel, Memcpy, PeerCopy, Transfer};
@@ -189,8 +189,8 @@ impl Decoder {
             abi::CPU_PAGE_FAULT_COUNT => fault(Agent::Cpu, 1, flags),
             abi::GPU_PAGE_FAULT => fault(from, value, flags),
             abi::THRASHING => contention(value, ContentionKind::Thrashing),
-            // Its value is unspecified.
-            abi::THROTTLING => contention(0, ContentionKind::Throttling),
+            // Its value is unspecified, but the address is a page's.
+            abi::THROTTLING => contention(PageSize::KiB4.bytes(), ContentionKind::Throttling),
             abi::REMOTE_MAP => contention(
                 value,
                 ContentionKind::RemoteMap {
