@@ -1,4 +1,5 @@
 mod builds;
+mod host;
 #[cfg(feature = "llvm")]
 mod pass;
 #[cfg(feature = "llvm")]

@@ -7,9 +7,9 @@ use std::process::{Command, Stdio};
 use crate::toolchain::{Error, Installation};
 
 /// Calls of these would be expanded in place after the code has been instrumented.
-const EXPANDED: [&str; 14] = [
+const EXPANDED: [&str; 12] = [
     "memcpy", "memmove", "mempcpy", "memset", "bzero", "memcmp", "bcmp", "strcpy", "stpcpy",
-    "strncpy", "strcat", "strncat", "strcmp", "strncmp",
+    "strncpy", "strcat", "strncat",
 ];
 
 fn for_all() -> impl Iterator<Item = String> {
@@ -40,6 +40,8 @@ pub fn for_driver(compiler: &Path, ours: &Installation<'_>) -> Result<Vec<OsStri
         (None, Some(version @ 9..), None) => {
             let header = ours.cached_file("headers", include_bytes!("builtins.h"))?;
             options.extend(["-include".into(), header.into()]);
+            // Unlike -fno-builtin, this leaves strcmp in constant expressions.
+            options.push("--param=builtin-string-cmp-inline-length=0".into());
             // Or libraries would take paths meant for the real sanitizer.
             options.push("-U__SANITIZE_THREAD__".into());
             if version >= 11 {
@@ -53,7 +55,11 @@ pub fn for_driver(compiler: &Path, ours: &Installation<'_>) -> Result<Vec<OsStri
 }
 
 /// LLVM would also skip vectors of more than 16 bytes, so its vectorisers must be off.
-const FOR_LLVM: [&str; 4] = [
+const FOR_LLVM: [&str; 7] = [
+    // clang 16 crashes if it cannot turn this one into strncmp.
+    "-fno-builtin-strstr",
+    "-fno-builtin-strcmp",
+    "-fno-builtin-strncmp",
     "-mllvm",
     "-tsan-instrument-read-before-write",
     "-mllvm",

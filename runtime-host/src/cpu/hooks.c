@@ -5,6 +5,7 @@
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -252,3 +253,42 @@ CALL(fgets, char *, (char *to, int n, FILE *file), (to, n, file), LINE_IN)
 CALL(__fgets_chk, char *, (char *to, size_t room, int n, FILE *file), (to, room, n, file), LINE_IN)
 CALL(fputs, int, (const char *text, FILE *file), (text, file), note(text, strlen(text) + 1, READ))
 CALL(puts, int, (const char *text), (text), note(text, strlen(text) + 1, READ))
+
+/* Formatted input. The first byte of each item stands for it. */
+
+#define SCAN(name, real, parameters, ...) \
+  HOOK(int, name)(LIST parameters, ...) { \
+    va_list items, again; \
+    va_start(items, format); \
+    va_copy(again, items); \
+    int result = real(__VA_ARGS__, format, items); \
+    for (int i = 0; i < result; i++) note(va_arg(again, void *), 1, WRITE); \
+    va_end(again); \
+    va_end(items); \
+    return result; \
+  }
+#define SCANS(prefix, dialect, attributes) \
+  attributes int dialect##_file(FILE *, const char *, va_list) __asm__(#prefix "vfscanf"); \
+  attributes int dialect##_text(const char *, const char *, va_list) __asm__(#prefix "vsscanf"); \
+  SCAN(prefix##scanf, PICK(dialect, file), (const char *format), stdin) \
+  SCAN(prefix##fscanf, PICK(dialect, file), (FILE *file, const char *format), file) \
+  SCAN(prefix##sscanf, PICK(dialect, text), (const char *text, const char *format), text)
+#define PICK(dialect, source) dialect##_##source
+SCANS(, gnu, extern) SCANS(__isoc99_, c99, extern)
+/* These came with glibc 2.38. */
+#undef PICK
+#define PICK(dialect, source) (c23_##source ? c23_##source : c99_##source)
+SCANS(__isoc23_, c23, __attribute__((weak)))
+
+/* libstdc++'s streams. Weak, as only an object that calls them is sure to be linked with them. */
+
+struct istream { void *vtable; long gcount; };
+#define MEMBER(name, parameters, arguments, effect) \
+  __attribute__((weak)) void *name parameters; \
+  CALL(name, void *, parameters, arguments, effect)
+MEMBER(_ZNSi4readEPcl, (struct istream *in, char *to, long n), (in, to, n), note(to, in->gcount, WRITE))
+MEMBER(_ZNSo5writeEPKcl, (void *out, const char *from, long n), (out, from, n), moved(from, n, n, READ))
+#define EXTRACT(name) MEMBER(name, (void *in, void *to), (in, to), note(to, 1, WRITE))
+#define EXTRACT_AS(type) EXTRACT(_ZNSi10_M_extractI##type##EERSiRT_) EXTRACT(_ZNSirsER##type)
+EXTRACT(_ZNSirsERs) EXTRACT(_ZNSirsERi) EXTRACT_AS(t) EXTRACT_AS(j) EXTRACT_AS(l) EXTRACT_AS(m)
+EXTRACT_AS(x) EXTRACT_AS(y) EXTRACT_AS(f) EXTRACT_AS(d)
