@@ -48,6 +48,12 @@ impl Report<'_> {
             );
             writeln!(out, "{}", paragraph(&start, &line.detail).trim_end())?;
         }
+        if self.view.trace.process.virtual_gpus {
+            writeln!(
+                out,
+                "  These times are the simulation's, and say nothing of a GPU's speed."
+            )?;
+        }
         Ok(())
     }
 
@@ -117,7 +123,7 @@ impl Report<'_> {
             }
             Happening::Faulted(it) => {
                 let (count, kind) = (counted(it.count, "fault"), access_type(it.access_type));
-                let detail = format!("{count} at {}, access: {kind}", hex(it.address));
+                let detail = format!("{count} ({kind}) at {}", hex(it.address));
                 drivers("fault", Some(it.agent), it.end, detail)
             }
             Happening::Contended(it) => {
@@ -126,15 +132,14 @@ impl Report<'_> {
                     ContentionKind::Thrashing => drivers("thrashing", None, it.end, range),
                     ContentionKind::Throttling => drivers("throttling", None, it.end, range),
                     ContentionKind::RemoteMap { from, to, cause } => {
-                        let detail =
-                            format!("to {to}, cause: {}, {range}", remote_map_cause(cause));
+                        let detail = format!("to {to} ({}), {range}", remote_map_cause(cause));
                         drivers("remote-map", Some(from), it.end, detail)
                     }
                 }
             }
             Happening::Migrated(it) => {
                 let (cause, range) = (it.cause.name(), range(it.address, it.bytes));
-                let detail = format!("from {}, cause: {cause}, {range}", it.from);
+                let detail = format!("from {} ({cause}), {range}", it.from);
                 drivers("migrate", Some(it.to), it.end, detail)
             }
             Happening::Held { by, until } => {

@@ -159,7 +159,7 @@ fn a_pages_story_is_in_order() {
         &[
             "(*): measured",
             "write gpu1 epoch 1, relax",
-            "* migrate gpu1 from gpu0, cause: fault",
+            "* migrate gpu1 from gpu0 (fault)",
         ],
     );
     let finished = bench.attempt("uvmprof report trace --page 0x1000 -o text");

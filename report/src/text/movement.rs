@@ -1,11 +1,14 @@
 //! The sections on migrations, faults and times.
 
+use std::collections::BTreeSet;
+
 use bytesize::ByteSize;
 use uvmprof_analysis::memory::{Contended, Movement, Source, Tally};
 use uvmprof_analysis::{Timed, times, variable_name};
-use uvmprof_trace::{Memory, Nanos};
+use uvmprof_trace::{Agent, Memory, Nanos};
 
 use super::layout::{MOST_ROWS, duration, paragraph, remainder, table};
+use super::sharing::ordinal_ranges;
 use crate::tables::hex;
 use crate::words::remote_map_cause;
 use crate::{Report, counted};
@@ -97,11 +100,10 @@ impl Report<'_> {
                 let name = variable_name(&trace.sites[&trace.allocations[&id].site]);
                 format!("{id} {}", name.unwrap_or_default())
             });
-            let agents: Vec<_> = run.travels.agents.iter().map(ToString::to_string).collect();
             vec![
                 hex(run.address),
                 owner,
-                agents.join(" "),
+                agents(&run.travels.agents),
                 ByteSize(run.bytes).to_string(),
                 run.travels.moves.to_string(),
                 ByteSize(run.moved_bytes()).to_string(),
@@ -176,4 +178,18 @@ impl Report<'_> {
 
 fn percent(part: u64, whole: u64) -> String {
     format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
+}
+
+/// `cpu gpu0-2,5`
+fn agents(agents: &BTreeSet<Agent>) -> String {
+    let ordinals = agents.iter().filter_map(|agent| match agent {
+        Agent::Gpu(gpu) => Some(gpu.0),
+        Agent::Cpu => None,
+    });
+    let cpu = if agents.contains(&Agent::Cpu) {
+        "cpu "
+    } else {
+        ""
+    };
+    format!("{cpu}gpu{}", ordinal_ranges(&Vec::from_iter(ordinals)))
 }

@@ -124,6 +124,6 @@ impl Report<'_> {
             Some(why) => format!("are not recorded: {why}"),
             None => "are in the `accesses` table, for code built with --uvmprof-host".into(),
         };
-        format!("The sharing counts below are of kernels.{copies} The CPU's accesses {cpu}.")
+        format!("Sharing is counted for kernels.{copies} The CPU's accesses {cpu}.")
     }
 }
