@@ -59,7 +59,7 @@ fn nvidias_runtime_receives_our_hooks_however_it_is_linked() {
                     "{context}: {ours:?}"
                 );
                 assert!(
-                    drivers.len() > 300 && drivers.contains("cuGetExportTable 3000 0"),
+                    ours.len() + drivers.len() > 400 && drivers.contains("cuGetExportTable 3000 0"),
                     "{context}"
                 );
                 // No version or flag of a function that we hook may slip past.
