@@ -28,7 +28,7 @@ impl Report<'_> {
         let degrees = (1..).zip(&sharing.degrees).map(|(gpus, degree)| {
             json!({ "gpus": gpus, "read_only": degree.read_only, "written": degree.written })
         });
-        let report = json!({
+        let mut report = json!({
             "version": VERSION,
             "command": trace.process.command,
             "virtual": trace.process.virtual_gpus,
@@ -60,6 +60,7 @@ impl Report<'_> {
             "detail": self.detail_json(),
             "kernels": Value::from_iter(coverage.kernels.iter().map(|kernel| self.kernel_json(kernel))),
         });
+        self.add_modelled_json(&mut report);
         writeln!(out, "{report:#}")
     }
 

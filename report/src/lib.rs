@@ -19,6 +19,7 @@ mod caveats;
 mod detail;
 mod export;
 mod json;
+mod modelled;
 mod movement_json;
 mod story;
 mod tables;

@@ -8,6 +8,8 @@ mod spans;
 mod story;
 mod unfaulted;
 
+mod advice;
+mod classes;
 mod model;
 mod policies;
 
@@ -23,7 +25,9 @@ pub use spans::regroup;
 pub use story::{Happening, Story};
 pub use unfaulted::Touches;
 
-pub use model::{Additions, Compared, Cost, Costs, Model, ModelError, modelled};
+pub use advice::{Advice, Launches, Place, Plan, Remedy, advise};
+pub use classes::{Class, Usage, Users};
+pub use model::{Compared, Cost, Costs, Model, ModelError, modelled};
 pub use policies::Policy;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

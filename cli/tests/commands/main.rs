@@ -8,6 +8,7 @@ mod importing;
 mod intercepting;
 mod measuring;
 mod migrating;
+mod modelling;
 mod probing;
 mod recording;
 mod reporting;

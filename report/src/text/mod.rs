@@ -29,6 +29,7 @@ impl Report<'_> {
         }
         sections.extend(self.time_section());
         sections.extend(self.movement_sections());
+        sections.extend(self.modelled_sections());
         out.write_all(sections.join("\n").as_bytes())
     }
 

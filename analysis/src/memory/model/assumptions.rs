@@ -3,8 +3,8 @@
 use uvmprof_trace::{Channel, Probes};
 
 use super::Model;
-use super::block::ACCESSES_PER_PAGE;
 use super::rules::Settings;
+use super::touches::{ACCESS_BYTES, ACCESSES_PER_PAGE};
 
 impl Model<'_> {
     /// Those that bear on this trace, the boldest first.
@@ -30,15 +30,22 @@ impl Model<'_> {
             if settings.counters { "on" } else { "off" },
             settings.counter_threshold,
         );
-        let remote = format!(
-            "A page that an epoch accesses remotely counts as 4 KiB and {ACCESSES_PER_PAGE} accesses."
-        );
+        let remote = if trace.details.is_empty() {
+            format!(
+                "A page that an epoch uses remotely gets {ACCESSES_PER_PAGE} accesses of {ACCESS_BYTES} bytes; --detail counts them."
+            )
+        } else {
+            format!(
+                "Each 32 counted accesses to a remote page make one access of {ACCESS_BYTES} bytes."
+            )
+        };
         #[rustfmt::skip]
         let all = [
             (!trace.has(Channel::HostAccesses),
              "The CPU filled each page that a GPU read before any wrote it, and touched nothing \
               else. Build with --uvmprof-host to record what it did."),
-            (unprobed, "Accesses that have no probes did not happen."),
+            (unprobed || trace.launches.len() > trace.collections.len(),
+             "Accesses that were not seen did not happen."),
             (true, "Kernels, copies and hints run one at a time, as submitted, so nothing thrashes."),
             (true, "An epoch touches its pages once, in ascending order, one fault at a time."),
             (true, &settings),
@@ -46,7 +53,7 @@ impl Model<'_> {
             (!trace.transfers.is_empty(), "A copy or memset is an access by the GPU of its stream."),
             (trace.gpus.len() > 1,
              "GPUs map each other only after peer access is enabled. A move between them is one copy."),
-            (true, "Managed memory gets all of a GPU's memory that device allocations leave."),
+            (true, "Managed memory gets all of a GPU's memory that the program's allocations leave."),
         ];
         let holding = all.into_iter().filter(|(holds, _)| *holds);
         holding.map(|(_, text)| text.into()).collect()

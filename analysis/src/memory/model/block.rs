@@ -6,10 +6,8 @@ use uvmprof_trace::{Cause, HintKind};
 
 use super::mask::{BLOCK_PAGES, Mask};
 use super::rules::{CPU, Rules, Slot};
+use super::touches::{ACCESSES_PER_PAGE, Touch};
 use crate::memory::Policy;
-
-/// A page that an epoch touched counts as one access to each of its 128-byte lines.
-pub const ACCESSES_PER_PAGE: u64 = 32;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Effect {
@@ -26,7 +24,11 @@ pub enum Effect {
     },
     /// Pages became resident, whether copied or new.
     Arrival(Slot),
-    RemoteAccess(Mask),
+    /// `each` is the number of accesses to each page.
+    RemoteAccess {
+        pages: Mask,
+        each: u64,
+    },
 }
 
 /// One agent's part in a block.
@@ -37,7 +39,7 @@ pub struct Holding {
     mapped: Mask,
     preferred: Mask,
     accessed_by: Mask,
-    /// Remote accesses, by the first page of each counter.
+    /// Remote accesses, by the number of the counter's region.
     counters: BTreeMap<usize, u64>,
 }
 
@@ -89,8 +91,8 @@ impl Block {
         self.holdings[CPU].mapped |= pages;
     }
 
-    pub fn access(&mut self, rules: &Rules, by: Slot, reads: Mask, writes: Mask) {
-        let (reads, writes) = (reads & self.allocated, writes & self.allocated);
+    pub fn access(&mut self, rules: &Rules, by: Slot, touch: &Touch) {
+        let (reads, writes) = (touch.reads & self.allocated, touch.writes & self.allocated);
         if rules.policy == Policy::Ideal {
             return self.access_ideally(rules, by, reads, writes);
         }
@@ -105,10 +107,18 @@ impl Block {
         }
         let mut remote = touched & !self.holdings[by].resident;
         if rules.settings.counters && !remote.is_empty() {
-            remote = self.count_accesses(rules, by, remote, placed);
+            remote = self.count_accesses(rules, by, touch, remote, placed);
+        }
+        for &page in touch.lanes.keys() {
+            if remote.has(page) {
+                let (pages, each) = (Mask::around(page, 1), touch.accesses(page));
+                self.effects.push(Effect::RemoteAccess { pages, each });
+                remote &= !pages;
+            }
         }
         if !remote.is_empty() {
-            self.effects.push(Effect::RemoteAccess(remote));
+            let (pages, each) = (remote, ACCESSES_PER_PAGE);
+            self.effects.push(Effect::RemoteAccess { pages, each });
         }
     }
 
@@ -183,28 +193,42 @@ impl Block {
     }
 
     /// A counter that reaches its threshold brings what the GPU maps in its region to the GPU.
-    /// Returns the accesses that were remote all the same.
-    fn count_accesses(&mut self, rules: &Rules, by: Slot, mut remote: Mask, placed: Mask) -> Mask {
+    /// Returns the pages whose accesses were all remote even so.
+    fn count_accesses(
+        &mut self,
+        rules: &Rules,
+        by: Slot,
+        touch: &Touch,
+        mut remote: Mask,
+        placed: Mask,
+    ) -> Mask {
         let anchored = (self.holdings.iter().enumerate())
             .filter(|(slot, _)| *slot != by)
             .fold(placed, |anchored, (_, it)| anchored | it.preferred);
-        let size = rules.settings.counter_pages;
-        for first in (0..BLOCK_PAGES).step_by(size) {
-            let region = Mask::around(first, size);
-            let mut pages = (remote & region & !anchored).runs().flatten();
+        let (size, threshold) = (
+            rules.settings.counter_pages,
+            rules.settings.counter_threshold,
+        );
+        let mut ahead = remote & !anchored;
+        while let Some(page) = ahead.first() {
+            ahead &= !Mask::around(page, 1);
             let holding = &mut self.holdings[by];
-            let count = holding.counters.entry(first).or_default();
-            let Some(last) = pages.find(|_| {
-                *count += ACCESSES_PER_PAGE;
-                *count >= rules.settings.counter_threshold
-            }) else {
+            let count = holding.counters.entry(page / size).or_default();
+            let missing = threshold - *count;
+            if touch.accesses(page) < missing {
+                *count += touch.accesses(page);
                 continue;
-            };
+            }
             *count = 0;
-            let moving = region & holding.mapped & !holding.resident & !anchored;
+            let moving = Mask::around(page, size) & holding.mapped & !holding.resident & !anchored;
+            self.effects.push(Effect::RemoteAccess {
+                pages: Mask::around(page, 1),
+                each: missing,
+            });
             self.bring(rules, moving, by, Cause::AccessCounter);
             self.holdings[by].mapped |= moving;
-            remote &= !(moving & Mask::of(last + 1..BLOCK_PAGES));
+            remote &= !(moving & Mask::of(page..BLOCK_PAGES));
+            ahead &= !moving;
         }
         remote
     }
@@ -258,6 +282,9 @@ impl Block {
         let holding = &mut self.holdings[gpu];
         holding.resident = Mask::EMPTY;
         holding.mapped &= !pages;
+        if rules.settings.counters && rules.settings.map_on_eviction {
+            holding.mapped |= pages & !holding.preferred & !self.read_mostly;
+        }
         self.remap(rules);
     }
 

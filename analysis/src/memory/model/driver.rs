@@ -1,19 +1,20 @@
 //! The whole address space, and each GPU's room.
 //!
 //! Neighbouring blocks that have had the same past form one span, which is replayed once and
-//! counted many times. A span splits where a step ends, or when a GPU may run out of room.
+//! counted many times. A span splits where a step ends, or where an eviction does.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use uvmprof_trace::{Agent, Allocation, AllocationId, HintKind, Memory, Nanos, PageSize};
+use uvmprof_trace::{Agent, Allocation, AllocationId, Memory, Nanos, PageSize};
 
 use super::Cost;
 use super::block::{Block, Effect};
 use super::journal::{Journal, Stay};
 use super::mask::Mask;
-use super::rules::{CPU, Rules};
-use super::script::{Action, Script, Step, pieces};
+use super::rules::Rules;
+use super::script::{Action, Script, Step};
+use super::touches::{ACCESS_BYTES, pieces};
 use crate::attribution::pages_of;
 use crate::memory::{History, Policy};
 
@@ -43,10 +44,10 @@ struct Room {
 }
 
 impl Room {
-    fn overflows_with(&self, more_blocks: u64) -> bool {
-        self.bytes.is_some_and(|bytes| {
+    fn blocks(&self) -> u64 {
+        self.bytes.map_or(u64::MAX, |bytes| {
             let left = u128::from(bytes).saturating_sub(self.device_bytes) as u64;
-            self.used_blocks + more_blocks > (left / PageSize::MiB2.bytes()).max(1)
+            (left / PageSize::MiB2.bytes()).max(1)
         })
     }
 }
@@ -109,7 +110,7 @@ impl Driver {
             Action::Free(allocation) => self.set_live(allocation, false),
             Action::Fill(touches) => {
                 for touch in touches {
-                    self.visit(touch.blocks.clone(), false, |span, _| {
+                    self.visit(touch.blocks.clone(), |span, _| {
                         span.block.fill_on_cpu(touch.writes)
                     });
                 }
@@ -117,8 +118,8 @@ impl Driver {
             Action::Access { by, touches } => {
                 let by = self.rules.slot(*by);
                 for touch in touches {
-                    self.visit(touch.blocks.clone(), by != CPU, |span, rules| {
-                        span.block.access(rules, by, touch.reads, touch.writes);
+                    self.visit(touch.blocks.clone(), |span, rules| {
+                        span.block.access(rules, by, touch);
                     });
                 }
             }
@@ -126,9 +127,8 @@ impl Driver {
             Action::Hint(hint) => {
                 let page = |address| PageSize::KiB4.page_at(address);
                 let pages = page(hint.address)..=page(hint.address + (hint.bytes - 1));
-                let may_fill = matches!(hint.kind, HintKind::Prefetch(Agent::Gpu(_)));
                 for (blocks, pages) in pieces(pages) {
-                    self.visit(blocks, may_fill, |span, rules| {
+                    self.visit(blocks, |span, rules| {
                         span.block.hint(rules, pages, hint.kind)
                     });
                 }
@@ -162,7 +162,7 @@ impl Driver {
         let key = (allocation.address, allocation.id);
         for (blocks, pages) in pieces(pages_of(allocation, PageSize::KiB4)) {
             self.cover(blocks.clone());
-            self.visit(blocks, false, |span, rules| {
+            self.visit(blocks, |span, rules| {
                 if live {
                     span.tenants.insert(key, pages);
                     span.block.allocated |= pages;
@@ -221,18 +221,21 @@ impl Driver {
         self.spans.insert(block, upper);
     }
 
-    /// Changes the blocks in ascending order. `may_fill` says that a GPU might gain pages.
-    fn visit(&mut self, blocks: Range<u64>, may_fill: bool, change: impl Fn(&mut Span, &Rules)) {
+    /// Changes the blocks in ascending order.
+    fn visit(&mut self, blocks: Range<u64>, change: impl Fn(&mut Span, &Rules)) {
         self.split_at(blocks.start);
         self.split_at(blocks.end);
+        let most = self
+            .rooms
+            .iter()
+            .map(Room::blocks)
+            .min()
+            .unwrap_or(u64::MAX);
         let mut next = blocks.start;
         while let Some((&first, span)) = self.spans.range(next..blocks.end).next() {
-            let mut rooms = self.rooms.iter().zip(&span.ages);
-            let is_tight = may_fill
-                && !span.tenants.is_empty()
-                && rooms.any(|(room, age)| age.is_none() && room.overflows_with(span.end - first));
-            if is_tight {
-                self.split_at(first + 1);
+            // A span must not have to evict a part of itself.
+            if !span.tenants.is_empty() {
+                self.split_at(span.end.min(first.saturating_add(most)));
             }
             next = self.change(first, &change);
             self.make_room();
@@ -242,10 +245,11 @@ impl Driver {
     /// Evicts the blocks that received a page longest ago. Hits do not keep a block young.
     fn make_room(&mut self) {
         for gpu in 0..self.rooms.len() {
-            while self.rooms[gpu].overflows_with(0)
-                && let Some(&(_, oldest)) = self.rooms[gpu].spans.first()
+            while let room = &self.rooms[gpu]
+                && let excess @ 1.. = room.used_blocks.saturating_sub(room.blocks())
+                && let Some(&(_, oldest)) = room.spans.first()
             {
-                self.split_at(oldest + 1);
+                self.split_at(self.spans[&oldest].end.min(oldest + excess));
                 self.change(oldest, |span, rules| span.block.evict(rules, gpu));
             }
         }
@@ -296,7 +300,9 @@ fn charge(
     let (mut pages, each, figure): (_, _, fn(&mut Cost) -> &mut u64) = match effect {
         Effect::Fault { page, .. } => (Mask::around(page, 1), 1, |it| &mut it.faults),
         Effect::Copy { pages, .. } => (pages, bytes, |it| &mut it.migrated_bytes),
-        Effect::RemoteAccess(pages) => (pages, bytes, |it| &mut it.remote_bytes),
+        Effect::RemoteAccess { pages, each } => {
+            (pages, each * ACCESS_BYTES, |it| &mut it.remote_bytes)
+        }
         Effect::Arrival(_) => return,
     };
     for ((_, id), own) in tenants {

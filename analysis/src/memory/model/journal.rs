@@ -95,7 +95,7 @@ impl Journal {
                         cause,
                     }));
             }
-            Effect::Arrival(_) | Effect::RemoteAccess(_) => {}
+            Effect::Arrival(_) | Effect::RemoteAccess { .. } => {}
         }
     }
 

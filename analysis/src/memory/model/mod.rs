@@ -8,6 +8,7 @@ mod journal;
 mod mask;
 mod rules;
 mod script;
+mod touches;
 
 use std::collections::BTreeMap;
 use std::iter::Sum;
@@ -29,7 +30,7 @@ pub struct Cost {
     /// The CPU's and the GPUs'.
     pub faults: u64,
     pub migrated_bytes: u64,
-    /// 4 KiB for each page that an epoch accessed in another agent's memory.
+    /// Accessed in another agent's memory: 4 KiB a page and epoch, unless accesses were counted.
     pub remote_bytes: u64,
 }
 

@@ -25,6 +25,8 @@ pub struct Settings {
     pub counter_threshold: u64,
     /// How many 4 KiB pages share an access counter.
     pub counter_pages: usize,
+    /// Whether a GPU that has access counters goes on mapping the pages that it evicts.
+    pub map_on_eviction: bool,
 }
 
 impl Settings {
@@ -44,6 +46,7 @@ impl Settings {
             counters: counters.is_some_and(|value| value > 0),
             counter_threshold: number("access_counter_threshold")
                 .map_or(256, |value| value.clamp(1, 65535)),
+            map_on_eviction: number("map_remote_on_eviction") != Some(0),
             counter_pages: match text("access_counter_granularity") {
                 Some("64k") => BIG_PAGE,
                 _ => BLOCK_PAGES,

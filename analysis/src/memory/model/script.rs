@@ -1,26 +1,17 @@
 //! A trace as the steps that the driver sees, in the order of the host's clock.
 
 use std::collections::BTreeMap;
-use std::ops::{Range, RangeInclusive};
 
 use uvmprof_trace::{
-    Agent, Allocation, AllocationId, Channel, Hint, Memory, Nanos, Page, PageSet, PageSize,
+    Agent, Allocation, AllocationId, Channel, Detail, Hint, Memory, Nanos, PageSet, PageSize,
     PeerAccess, Trace,
 };
 
-use super::mask::{BLOCK_PAGES, Mask};
+use super::touches::{Touch, touches, with_counts};
 use crate::attribution::pages_of;
 
-/// Eviction goes block by block, so a damaged size must not be taken at its word.
+/// A history has rows for each block, so a damaged size must not be taken at its word.
 const LARGEST_ALLOCATION: u64 = 4 << 40;
-
-/// The same pages in each of some blocks. A block's number is its address over 2 MiB.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Touch {
-    pub blocks: Range<u64>,
-    pub reads: Mask,
-    pub writes: Mask,
-}
 
 pub enum Action<'t> {
     Allocate(&'t Allocation),
@@ -72,6 +63,7 @@ struct Accesses<'t> {
     by: Agent,
     reads: &'t PageSet,
     writes: &'t PageSet,
+    detail: Option<&'t Detail>,
 }
 
 pub struct Script<'t> {
@@ -107,7 +99,7 @@ impl<'t> Script<'t> {
             start: it.span.0,
             action: Action::Access {
                 by: it.by,
-                touches: touches(it.reads.runs(), it.writes.runs()),
+                touches: with_counts(touches(it.reads.runs(), it.writes.runs()), it.detail),
             },
         }));
         if !trace.has(Channel::HostAccesses) {
@@ -121,25 +113,31 @@ impl<'t> Script<'t> {
 }
 
 fn accesses(trace: &Trace) -> Vec<Accesses<'_>> {
-    macro_rules! each {
-        ($list:ident, |$it:ident| $issued:expr, $by:expr) => {
-            trace.$list.iter().map(|$it| Accesses {
+    macro_rules! accesses {
+        ($it:ident, $issued:expr, $by:expr, $detail:expr) => {
+            Accesses {
                 issued: $issued,
                 span: ($it.start, $it.end),
                 by: $by,
                 reads: &$it.reads,
                 writes: &$it.writes,
-            })
+                detail: $detail,
+            }
         };
     }
-    let mut all: Vec<_> = each!(
-        collections,
-        |it| trace.launches[&it.launch].submitted,
-        Agent::Gpu(it.gpu)
-    )
-    .chain(each!(transfers, |it| it.start, Agent::Gpu(it.gpu)))
-    .chain(each!(host_epochs, |it| it.start, Agent::Cpu))
-    .collect();
+    let kernels = trace.collections.iter().map(|it| {
+        let submitted = trace.launches[&it.launch].submitted;
+        accesses!(
+            it,
+            submitted,
+            Agent::Gpu(it.gpu),
+            trace.details.get(&(it.gpu, it.epoch))
+        )
+    });
+    let copies =
+        (trace.transfers.iter()).map(|it| accesses!(it, it.start, Agent::Gpu(it.gpu), None));
+    let host = (trace.host_epochs.iter()).map(|it| accesses!(it, it.start, Agent::Cpu, None));
+    let mut all: Vec<_> = kernels.chain(copies).chain(host).collect();
     all.sort_by_key(|it| (it.issued, it.span.0));
     all
 }
@@ -207,69 +205,4 @@ fn presumed_fills<'t>(
         (read.runs().chain(written.runs())).for_each(|run| untouched.remove_run(run));
     }
     fills
-}
-
-/// At most three pieces: the whole blocks, and the part of a block at each end.
-pub fn pieces(pages: RangeInclusive<Page>) -> impl Iterator<Item = (Range<u64>, Mask)> {
-    const PAGES: u64 = BLOCK_PAGES as u64;
-    let (mut next, end) = (pages.start().0, pages.end().0 + 1);
-    std::iter::from_fn(move || {
-        let (block, offset) = (next / PAGES, next % PAGES);
-        let left = end.checked_sub(next).filter(|left| *left > 0)?;
-        if offset == 0 && left >= PAGES {
-            next += left - left % PAGES;
-            return Some((block..next / PAGES, Mask::FULL));
-        }
-        let length = left.min(PAGES - offset);
-        next += length;
-        Some((
-            block..block + 1,
-            Mask::of(offset as usize..(offset + length) as usize),
-        ))
-    })
-}
-
-fn touches(
-    reads: impl IntoIterator<Item = RangeInclusive<Page>>,
-    writes: impl IntoIterator<Item = RangeInclusive<Page>>,
-) -> Vec<Touch> {
-    let mut kinds = [by_block(reads), by_block(writes)].map(|kind| kind.into_iter().peekable());
-    let (mut touches, mut next) = (Vec::<Touch>::new(), 0);
-    loop {
-        let heads = kinds.each_mut().map(|kind| {
-            kind.next_if(|(blocks, _)| blocks.end <= next);
-            kind.peek().cloned()
-        });
-        let ranges = || heads.iter().flatten().map(|(blocks, _)| blocks);
-        let Some(start) = ranges().map(|blocks| blocks.start.max(next)).min() else {
-            return touches;
-        };
-        let edges = ranges().flat_map(|blocks| [blocks.start, blocks.end]);
-        next = edges.filter(|edge| *edge > start).min().unwrap_or(u64::MAX);
-        let [reads, writes] = heads.map(|head| {
-            head.filter(|(blocks, _)| blocks.contains(&start))
-                .map_or(Mask::EMPTY, |(_, mask)| mask)
-        });
-        match touches.last_mut() {
-            Some(last) if (last.blocks.end, last.reads, last.writes) == (start, reads, writes) => {
-                last.blocks.end = next;
-            }
-            _ => touches.push(Touch {
-                blocks: start..next,
-                reads,
-                writes,
-            }),
-        }
-    }
-}
-
-fn by_block(runs: impl IntoIterator<Item = RangeInclusive<Page>>) -> Vec<(Range<u64>, Mask)> {
-    let mut merged: Vec<(Range<u64>, Mask)> = Vec::new();
-    for (blocks, mask) in runs.into_iter().flat_map(pieces) {
-        match merged.last_mut() {
-            Some((same, pages)) if *same == blocks => *pages |= mask,
-            _ => merged.push((blocks, mask)),
-        }
-    }
-    merged
 }

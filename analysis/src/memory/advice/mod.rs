@@ -1,0 +1,212 @@
+//! Finds the hints that would save faults or traffic, by replaying the trace with them added.
+//!
+//! One replay tries a remedy on all allocations at once, which ranks the remedies for each.
+//! Allocations can share a block or a full GPU, so each winner is then replayed on top of only
+//! the advice before it. Those are the figures that are reported.
+
+mod habits;
+mod plans;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use uvmprof_trace::{Allocation, AllocationId, GpuId, PeerAccess, Trace};
+
+use self::habits::Habits;
+use self::plans::Planner;
+pub use self::plans::{Launches, Place, Plan, Remedy};
+use super::model::Additions;
+use super::{Cost, Costs, Model};
+use crate::View;
+
+/// An allocation gets at most one remedy of each row.
+const STAGES: [&[Remedy]; 3] = [
+    &[Remedy::ReadMostly, Remedy::KeepOnGpus, Remedy::KeepOnCpu],
+    &[
+        Remedy::PrefetchOnce,
+        Remedy::PrefetchToAll,
+        Remedy::PrefetchEachTime,
+    ],
+    &[Remedy::FetchBackOnce, Remedy::FetchBackEachTime],
+];
+const MOST_PER_STAGE: usize = 6;
+const MOST_ALLOCATIONS: usize = 1000;
+
+/// These only rank remedies. A fault weighs as much as the 64 KiB that it moves at least, and a
+/// remote page weighs more than a migrated one because a kernel may read it many times.
+const FAULT_WEIGHT: u64 = 64 << 10;
+const REMOTE_WEIGHT: u64 = 4;
+const LEAST_GAIN: u64 = 4 * FAULT_WEIGHT;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Advice {
+    /// All from one site, and of one size.
+    pub allocations: Vec<AllocationId>,
+    pub plan: Plan,
+    /// Peer access must be enabled between all GPUs with ordinals below this.
+    pub peers_below: Option<u32>,
+    /// Of the whole run with all earlier advice, without and with this.
+    pub before: Cost,
+    pub after: Cost,
+}
+
+fn traffic_weight(cost: Cost) -> u64 {
+    cost.migrated_bytes + cost.remote_bytes * REMOTE_WEIGHT
+}
+
+fn weight(cost: Cost) -> u64 {
+    cost.faults * FAULT_WEIGHT + traffic_weight(cost)
+}
+
+/// `None` unless the gain is worth an edit. Fewer faults never make up for more traffic, and
+/// advice that lasts for an allocation's life must save some.
+fn gain(plan: &Plan, before: Cost, after: Cost) -> Option<u64> {
+    let gain = weight(before).checked_sub(weight(after))?;
+    let saved = before.traffic().checked_sub(after.traffic())?;
+    traffic_weight(before).checked_sub(traffic_weight(after))?;
+    (gain >= LEAST_GAIN && (saved > 0 || plan.place != Place::AfterAllocation)).then_some(gain)
+}
+
+/// One plan for the allocations of one site.
+struct Proposal<'t> {
+    allocations: Vec<&'t Allocation>,
+    plan: Plan,
+    gain: u64,
+}
+
+struct Adviser<'a> {
+    trace: &'a Trace,
+    model: &'a Model<'a>,
+    planner: Planner<'a>,
+    habits: BTreeMap<AllocationId, Habits>,
+    accepted: Additions,
+    /// With what is accepted.
+    costs: Costs,
+}
+
+/// For the view's allocations, over the whole run, in the order in which to apply it.
+pub fn advise(view: &View<'_>, model: &Model<'_>) -> Vec<Advice> {
+    let costs = model.costs_with(&Additions::default());
+    let burden = |it: &Allocation| costs.get(&it.id).copied().map_or(0, weight);
+    let mut costly = view.allocations.clone();
+    costly.retain(|it| burden(it) >= LEAST_GAIN);
+    costly.sort_by_key(|it| Reverse(burden(it)));
+    costly.truncate(MOST_ALLOCATIONS);
+    costly.sort_by_key(|it| it.id);
+    if costly.is_empty() {
+        return Vec::new();
+    }
+    let mut adviser = Adviser {
+        trace: view.trace,
+        model,
+        planner: Planner::new(view.trace),
+        habits: Habits::of_each(view.trace),
+        accepted: Additions::default(),
+        costs,
+    };
+    let mut advice = Vec::new();
+    for remedies in STAGES {
+        let proposals = adviser
+            .propose(remedies, &costly)
+            .into_iter()
+            .take(MOST_PER_STAGE);
+        advice.extend(proposals.filter_map(|proposal| adviser.confirm(proposal)));
+    }
+    advice
+}
+
+impl<'a> Adviser<'a> {
+    /// The most gainful first.
+    fn propose(&self, remedies: &[Remedy], allocations: &[&'a Allocation]) -> Vec<Proposal<'a>> {
+        let mut best = BTreeMap::<AllocationId, (u64, Plan)>::new();
+        for remedy in remedies {
+            let plan = |it: &&'a Allocation| {
+                Some((
+                    *it,
+                    self.planner.plan(*remedy, it, self.habits.get(&it.id)?)?,
+                ))
+            };
+            let plans: Vec<_> = allocations.iter().filter_map(plan).collect();
+            if plans.is_empty() {
+                continue;
+            }
+            let costs = self
+                .model
+                .costs_with(&self.with(plans.iter().map(|(it, plan)| (*it, plan))));
+            for (Allocation { id, .. }, plan) in plans {
+                let [before, after] =
+                    [&self.costs, &costs].map(|it| it.get(id).copied().unwrap_or_default());
+                let to_beat = best.get(id).map_or(0, |(gain, _)| *gain);
+                if let Some(gain) = gain(&plan, before, after).filter(|gain| *gain > to_beat) {
+                    best.insert(*id, (gain, plan));
+                }
+            }
+        }
+        let mut proposals: Vec<Proposal<'a>> = Vec::new();
+        for (id, (gain, plan)) in best {
+            let allocation = &self.trace.allocations[&id];
+            let is_same = |it: &&mut Proposal<'_>| {
+                it.allocations[0].site == allocation.site && it.plan == plan
+            };
+            if let Some(same) = proposals.iter_mut().find(is_same) {
+                same.allocations.push(allocation);
+                same.gain += gain;
+            } else {
+                proposals.push(Proposal {
+                    allocations: vec![allocation],
+                    plan,
+                    gain,
+                });
+            }
+        }
+        proposals.sort_by_key(|it| Reverse(it.gain));
+        proposals
+    }
+
+    fn confirm(
+        &mut self,
+        Proposal {
+            allocations, plan, ..
+        }: Proposal<'_>,
+    ) -> Option<Advice> {
+        let additions = self.with(allocations.iter().map(|it| (*it, &plan)));
+        let costs = self.model.costs_with(&additions);
+        let [before, after] = [&self.costs, &costs].map(|it| it.values().copied().sum());
+        gain(&plan, before, after)?;
+        let new_peers = &additions.peers[self.accepted.peers.len()..];
+        let peers_below = new_peers.iter().map(|it| it.from.0 + 1).max();
+        (self.accepted, self.costs) = (additions, costs);
+        let allocations = allocations.iter().map(|it| it.id).collect();
+        Some(Advice {
+            allocations,
+            plan,
+            peers_below,
+            before,
+            after,
+        })
+    }
+
+    /// What is accepted, and these plans too.
+    fn with<'p>(&self, plans: impl Iterator<Item = (&'p Allocation, &'p Plan)>) -> Additions {
+        let mut additions = self.accepted.clone();
+        for (allocation, plan) in plans {
+            additions.hints.extend(self.planner.hints(plan, allocation));
+            // Enabling it twice is an error, so a program that does it at all is left to it.
+            if plan.wants_peers && additions.peers.is_empty() && self.trace.peer_accesses.is_empty()
+            {
+                let gpus = || self.trace.gpus.keys().copied();
+                let pairs = gpus().flat_map(|from| gpus().map(move |to| (from, to)));
+                let enable = |(from, to): (GpuId, GpuId)| PeerAccess {
+                    time: allocation.start,
+                    from,
+                    to,
+                    enabled: true,
+                };
+                additions
+                    .peers
+                    .extend(pairs.filter(|(from, to)| from != to).map(enable));
+            }
+        }
+        additions
+    }
+}

@@ -1,0 +1,177 @@
+//! The model of the driver, on synthetic traces.
+
+mod advice;
+mod properties;
+mod rules;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use uvmprof_analysis::memory::{Cost, History, Model, Policy, modelled};
+use uvmprof_trace::{
+    Agent, AllocationId, Builder, Cause, Channel, Epoch, Event, GpuId, Hint, HintKind, HostEpoch,
+    Memory, Nanos, Page, PageSet, PeerAccess, Trace,
+};
+
+const PAGE: u64 = 4096;
+/// In pages.
+const BLOCK: u64 = 512;
+const BASE: u64 = 64 * BLOCK;
+const NONE: Range<u64> = 0..0;
+
+const CPU: Agent = Agent::Cpu;
+const GPU0: Agent = Agent::Gpu(GpuId(0));
+const GPU1: Agent = Agent::Gpu(GpuId(1));
+
+/// A program with the CPU's accesses recorded. Pages are counted from [`BASE`].
+struct Program(Builder);
+
+fn set(pages: Range<u64>) -> PageSet {
+    let mut set = PageSet::default();
+    if !pages.is_empty() {
+        set.insert_run(Page(BASE + pages.start)..=Page(BASE + pages.end - 1));
+    }
+    set
+}
+
+impl Program {
+    fn new(gpus: u32) -> Self {
+        let mut program = Self(Builder::new(gpus));
+        program.push(|_| Event::Channel(Channel::HostAccesses, Ok(())));
+        program
+    }
+
+    /// With one allocation, which the CPU has filled.
+    fn filled(gpus: u32, pages: u64) -> Self {
+        let mut program = Self::new(gpus);
+        program.allocate(0..pages);
+        program.write(CPU, 0..pages);
+        program
+    }
+
+    fn push(&mut self, event: impl FnOnce(Nanos) -> Event) -> &mut Self {
+        let now = Nanos(self.0.events.len() as u64 * 1000);
+        self.0.events.push(event(now));
+        self
+    }
+
+    fn allocate(&mut self, pages: Range<u64>) -> AllocationId {
+        let (address, bytes) = (
+            (BASE + pages.start) * PAGE,
+            (pages.end - pages.start) * PAGE,
+        );
+        self.0.allocate("data", Memory::Managed, address, bytes)
+    }
+
+    fn touch(&mut self, by: Agent, reads: Range<u64>, writes: Range<u64>) -> &mut Self {
+        let (reads, writes) = (set(reads), set(writes));
+        let Agent::Gpu(gpu) = by else {
+            return self.push(|start| {
+                let (epoch, end) = (Epoch(start.0), Nanos(start.0 + 500));
+                Event::HostEpoch(HostEpoch {
+                    epoch,
+                    start,
+                    end,
+                    reads,
+                    writes,
+                })
+            });
+        };
+        let epoch = self.0.launch(gpu, "step", &[], &[]);
+        (epoch.reads, epoch.writes) = (reads, writes);
+        self
+    }
+
+    fn read(&mut self, by: Agent, pages: Range<u64>) -> &mut Self {
+        self.touch(by, pages, NONE)
+    }
+
+    fn write(&mut self, by: Agent, pages: Range<u64>) -> &mut Self {
+        self.touch(by, NONE, pages)
+    }
+
+    fn hint(&mut self, pages: Range<u64>, kind: HintKind) -> &mut Self {
+        let (address, bytes) = (
+            (BASE + pages.start) * PAGE,
+            (pages.end - pages.start) * PAGE,
+        );
+        self.push(|time| {
+            Event::Hint(Hint {
+                time,
+                address,
+                bytes,
+                kind,
+            })
+        })
+    }
+
+    fn peer(&mut self, from: u32, to: u32, enabled: bool) -> &mut Self {
+        let (from, to) = (GpuId(from), GpuId(to));
+        self.push(|time| {
+            Event::PeerAccess(PeerAccess {
+                time,
+                from,
+                to,
+                enabled,
+            })
+        })
+    }
+
+    fn setting(&mut self, name: &str, value: &str) -> &mut Self {
+        self.push(|_| Event::DriverSetting(format!("uvm_perf_{name}"), value.into()))
+    }
+
+    fn room_for(&mut self, blocks: u64) -> &mut Self {
+        for event in &mut self.0.events {
+            if let Event::Gpu(gpu) = event {
+                gpu.memory_bytes = blocks * BLOCK * PAGE;
+            }
+        }
+        self
+    }
+
+    fn history(&self) -> History {
+        modelled(&self.0.build()).unwrap()
+    }
+
+    /// Pages moved, by source and destination.
+    fn moves(&self) -> Vec<(Agent, Agent, u64)> {
+        let mut pages = BTreeMap::new();
+        for it in self.history().migrations {
+            *pages.entry((it.from, it.to)).or_default() += it.bytes / PAGE;
+        }
+        pages
+            .into_iter()
+            .map(|((from, to), pages)| (from, to, pages))
+            .collect()
+    }
+
+    /// The pages of each migration that has this cause.
+    fn rows(&self, cause: Cause) -> Vec<Range<u64>> {
+        let rows = self
+            .history()
+            .migrations
+            .into_iter()
+            .filter(|it| it.cause == cause);
+        rows.map(|it| it.address / PAGE - BASE..(it.address + it.bytes) / PAGE - BASE)
+            .collect()
+    }
+
+    /// Faults, migrated pages and remote pages.
+    fn figures(&self, policy: Policy) -> [u64; 3] {
+        let cost = cost(&self.0.build(), policy);
+        [
+            cost.faults,
+            cost.migrated_bytes / PAGE,
+            cost.remote_bytes / PAGE,
+        ]
+    }
+}
+
+fn cost(trace: &Trace, policy: Policy) -> Cost {
+    Model::of(trace)
+        .unwrap()
+        .costs_under(policy)
+        .into_values()
+        .sum()
+}

@@ -1,0 +1,42 @@
+//! The report's what-ifs and advice, which come from the model of the driver.
+
+mod calls;
+mod json;
+mod text;
+
+use uvmprof_analysis::View;
+use uvmprof_analysis::memory::{Advice, Cost, Model, ModelError, Policy, Source, advise};
+use uvmprof_trace::Memory;
+
+pub(crate) struct Modelled {
+    assumptions: Vec<String>,
+    error: Option<ModelError>,
+    /// Of the selected allocations, over the whole run.
+    policies: [(Policy, Cost); Policy::ALL.len()],
+    advice: Vec<Advice>,
+}
+
+impl Modelled {
+    /// `None` if there is nothing to replay, or the user asked for measured events only.
+    pub(crate) fn of(view: &View<'_>) -> Option<Self> {
+        let has_managed = view
+            .allocations
+            .iter()
+            .any(|it| it.memory == Memory::Managed);
+        if !has_managed || view.filter.source == Some(Source::Measured) {
+            return None;
+        }
+        let model = Model::of(view.trace)?;
+        let cost = |policy| {
+            let costs = model.costs_under(policy);
+            let selected = view.allocations.iter().filter_map(|it| costs.get(&it.id));
+            (policy, selected.copied().sum())
+        };
+        Some(Self {
+            assumptions: model.assumptions(),
+            error: ModelError::of(view.trace, view.whole_history(Source::Modelled)?),
+            policies: Policy::ALL.map(cost),
+            advice: advise(view, &model),
+        })
+    }
+}
