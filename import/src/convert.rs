@@ -106,7 +106,10 @@ impl<W: Write> Converter<'_, W> {
             (Channel::Migrations, migrations),
             (Channel::CpuFaults, faults(CPU_FAULTS, "cpu")?),
             (Channel::GpuFaults, faults(GPU_FAULTS, "gpu")?),
-            (Channel::Contention, Err("exports have no table of it".into())),
+            (
+                Channel::Contention,
+                Err("exports have no table of it".into()),
+            ),
             (Channel::Times, Ok(())),
         ] {
             self.emit(Event::Channel(channel, state))?;
