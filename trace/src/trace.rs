@@ -35,6 +35,7 @@ pub struct Trace {
     pub driver_settings: BTreeMap<String, String>,
     pub channels: BTreeMap<Channel, Result<(), String>>,
     pub imported_from: Option<String>,
+    pub end: Option<Nanos>,
     pub gaps: Vec<String>,
     /// Set if the trace is incomplete.
     pub damage: Option<Damage>,
@@ -43,7 +44,7 @@ pub struct Trace {
 impl Trace {
     pub fn read(file: impl Read) -> Result<Self, ReadError> {
         let mut trace = Self::default();
-        let (mut begun, mut ended) = (false, false);
+        let mut begun = false;
         let damage = read_events(file, |event| match event {
             Event::Process(process) => (trace.process, begun) = (process, true),
             Event::Gpu(gpu) => drop(trace.gpus.insert(gpu.id, gpu)),
@@ -55,7 +56,7 @@ impl Trace {
             Event::Collect(collection) => trace.collections.push(collection),
             Event::Transfer(transfer) => trace.transfers.push(transfer),
             Event::Gap(gap) => trace.gaps.push(gap),
-            Event::End(_) => ended = true,
+            Event::End(time) => trace.end = Some(time),
             Event::Channel(channel, state) => drop(trace.channels.insert(channel, state)),
             Event::Line(id, line) => drop(trace.lines.insert(id, line)),
             Event::Detail(gpu, epoch, detail) => drop(trace.details.insert((gpu, epoch), detail)),
@@ -70,7 +71,7 @@ impl Trace {
             Event::PeerAccess(access) => trace.peer_accesses.push(access),
             Event::DriverSetting(name, value) => drop(trace.driver_settings.insert(name, value)),
         })?;
-        trace.damage = damage.or((!ended).then_some(Damage::Unfinished));
+        trace.damage = damage.or(trace.end.is_none().then_some(Damage::Unfinished));
         if !begun {
             let damage = trace.damage.unwrap_or(Damage::Corrupt(0));
             return Err(ReadError::Unreadable(damage));

@@ -106,6 +106,7 @@ fn residency(trace: &Trace, migrations: &[Migration], faults: &[Fault]) -> Vec<R
 
 fn last_moment(trace: &Trace) -> Nanos {
     let ends = [
+        trace.end,
         trace.migrations.iter().map(|it| it.end).max(),
         trace.faults.iter().map(|it| it.end).max(),
         trace.timings.iter().map(|it| it.end).max(),
