@@ -20,6 +20,7 @@ UVMPROF_DECLARE(char *, stpcpy, char *, const char *)
 UVMPROF_DECLARE(char *, strcat, char *, const char *)
 UVMPROF_DECLARE(char *, strncpy, char *, const char *, __SIZE_TYPE__)
 UVMPROF_DECLARE(char *, strncat, char *, const char *, __SIZE_TYPE__)
+UVMPROF_DECLARE(char *, strstr, const char *, const char *)
 #undef UVMPROF_DECLARE
 
 #ifdef __cplusplus
@@ -32,6 +33,7 @@ UVMPROF_DECLARE(char *, strncat, char *, const char *, __SIZE_TYPE__)
 #endif
 
 #define __builtin_memcmp(...) UVMPROF_CALL(memcmp, __VA_ARGS__)
+#define __builtin_strstr(...) UVMPROF_CALL(strstr, __VA_ARGS__)
 #define __builtin_memcpy(...) __uvmprof_memcpy(__VA_ARGS__)
 #define __builtin_memmove(...) __uvmprof_memmove(__VA_ARGS__)
 #define __builtin_memset(...) __uvmprof_memset(__VA_ARGS__)

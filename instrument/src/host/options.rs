@@ -12,6 +12,13 @@ const EXPANDED: [&str; 12] = [
     "strncpy", "strcat", "strncat",
 ];
 
+/// Compilers turn `strstr` into `strncmp`, and clang 16 crashes if only that one is off.
+const NO_STRING_COMPARISONS: [&str; 3] = [
+    "-fno-builtin-strcmp",
+    "-fno-builtin-strncmp",
+    "-fno-builtin-strstr",
+];
+
 fn for_all() -> impl Iterator<Item = String> {
     let builtins = EXPANDED.map(|name| format!("-fno-builtin-{name}"));
     builtins.into_iter().chain(["-fsanitize=thread".into()])
@@ -34,7 +41,7 @@ pub fn for_driver(compiler: &Path, ours: &Installation<'_>) -> Result<Vec<OsStri
     options.extend(["-fno-lto", "-fplt"].map(Into::into));
     match (value("__clang__"), value("__GNUC__"), value("__NVCOMPILER")) {
         (Some(_), _, None) => {
-            options.extend(FOR_LLVM.map(Into::into));
+            options.extend(for_llvm());
             options.extend(["-fno-vectorize", "-fno-slp-vectorize"].map(Into::into));
         }
         (None, Some(version @ 9..), None) => {
@@ -47,6 +54,9 @@ pub fn for_driver(compiler: &Path, ours: &Installation<'_>) -> Result<Vec<OsStri
             if version >= 11 {
                 let quiet = ["--param=tsan-instrument-func-entry-exit=0", "-Wno-tsan"];
                 options.extend(quiet.map(Into::into));
+            } else {
+                // These compare with `repz cmpsb`.
+                options.extend(NO_STRING_COMPARISONS.map(Into::into));
             }
         }
         _ => return Err(Error::HostCompiler(compiler.into())),
@@ -55,21 +65,19 @@ pub fn for_driver(compiler: &Path, ours: &Installation<'_>) -> Result<Vec<OsStri
 }
 
 /// LLVM would also skip vectors of more than 16 bytes, so its vectorisers must be off.
-const FOR_LLVM: [&str; 7] = [
-    // clang 16 crashes if it cannot turn this one into strncmp.
-    "-fno-builtin-strstr",
-    "-fno-builtin-strcmp",
-    "-fno-builtin-strncmp",
-    "-mllvm",
-    "-tsan-instrument-read-before-write",
-    "-mllvm",
-    "-tsan-instrument-func-entry-exit=0",
-];
+fn for_llvm() -> impl Iterator<Item = OsString> {
+    let settings = [
+        "-tsan-instrument-read-before-write",
+        "-tsan-instrument-func-entry-exit=0",
+    ];
+    let settings = settings.into_iter().flat_map(|setting| ["-mllvm", setting]);
+    settings.chain(NO_STRING_COMPARISONS).map(Into::into)
+}
 
 /// The same, for the words of a `clang -cc1` job.
 #[cfg(feature = "llvm")]
 pub fn for_clang_front_end(words: &mut Vec<OsString>) {
     let unwanted = ["-vectorize-loops", "-vectorize-slp", "-fno-plt"];
     words.retain(|word| !unwanted.iter().any(|it| word == it));
-    words.extend(for_all().map(Into::into).chain(FOR_LLVM.map(Into::into)));
+    words.extend(for_all().map(Into::into).chain(for_llvm()));
 }

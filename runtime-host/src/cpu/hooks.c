@@ -4,6 +4,7 @@
  * It is C because it must be one small object that needs no runtime library. */
 
 #define _GNU_SOURCE
+#define __NO_STRING_INLINES
 #include <dlfcn.h>
 #include <stdarg.h>
 #include <stdint.h>
