@@ -168,6 +168,18 @@ fn a_variable_keeps_a_name_that_the_c_library_also_has() {
 }
 
 #[test]
+fn one_file_of_ptx_gets_detail_only_when_asked() {
+    let bench = bench();
+    let line = "uvmprof-cc --uvmprof-instrument @/ptx/generated.ptx";
+    let [plain, detailed] =
+        ["", "--uvmprof-detail"].map(|it| bench.run(&format!("{line} {it}")).stdout);
+    assert!(detailed.matches("call").count() > plain.matches("call").count());
+    fs::write(bench.path("probed.ptx"), plain).unwrap();
+    let again = bench.attempt("uvmprof-cc --uvmprof-detail --uvmprof-instrument probed.ptx");
+    assert_fails(again, 1, &["has probes already"]);
+}
+
+#[test]
 fn what_cannot_work_is_refused() {
     let (project, host) = (Project::new(bench()), host_compiler());
     for (arguments, reason) in [
