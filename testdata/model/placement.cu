@@ -11,7 +11,8 @@ __global__ void add(int *to, const int *from, size_t pages) {
 }
 
 __global__ void stamp(int *words, size_t pages) {
-  for (size_t page = threadIdx.x; page < pages; page += blockDim.x) words[page * WORDS_PER_PAGE] = 1;
+  for (size_t page = threadIdx.x; page < pages; page += blockDim.x)
+    words[page * WORDS_PER_PAGE] = 1;
 }
 
 int *allocate(size_t pages) {

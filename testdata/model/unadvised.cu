@@ -34,7 +34,8 @@ void lookup() {
 }
 
 __global__ void blend(int *field, int first) {
-  int page = first + threadIdx.x, sum = at(field, max(page - 1, 0)) + at(field, min(page + 1, PAGES - 1));
+  int page = first + threadIdx.x;
+  int sum = at(field, max(page - 1, 0)) + at(field, min(page + 1, PAGES - 1));
   __syncthreads();
   at(field, page) = sum / 2;
 }

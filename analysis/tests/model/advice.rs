@@ -51,6 +51,15 @@ fn nothing_is_advised_that_saves_nothing() {
         .hint(0..2 * BLOCK, HintKind::Prefetch(GPU0))
         .read(GPU0, 0..2 * BLOCK);
     assert_eq!(remedies(&program), []);
+    // Keeping the halves apart would save under a hundredth of the traffic.
+    let (half, mut program) = (1024 * BLOCK, Program::filled(2, 2048 * BLOCK));
+    program.room_for(2048);
+    for _ in 0..20 {
+        program
+            .touch(GPU0, 0..half + 1, 0..half)
+            .write(GPU1, half..2 * half);
+    }
+    assert_eq!(remedies(&program), [Remedy::PrefetchOnce]);
     // A prefetch would save faults here, but move far more.
     let mut program = Program::filled(1, 64 * BLOCK);
     assert_eq!(remedies(program.read(GPU0, 0..2 * BLOCK)), []);

@@ -1,5 +1,7 @@
 //! What must hold for any program.
 
+use std::collections::BTreeSet;
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use uvmprof_analysis::memory::Residence;
@@ -30,10 +32,12 @@ fn step() -> impl Strategy<Value = Step> {
         prop::option::of(agent()).prop_map(HintKind::PreferredLocation),
         (agent(), any::<bool>()).prop_map(|(agent, on)| HintKind::AccessedBy(agent, on)),
     ];
+    let touch = (agent(), pages(), pages());
+    let peer = (0..3u32, 1..3u32, prop::bool::weighted(0.8));
     prop_oneof![
-        8 => (agent(), pages(), pages()).prop_map(|(by, reads, writes)| Step::Touch(by, reads, writes)),
+        8 => touch.prop_map(|(by, reads, writes)| Step::Touch(by, reads, writes)),
         5 => (pages(), hint).prop_map(|(pages, kind)| Step::Hint(pages, kind)),
-        3 => (0..3u32, 1..3u32, prop::bool::weighted(0.8)).prop_map(|(from, on, enabled)| Step::Peer(from, (from + on) % 3, enabled)),
+        3 => peer.prop_map(|(from, ahead, on)| Step::Peer(from, (from + ahead) % 3, on)),
         1 => (0..2usize).prop_map(Step::Reallocate),
     ]
 }
@@ -50,6 +54,106 @@ fn holders(history: &History, page: u64, time: Nanos) -> Vec<Agent> {
         .collect()
 }
 
+fn check(steps: Vec<Step>, room: u64, counters: u8) {
+    let mut program = Program::new(3);
+    program
+        .room_for(room)
+        .setting("access_counter_migration_enable", &counters.to_string());
+    let mut ids = PARTS.map(|pages| program.allocate(pages));
+    // For each page: whether it has been touched, and whether it is read-mostly.
+    let mut pages = vec![(false, false); 6 * BLOCK as usize];
+    let mut moments = Vec::new();
+    for step in steps {
+        match step {
+            Step::Touch(by, reads, writes) => {
+                program.touch(by, reads.clone(), writes.clone());
+                reads
+                    .chain(writes)
+                    .for_each(|page| pages[page as usize].0 = true);
+            }
+            Step::Hint(range, kind) => {
+                program.hint(range.clone(), kind);
+                if let HintKind::ReadMostly(on) = kind {
+                    range.for_each(|page| pages[page as usize].1 = on);
+                }
+            }
+            Step::Peer(from, to, enabled) => _ = program.peer(from, to, enabled),
+            Step::Reallocate(part) => {
+                program.0.free(ids[part]);
+                ids[part] = program.allocate(PARTS[part].clone());
+                PARTS[part]
+                    .clone()
+                    .for_each(|page| pages[page as usize] = (false, false));
+            }
+        }
+        moments.push((
+            Nanos(program.0.events.len() as u64 * 1000 - 1),
+            pages.clone(),
+        ));
+    }
+    let trace = program.touch(CPU, NONE, NONE).0.build();
+    let history = modelled(&trace).unwrap();
+
+    for (time, pages) in moments {
+        let mut held = vec![0; pages.len()];
+        let mut blocks = BTreeMap::<_, BTreeSet<_>>::new();
+        for it in history
+            .residency
+            .iter()
+            .filter(|it| (it.start..it.end).contains(&time))
+        {
+            let (first, last) = (it.pages.start().0 - BASE, it.pages.end().0 - BASE);
+            (first..=last).for_each(|page| held[page as usize] += 1);
+            blocks
+                .entry(it.agent)
+                .or_default()
+                .extend(first / BLOCK..=last / BLOCK);
+        }
+        for (page, (copies, (touched, read_mostly))) in held.into_iter().zip(pages).enumerate() {
+            assert!(
+                copies >= 1 || !touched,
+                "page {page} has no holder at {time}"
+            );
+            assert!(
+                copies <= 1 || read_mostly,
+                "page {page} has {copies} holders at {time}"
+            );
+        }
+        assert!(
+            blocks
+                .iter()
+                .all(|(agent, blocks)| *agent == CPU || blocks.len() as u64 <= room)
+        );
+    }
+    for it in &history.migrations {
+        for page in [it.address, it.address + it.bytes - 1].map(|address| address / PAGE - BASE) {
+            let before = holders(&history, page, Nanos(it.start.0 - 1));
+            assert!(
+                before.contains(&it.from) && !before.contains(&it.to),
+                "{it:?} with {before:?}"
+            );
+            assert!(
+                holders(&history, page, it.start).contains(&it.to),
+                "{it:?} never arrives"
+            );
+        }
+    }
+
+    let recorded = cost(&trace, Policy::AsRecorded);
+    assert_eq!(recorded.faults, history.faults.len() as u64);
+    assert_eq!(
+        recorded.migrated_bytes,
+        history.migrations.iter().map(|it| it.bytes).sum::<u64>()
+    );
+    let traffic = Policy::ALL.map(|policy| cost(&trace, policy).traffic());
+    assert_eq!(
+        traffic.iter().min(),
+        traffic.last(),
+        "the ideal is no bound: {:?}",
+        traffic
+    );
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 64,
@@ -64,62 +168,6 @@ proptest! {
         room in 1..8u64,
         counters in 0..2u8,
     ) {
-        let mut program = Program::new(3);
-        program.room_for(room).setting("access_counter_migration_enable", &counters.to_string());
-        let mut ids = PARTS.map(|pages| program.allocate(pages));
-        // After each step, for each page: whether it has been touched, and whether it is read-mostly.
-        let mut pages = vec![(false, false); 6 * BLOCK as usize];
-        let mut moments = Vec::new();
-        for step in steps {
-            match step {
-                Step::Touch(by, reads, writes) => {
-                    program.touch(by, reads.clone(), writes.clone());
-                    reads.chain(writes).for_each(|page| pages[page as usize].0 = true);
-                }
-                Step::Hint(range, kind) => {
-                    program.hint(range.clone(), kind);
-                    if let HintKind::ReadMostly(on) = kind {
-                        range.for_each(|page| pages[page as usize].1 = on);
-                    }
-                }
-                Step::Peer(from, to, enabled) => _ = program.peer(from, to, enabled),
-                Step::Reallocate(part) => {
-                    program.0.free(ids[part]);
-                    ids[part] = program.allocate(PARTS[part].clone());
-                    PARTS[part].clone().for_each(|page| pages[page as usize] = (false, false));
-                }
-            }
-            moments.push((Nanos(program.0.events.len() as u64 * 1000 - 1), pages.clone()));
-        }
-        let trace = program.touch(CPU, NONE, NONE).0.build();
-        let history = modelled(&trace).unwrap();
-
-        for (time, pages) in moments {
-            let mut held = vec![0; pages.len()];
-            let mut blocks = BTreeMap::<_, std::collections::BTreeSet<_>>::new();
-            for it in history.residency.iter().filter(|it| (it.start..it.end).contains(&time)) {
-                let (first, last) = (it.pages.start().0 - BASE, it.pages.end().0 - BASE);
-                (first..=last).for_each(|page| held[page as usize] += 1);
-                blocks.entry(it.agent).or_default().extend(first / BLOCK..=last / BLOCK);
-            }
-            for (page, (copies, (touched, read_mostly))) in held.into_iter().zip(pages).enumerate() {
-                prop_assert!(copies >= 1 || !touched, "page {page} has no holder at {time}");
-                prop_assert!(copies <= 1 || read_mostly, "page {page} has {copies} holders at {time}");
-            }
-            prop_assert!(blocks.iter().all(|(agent, blocks)| *agent == CPU || blocks.len() as u64 <= room));
-        }
-        for it in &history.migrations {
-            for page in [it.address, it.address + it.bytes - 1].map(|address| address / PAGE - BASE) {
-                let before = holders(&history, page, Nanos(it.start.0 - 1));
-                prop_assert!(before.contains(&it.from) && !before.contains(&it.to), "{it:?} with {before:?}");
-                prop_assert!(holders(&history, page, it.start).contains(&it.to), "{it:?} never arrives");
-            }
-        }
-
-        let recorded = cost(&trace, Policy::AsRecorded);
-        prop_assert_eq!(recorded.faults, history.faults.len() as u64);
-        prop_assert_eq!(recorded.migrated_bytes, history.migrations.iter().map(|it| it.bytes).sum::<u64>());
-        let traffic = Policy::ALL.map(|policy| cost(&trace, policy).traffic());
-        prop_assert_eq!(traffic.iter().min(), traffic.last(), "the ideal is no bound: {:?}", traffic);
+        check(steps, room, counters);
     }
 }

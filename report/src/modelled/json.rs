@@ -57,18 +57,25 @@ impl Report<'_> {
             "after": cost(after),
             "saving": {
                 "faults": before.faults.wrapping_sub(after.faults).cast_signed(),
-                "bytes": before.traffic() - after.traffic(),
+                "bytes": before.traffic().wrapping_sub(after.traffic()).cast_signed(),
             },
         })
     }
 }
 
 fn cost(cost: Cost) -> Value {
-    json!({ "faults": cost.faults, "migrated_bytes": cost.migrated_bytes, "remote_bytes": cost.remote_bytes })
+    json!({
+        "faults": cost.faults,
+        "migrated_bytes": cost.migrated_bytes,
+        "remote_bytes": cost.remote_bytes,
+    })
+}
+
+fn compared(it: Compared) -> Value {
+    json!({ "measured": it.measured, "modelled": it.modelled, "error": it.error() })
 }
 
 fn error(error: &ModelError) -> Value {
-    let compared = |it: Compared| json!({ "measured": it.measured, "modelled": it.modelled, "error": it.error() });
     let routes = error.routes.iter().map(|((from, to, cause), bytes)| {
         let route =
             json!({ "from": from.to_string(), "to": to.to_string(), "cause": cause.name() });

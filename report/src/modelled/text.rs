@@ -1,6 +1,6 @@
 //! The model's sections in the report for a terminal.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 
 use bytesize::ByteSize;
 use uvmprof_analysis::memory::{Advice, Class, Compared, ModelError};
@@ -58,7 +58,7 @@ impl Report<'_> {
 
     fn advice_section(&self, advice: &[Advice]) -> String {
         if advice.is_empty() {
-            return "Advice (modelled)\n  No hint that was tried saves enough to be worth adding.\n".into();
+            return "Advice (modelled)\n  No hint that was tried saves enough to add it.\n".into();
         }
         let entries = (1..)
             .zip(advice)
@@ -83,13 +83,11 @@ impl Report<'_> {
             calls::describe(advice.plan.remedy).1,
             calls::place(trace, advice),
         );
-        let traffic = match before.traffic() - after.traffic() {
-            0 => "the same traffic".into(),
-            saved => format!(
-                "{} less traffic, leaving {}",
-                bytes(saved),
-                bytes(after.traffic())
-            ),
+        let change = bytes(before.traffic().abs_diff(after.traffic()));
+        let traffic = match after.traffic().cmp(&before.traffic()) {
+            Ordering::Less => format!("{change} less traffic, leaving {}", bytes(after.traffic())),
+            Ordering::Equal => "the same traffic".into(),
+            Ordering::Greater => format!("{change} more traffic"),
         };
         let saving = format!(
             "Faults {} → {}, with {traffic}.",

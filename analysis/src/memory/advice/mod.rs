@@ -58,13 +58,16 @@ fn weight(cost: Cost) -> u64 {
     cost.faults * FAULT_WEIGHT + traffic_weight(cost)
 }
 
-/// `None` unless the gain is worth an edit. Fewer faults never make up for more traffic, and
-/// advice that lasts for an allocation's life must save some.
+/// `None` unless the gain is worth an edit. Advice that lasts for an allocation's life must save
+/// traffic. A prefetch may add a hundredth, as when it takes a halo to its owner first.
 fn gain(plan: &Plan, before: Cost, after: Cost) -> Option<u64> {
     let gain = weight(before).checked_sub(weight(after))?;
-    let saved = before.traffic().checked_sub(after.traffic())?;
-    traffic_weight(before).checked_sub(traffic_weight(after))?;
-    (gain >= LEAST_GAIN && (saved > 0 || plan.place != Place::AfterAllocation)).then_some(gain)
+    let is_traffic_good = if plan.place == Place::AfterAllocation {
+        after.traffic() < before.traffic() && traffic_weight(after) <= traffic_weight(before)
+    } else {
+        traffic_weight(after) <= traffic_weight(before) + before.traffic() / 100
+    };
+    (gain >= LEAST_GAIN && is_traffic_good).then_some(gain)
 }
 
 /// One plan for the allocations of one site.
@@ -136,7 +139,7 @@ impl<'a> Adviser<'a> {
             for (Allocation { id, .. }, plan) in plans {
                 let [before, after] =
                     [&self.costs, &costs].map(|it| it.get(id).copied().unwrap_or_default());
-                let to_beat = best.get(id).map_or(0, |(gain, _)| *gain);
+                let to_beat = best.get(id).map_or(weight(before) / 100, |(gain, _)| *gain);
                 if let Some(gain) = gain(&plan, before, after).filter(|gain| *gain > to_beat) {
                     best.insert(*id, (gain, plan));
                 }

@@ -32,7 +32,8 @@ impl Model<'_> {
         );
         let remote = if trace.details.is_empty() {
             format!(
-                "A page that an epoch uses remotely gets {ACCESSES_PER_PAGE} accesses of {ACCESS_BYTES} bytes; --detail counts them."
+                "A page that an epoch uses remotely gets {ACCESSES_PER_PAGE} accesses of \
+                 {ACCESS_BYTES} bytes; --detail counts them."
             )
         } else {
             format!(
@@ -46,14 +47,18 @@ impl Model<'_> {
               else. Build with --uvmprof-host to record what it did."),
             (unprobed || trace.launches.len() > trace.collections.len(),
              "Accesses that were not seen did not happen."),
-            (true, "Kernels, copies and hints run one at a time, as submitted, so nothing thrashes."),
+            (true, "Kernels, copies and hints run one at a time, as submitted, \
+                    so nothing thrashes."),
             (true, "An epoch touches its pages once, in ascending order, one fault at a time."),
             (true, &settings),
             (true, &remote),
-            (!trace.transfers.is_empty(), "A copy or memset is an access by the GPU of its stream."),
+            (!trace.transfers.is_empty(),
+             "A copy or memset is an access by its stream's GPU."),
             (trace.gpus.len() > 1,
-             "GPUs map each other only after peer access is enabled. A move between them is one copy."),
-            (true, "Managed memory gets all of a GPU's memory that the program's allocations leave."),
+             "GPUs map each other only after peer access is enabled. \
+              A move between them is one copy."),
+            (true, "Managed memory gets all of a GPU's memory \
+                    that the program's allocations leave."),
         ];
         let holding = all.into_iter().filter(|(holds, _)| *holds);
         holding.map(|(_, text)| text.into()).collect()
