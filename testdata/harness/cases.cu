@@ -74,7 +74,8 @@ int main(int, char **argv) {
   } else if (name == "texture") {
     fetch<<<1, 1>>>(nullptr, 0);
   } else if (name == "pageable") {
-    first_five<<<1, 1>>>((int *)malloc(size_t(1) << 30) + (1 << 27));
+    int *vast = (int *)malloc(size_t(1) << 30);
+    first_five<<<1, 1>>>(vast + (1 << 27));
   }
   wait_for_gpus();
 }

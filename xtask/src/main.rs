@@ -3,6 +3,7 @@
 mod demo;
 mod fetch;
 mod kit;
+mod lint;
 mod llvm;
 mod test;
 mod toolkit;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::{kit, llvm, toolkit};
+use crate::{kit, lint, llvm, toolkit};
 
 pub fn run(shell: &Shell) -> Result<()> {
     shell.set_var("CARGO_INCREMENTAL", "0");
@@ -17,6 +17,7 @@ pub fn run(shell: &Shell) -> Result<()> {
         .collect::<Result<Vec<_>>>()?;
     toolkit::choose_host_compiler(shell)?;
     llvm::install(shell)?;
+    lint::run(shell, &toolkits[0])?;
     let all = ["--workspace", "--locked", "--features=uvmprof/llvm"];
     cmd!(shell, "cargo clippy {all...} --all-targets -- -D warnings").run()?;
 

@@ -35,7 +35,7 @@ const NEEDED: [&str; 22] = [
 #[test]
 fn nvidias_runtime_receives_our_hooks_however_it_is_linked() {
     for bench in benches() {
-        bench.run("nvcc -shared -cudart=none -Xcompiler=-fPIC -x c++ @/harness/logging_driver.cu -Xlinker=-soname=libcuda.so.1,-Bsymbolic -o libcuda.so.1");
+        bench.run("nvcc -shared -cudart=none -Xcompiler=-fPIC @/harness/logging_driver.cpp -Xlinker=-soname=libcuda.so.1,-Bsymbolic -o libcuda.so.1");
         let libraries = std::env::join_paths([bench.path(""), bench.toolkit.join("lib")]).unwrap();
         for runtime in ["static", "shared"] {
             for (compiler, command) in [("uvmprof-cc", "./app"), ("nvcc", "uvmprof run ./app")] {

@@ -49,8 +49,10 @@ HOOK(void, __tsan_init)(void) {
   if (PEEK(RUNTIME.directory)) return;
   const struct interface *(*attach)(void) = uvmprof_cpu_attach_v1;
   /* Some linkers settle a weak symbol for good. Before glibc 2.34, dlsym may be absent too. */
-  if (!attach && dlsym && dlerror && !(attach = dlsym(RTLD_DEFAULT, "uvmprof_cpu_attach_v1")))
-    dlerror();
+  if (!attach && dlsym && dlerror) {
+    attach = dlsym(RTLD_DEFAULT, "uvmprof_cpu_attach_v1");
+    if (!attach) dlerror();
+  }
   if (!attach) return;
   const struct interface *found = attach();
   RUNTIME.touch = found->touch;
