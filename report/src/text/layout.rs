@@ -69,7 +69,11 @@ pub fn table(
         .collect();
     let longest = longest_cell(header, &rows);
     let fit = |cell: &String| {
-        let mut cell = cell.clone();
+        // Of a helper's line and its caller's, the caller's says more.
+        let mut cell = match cell.split_once(" < ") {
+            Some((_, caller)) if cell.chars().count() > longest => format!("… < {caller}"),
+            _ => cell.clone(),
+        };
         // The end stays too: it is what tells overloads and instances of a template apart.
         let starts: Vec<_> = cell.char_indices().map(|(start, _)| start).collect();
         if starts.len() > longest {

@@ -84,8 +84,14 @@ impl Report<'_> {
             vec![self.launch_summary(blind_spots.is_empty()), self.scope()]
         } else {
             let launches = (self.view.timed_kernels.len() as u64).max(self.coverage.launches);
-            let launches = counted(launches, "kernel launch");
-            vec![format!("{launches}. Which pages GPUs share is not known.")]
+            vec![if launches > 0 || trace.has(Channel::Times) {
+                format!(
+                    "{}. Which pages GPUs share is not known.",
+                    counted(launches, "kernel launch")
+                )
+            } else {
+                "Which kernels ran, and which pages GPUs share, is not known.".into()
+            }]
         };
         let mut text = "Coverage\n".to_owned();
         for (label, lines) in [

@@ -237,7 +237,7 @@ fn summarise(trace_list: &[u8], status: ExitStatus) {
             .and_then(|file| Trace::read(BufReader::new(file)))
         {
             Ok(trace) if trace.has(Channel::KernelAccesses) && trace.launches.is_empty() => {
-                eprintln!("warning: no access was recorded in {name}: no kernel launch was seen");
+                eprintln!("warning: no kernel's access was recorded in {name}: no launch was seen");
             }
             Ok(trace) => eprintln!(
                 "uvmprof: recorded {} on {} in {name}{}{}",
