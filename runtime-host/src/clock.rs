@@ -26,8 +26,9 @@ impl HostClock {
     }
 }
 
-/// A stamp was taken after its work was submitted and before we saw it. The offset moves only as
-/// far as it must to keep that true, which follows drift without adding jitter.
+/// A stamp was taken after its work was submitted and before we saw it. The offset starts from the
+/// latter, which every stamp tightens, and moves only as far as it must to keep both true. That
+/// follows drift without adding jitter.
 ///
 /// ```text
 /// host  ──submitted────────────seen──►
@@ -57,8 +58,8 @@ mod tests {
         let mut clock = GpuClock::default();
         let mut at =
             |gpu_ns, submitted, seen| clock.anchor(gpu_ns, Nanos(submitted), Nanos(seen)).0;
-        assert_eq!(at(9_000, 100, 200), 100);
-        assert_eq!(at(9_450, 100, 900), 550);
+        assert_eq!(at(9_000, 100, 200), 200);
+        assert_eq!(at(9_450, 100, 900), 650);
         assert_eq!(at(12_000, 2_000, 2_100), 2_100, "ran fast");
         assert_eq!(at(12_050, 2_000, 5_000), 2_150);
         assert_eq!(at(13_000, 6_000, 6_100), 6_000, "ran slow");

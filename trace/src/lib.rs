@@ -21,6 +21,7 @@ mod file;
 mod ids;
 mod measured;
 mod pages;
+mod retime;
 mod trace;
 mod unified;
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Read;
 
 use crate::file::read_events;
+use crate::retime::retime;
 use crate::{
     Allocation, AllocationId, Channel, Collection, Contention, Damage, Detail, Epoch, Event, Fault,
     Gpu, GpuId, Hint, HostEpoch, Kernel, KernelId, Launch, LaunchId, LineId, Migration, Nanos,
@@ -81,6 +82,7 @@ impl Trace {
             (collection.overlapping).retain(|id| trace.launches.contains_key(id));
         }
         trace.check().map_err(ReadError::Inconsistent)?;
+        retime(&mut trace);
         Ok(trace)
     }
 
