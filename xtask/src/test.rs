@@ -22,7 +22,7 @@ pub fn run(shell: &Shell) -> Result<()> {
     cmd!(shell, "cargo clippy {all...} --all-targets -- -D warnings").run()?;
 
     // Unoptimised, but for the embedded libraries, which run the kernels.
-    cmd!(shell, "cargo test {all...} --exclude xtask")
+    cmd!(shell, "cargo test {all...} --exclude xtask --no-fail-fast")
         .env("UVMPROF_HOME", crate::target().join("tmp/home"))
         .env("UVMPROF_TEST_TOOLKITS", env::join_paths(&toolkits)?)
         .run()?;

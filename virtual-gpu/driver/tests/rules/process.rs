@@ -130,17 +130,29 @@ fn the_log_has_each_allocation_kernel_and_copy_when_it_happens() {
             .map(|line| serde_json::from_str::<Value>(line).unwrap())
             .collect();
         let page = managed / 4096;
-        let kernel = |launch, name, reads: &[u64], writes: &[u64], instructions| {
+        let kernel = |launch,
+                      name,
+                      reads: &[u64],
+                      writes: &[u64],
+                      counts: &[[u64; 4]],
+                      instructions| {
             json!({"event": "kernel", "gpu": 1, "launch": launch, "name": name,
-                   "reads": reads, "writes": writes, "instructions": instructions})
+                   "reads": reads, "writes": writes, "counts": counts, "instructions": instructions})
         };
         let expected = [
             json!({"event": "variable", "name": "counter", "gpu": 1, "address": variables[0], "bytes": 8}),
             json!({"event": "variable", "name": "shared_total", "gpu": null, "address": variables[1], "bytes": 8}),
             json!({"event": "allocate", "address": managed, "bytes": 12288, "memory": "managed", "gpu": 1}),
-            kernel(0, "store", &[], &[page], 4),
-            kernel(1, "relay", &[page], &[page + 1], 8),
-            kernel(1, "increase", &[page], &[page], 4),
+            kernel(0, "store", &[], &[page], &[[page, 0, 1, 0]], 4),
+            kernel(
+                1,
+                "relay",
+                &[page],
+                &[page + 1],
+                &[[page, 1, 0, 0], [page + 1, 0, 1, 0]],
+                8,
+            ),
+            kernel(1, "increase", &[page], &[page], &[[page, 0, 0, 1]], 4),
             json!({"event": "copy", "gpu": 1, "reads": [], "writes": [page, page + 2]}),
             json!({"event": "copy", "gpu": 1, "reads": [page, page + 1], "writes": []}),
             json!({"event": "free", "address": managed}),
