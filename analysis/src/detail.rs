@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use uvmprof_trace::{
-    Agent, AllocationId, Counts, Epoch, GpuId, LineId, Page, PageSet, PageSize, Slice, WORD_BYTES,
+    AllocationId, Counts, Detail, Epoch, GpuId, LineId, Page, PageSet, PageSize, Slice, WORD_BYTES,
 };
 
 use crate::{Filter, Kind, Via, View};
@@ -48,28 +48,39 @@ struct Part<'t, T> {
     extra: &'t T,
 }
 
+impl Part<'_, Detail> {
+    fn count_rows(&self, size: PageSize) -> impl Iterator<Item = CountRow> + use<> {
+        let mut sums: BTreeMap<_, Counts> = BTreeMap::new();
+        for (first, last) in self.pages.runs().map(RangeInclusive::into_inner) {
+            let keys = (first, LineId(0))..=(last, LineId(u32::MAX));
+            for (&(page, line), &counts) in self.extra.counts.range(keys) {
+                let page = size.page_at(PageSize::KiB4.address_of(page));
+                *sums.entry((page, line)).or_default() += counts;
+            }
+        }
+        let Self {
+            gpu,
+            epoch,
+            allocation,
+            ..
+        } = *self;
+        sums.into_iter()
+            .map(move |((page, line), counts)| CountRow {
+                gpu,
+                epoch,
+                allocation,
+                page,
+                line,
+                counts,
+            })
+    }
+}
+
 impl<'t> View<'t> {
     pub fn count_rows(&self) -> impl Iterator<Item = CountRow> {
         let size = self.filter.page_size;
-        self.parts(&self.trace.details).flat_map(move |part| {
-            let mut sums: BTreeMap<_, Counts> = BTreeMap::new();
-            for (first, last) in part.pages.runs().map(RangeInclusive::into_inner) {
-                let keys = (first, LineId(0))..=(last, LineId(u32::MAX));
-                for (&(page, line), &counts) in part.extra.counts.range(keys) {
-                    let page = size.page_at(PageSize::KiB4.address_of(page));
-                    *sums.entry((page, line)).or_default() += counts;
-                }
-            }
-            sums.into_iter()
-                .map(move |((page, line), counts)| CountRow {
-                    gpu: part.gpu,
-                    epoch: part.epoch,
-                    allocation: part.allocation,
-                    page,
-                    line,
-                    counts,
-                })
-        })
+        self.parts(&self.trace.details)
+            .flat_map(move |part| part.count_rows(size))
     }
 
     pub fn slice_rows(&self) -> impl Iterator<Item = SliceRow<'t>> {
@@ -95,16 +106,15 @@ impl<'t> View<'t> {
 
     pub fn allocation_details(&self) -> BTreeMap<AllocationId, AllocationDetail> {
         let mut details: BTreeMap<_, AllocationDetail> = BTreeMap::new();
-        for row in self.count_rows() {
-            let Some(id) = row.allocation else { continue };
-            let detail = details.entry(id).or_default();
-            *detail.by_gpu.entry(row.gpu).or_default() += row.counts;
-            *detail.by_line.entry(row.line).or_default() += row.counts;
-        }
         let size = self.filter.page_size;
         let mut words: BTreeMap<_, BTreeMap<GpuId, Use>> = BTreeMap::new();
         for part in self.parts(&self.trace.details) {
             let Some(id) = part.allocation else { continue };
+            for row in part.count_rows(size) {
+                let detail = details.entry(id).or_default();
+                *detail.by_gpu.entry(row.gpu).or_default() += row.counts;
+                *detail.by_line.entry(row.line).or_default() += row.counts;
+            }
             let mut owned = PageSet::default();
             (part.pages.runs()).for_each(|run| owned.insert_run(words_of(run)));
             let used = words.entry(id).or_default().entry(part.gpu).or_default();
@@ -142,10 +152,8 @@ impl<'t> View<'t> {
             .flatten()
             .flat_map(|view| view.runs(&[Via::Kernel]))
         {
-            if let Agent::Gpu(gpu) = activity.agent {
-                let key = (gpu, activity.epoch, run.allocation);
-                parts.entry(key).or_default().insert_run(run.pages);
-            }
+            let key = (activity.gpu(), activity.epoch, run.allocation);
+            parts.entry(key).or_default().insert_run(run.pages);
         }
         parts
             .into_iter()
