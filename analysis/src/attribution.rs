@@ -93,7 +93,7 @@ impl<'t> View<'t> {
 
 /// The pages that an allocation lies on.
 pub(crate) fn pages_of(allocation: &Allocation, size: PageSize) -> RangeInclusive<Page> {
-    size.page_at(allocation.address)..=size.page_at(allocation.last_address())
+    size.pages_of(allocation.address, allocation.bytes)
 }
 
 fn split(pages: RangeInclusive<Page>, size: PageSize, map: &AddressMap<'_>) -> Vec<Run> {

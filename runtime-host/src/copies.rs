@@ -74,7 +74,7 @@ fn pages_of(region: Region) -> PageSet {
     for layer in 0..layers {
         for row in 0..rows {
             let first = region.address + layer * layer_pitch + row * row_pitch;
-            pages.insert_run(PAGE.page_at(first)..=PAGE.page_at(first + width - 1));
+            pages.insert_run(PAGE.pages_of(first, width));
         }
     }
     pages.compact();

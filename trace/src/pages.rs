@@ -34,6 +34,11 @@ impl PageSize {
         Page(address / self.bytes())
     }
 
+    /// The pages that some bytes lie on. There is at least one byte.
+    pub const fn pages_of(self, address: u64, bytes: u64) -> RangeInclusive<Page> {
+        self.page_at(address)..=self.page_at(address.saturating_add(bytes - 1))
+    }
+
     pub const fn address_of(self, page: Page) -> u64 {
         page.0 * self.bytes()
     }

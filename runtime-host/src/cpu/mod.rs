@@ -77,7 +77,8 @@ extern "C" fn touch(address: u64, bytes: u64, kinds: u8) {
 }
 
 fn pages_of(address: u64, bytes: u64) -> RangeInclusive<u64> {
-    PAGE.page_at(address).0..=PAGE.page_at(address.saturating_add(bytes - 1)).0
+    let pages = PAGE.pages_of(address, bytes);
+    pages.start().0..=pages.end().0
 }
 
 /// The CPU's accesses to some memory are recorded for as long as this lives.
