@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use uvmprof_trace::{AllocationId, Channel, Epoch, KernelId, PageSet, Probes, WindowKind, Work};
+use uvmprof_trace::{AllocationId, Epoch, EventKind, KernelId, PageSet, Probes, WindowKind, Work};
 
 use crate::View;
 use crate::lifetimes::Lifetimes;
@@ -66,7 +66,7 @@ impl Coverage {
             }
         }
         // Without accesses, no epoch was meant to close a launch.
-        let has_accesses = trace.has(Channel::KernelAccesses);
+        let has_accesses = trace.has(EventKind::KernelAccesses);
         let mut unseen_kernels = BTreeMap::new();
         for timing in view.timed_kernels.iter().filter(|_| has_accesses) {
             if let Work::Kernel {

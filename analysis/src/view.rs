@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::RangeInclusive;
 
 use uvmprof_trace::{
-    Allocation, AllocationId, Call, Channel, Collection, Epoch, KernelId, Launch, Memory, NameId,
+    Allocation, AllocationId, Call, Collection, Epoch, EventKind, KernelId, Launch, Memory, NameId,
     PageSize, Range, Timing, Trace, Transfer, Work,
 };
 
@@ -168,7 +168,7 @@ impl<'t> View<'t> {
         match view.filter.source {
             Some(_) if view.histories().next().or(view.fault_history()).is_some() => Ok(view),
             Some(Source::Measured) => {
-                let why = view.standing(Channel::Migrations).why();
+                let why = view.standing(EventKind::Migrations).why();
                 Err(NoMatch::Measured(
                     why.unwrap_or("none were recorded").into(),
                 ))
@@ -220,15 +220,15 @@ impl<'t> View<'t> {
     }
 
     /// Whether the trace has all of a kind of event, whatever the filter.
-    pub fn standing(&self, channel: Channel) -> Standing<'_> {
+    pub fn standing(&self, channel: EventKind) -> Standing<'_> {
         let audit = self.audit.get_or_init(|| Audit::of(self.trace));
         audit.standing(self.trace, channel)
     }
 
     /// Whether anything tells which pages the CPU took back from the GPUs.
     pub fn knows_cpu(&self) -> bool {
-        let channels = [Channel::Migrations, Channel::CpuFaults];
-        self.trace.has(Channel::HostAccesses)
+        let channels = [EventKind::Migrations, EventKind::CpuFaults];
+        self.trace.has(EventKind::HostAccesses)
             || channels.iter().any(|it| self.standing(*it).is_whole())
     }
 

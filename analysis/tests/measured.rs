@@ -7,8 +7,8 @@ use proptest::test_runner::RngSeed;
 use uvmprof_analysis::memory::{History, Movement, Residence, Source, regroup};
 use uvmprof_analysis::{Filter, View};
 use uvmprof_trace::{
-    Agent, Builder, Cause, Channel, Epoch, Event, Fault, GpuId, Hint, HintKind, Memory, Migration,
-    Nanos, Page, PageSize, Trace,
+    Agent, Builder, Cause, Epoch, Event, EventKind, Fault, GpuId, Hint, HintKind, Memory,
+    Migration, Nanos, Page, PageSize, Trace,
 };
 
 const CPU: Agent = Agent::Cpu;
@@ -21,7 +21,7 @@ const WRITE: u32 = 2;
 fn program() -> Builder {
     let mut builder = Builder::new(2);
     builder.allocate("grid", Memory::Managed, 16 << 12, 64 << 12);
-    (builder.events).push(Event::Channel(Channel::Migrations, Ok(())));
+    (builder.events).push(Event::Recording(EventKind::Migrations, Ok(())));
     builder
 }
 
@@ -172,7 +172,7 @@ fn a_touch_faulted_only_if_its_own_agent_faulted_on_it_in_its_epoch() {
         .0;
     builder.launch(GpuId(0), "a", &[16], &[]);
     builder.events.extend([
-        Event::Channel(Channel::GpuFaults, Ok(())),
+        Event::Recording(EventKind::GpuFaults, Ok(())),
         fault(start + 1, 16, GPU0, READ),
         fault(start + 1, 17, GPU1, READ),
         fault(start - 1, 18, GPU0, READ),
@@ -188,7 +188,7 @@ fn a_touch_faulted_only_if_its_own_agent_faulted_on_it_in_its_epoch() {
     );
 }
 
-fn standing(trace: &Trace, channel: Channel) -> String {
+fn standing(trace: &Trace, channel: EventKind) -> String {
     format!(
         "{:?}",
         View::new(trace, Filter::default())
@@ -203,7 +203,7 @@ fn a_page_that_leaves_where_it_is_not_shows_that_events_are_missing() {
         let moves = [5000, 7000].map(|time| migration(time, 16, 2, CPU, GPU0));
         standing(
             &history(moves.into_iter().chain(between)),
-            Channel::Migrations,
+            EventKind::Migrations,
         )
     };
     assert!(
@@ -228,13 +228,13 @@ fn silence_is_zero_only_where_nothing_had_to_happen() {
         for gpu in gpus {
             builder.launch(GpuId(*gpu), "k", &[], &[16]);
         }
-        (builder.events).push(Event::Channel(Channel::GpuFaults, Ok(())));
+        (builder.events).push(Event::Recording(EventKind::GpuFaults, Ok(())));
         builder.events.extend_from_slice(events);
         let trace = builder.build();
         let source = Movement::of(&View::new(&trace, Filter::default()).unwrap())
             .unwrap()
             .source;
-        let kinds = [Channel::Migrations, Channel::GpuFaults].map(|it| standing(&trace, it));
+        let kinds = [EventKind::Migrations, EventKind::GpuFaults].map(|it| standing(&trace, it));
         (
             source.unwrap(),
             kinds

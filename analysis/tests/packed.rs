@@ -16,7 +16,7 @@ fn address(id: AllocationId) -> u64 {
 
 fn allocated() -> Builder {
     let mut builder = Builder::new(2);
-    (builder.events).push(Event::Channel(Channel::HostAccesses, Ok(())));
+    (builder.events).push(Event::Recording(EventKind::HostAccesses, Ok(())));
     for (id, name) in [(SPARE, "spare"), (LEFT, "left"), (RIGHT, "right")] {
         builder.allocate(name, Memory::Managed, address(id), 64);
     }

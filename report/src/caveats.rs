@@ -2,7 +2,7 @@
 
 use uvmprof_analysis::memory::{Source, Standing};
 use uvmprof_analysis::{Coverage, SymbolName, View};
-use uvmprof_trace::{Channel, Probes, Trace, WindowKind};
+use uvmprof_trace::{EventKind, Probes, Trace, WindowKind};
 
 use crate::words::{CHANNELS, allocation_name, listed};
 use crate::{Report, Table};
@@ -35,12 +35,12 @@ pub fn unprobed(probes: &Probes) -> Vec<String> {
 }
 
 /// `None` if the trace has all of a channel's events.
-pub(crate) fn why_off<'v>(view: &'v View<'_>, channel: Channel) -> Option<&'v str> {
+pub(crate) fn why_off<'v>(view: &'v View<'_>, channel: EventKind) -> Option<&'v str> {
     let standing = view.standing(channel);
     (!standing.is_whole()).then(|| {
         standing.why().unwrap_or(match channel {
-            Channel::HostAccesses => "build with --uvmprof-host to record them",
-            Channel::Calls | Channel::Ranges => "they were not recorded",
+            EventKind::HostAccesses => "build with --uvmprof-host to record them",
+            EventKind::Calls | EventKind::Ranges => "they were not recorded",
             _ if view.trace.process.virtual_gpus => "virtual GPUs have no driver that reports them",
             _ => "the driver was not asked for them",
         })
@@ -68,7 +68,7 @@ fn by_reason<'v>(
 ) -> Vec<(&'v str, Vec<&'static str>)> {
     let mut groups: Vec<(&str, Vec<&str>)> = Vec::new();
     for (channel, _, name) in CHANNELS {
-        let is_drivers = !matches!(channel, Channel::KernelAccesses | Channel::HostAccesses);
+        let is_drivers = !matches!(channel, EventKind::KernelAccesses | EventKind::HostAccesses);
         if let Some(why) =
             why_off(view, channel).filter(|_| is_drivers && is_wanted(view.standing(channel)))
         {
@@ -83,7 +83,7 @@ fn by_reason<'v>(
 
 /// What to call the events of some channels. A stand-in for the driver can report events on virtual
 /// GPUs, but measures nothing.
-pub(crate) fn source_label(view: &View<'_>, source: Source, channels: &[Channel]) -> String {
+pub(crate) fn source_label(view: &View<'_>, source: Source, channels: &[EventKind]) -> String {
     let label = match source {
         Source::Modelled => return source.name().into(),
         Source::Measured if view.trace.process.virtual_gpus => "reported on virtual GPUs",
@@ -93,7 +93,7 @@ pub(crate) fn source_label(view: &View<'_>, source: Source, channels: &[Channel]
 }
 
 /// An ending for a label.
-pub(crate) fn incomplete(view: &View<'_>, source: Source, channels: &[Channel]) -> &'static str {
+pub(crate) fn incomplete(view: &View<'_>, source: Source, channels: &[EventKind]) -> &'static str {
     match source == Source::Measured && channels.iter().any(|it| view.standing(*it).is_partial()) {
         true => INCOMPLETE,
         false => "",
@@ -101,8 +101,8 @@ pub(crate) fn incomplete(view: &View<'_>, source: Source, channels: &[Channel]) 
 }
 
 pub(crate) const INCOMPLETE: &str = ", incomplete";
-pub(crate) const FAULTS: &[Channel] = &[Channel::CpuFaults, Channel::GpuFaults];
-pub(crate) const MIGRATIONS: &[Channel] = &[Channel::Migrations];
+pub(crate) const FAULTS: &[EventKind] = &[EventKind::CpuFaults, EventKind::GpuFaults];
+pub(crate) const MIGRATIONS: &[EventKind] = &[EventKind::Migrations];
 
 /// How the view's migrations, faults and holders are known, if they are.
 pub(crate) fn memory_labels(view: &View<'_>) -> [Option<String>; 3] {
@@ -116,7 +116,7 @@ pub(crate) fn memory_labels(view: &View<'_>) -> [Option<String>; 3] {
 
 /// Each way in which accesses may be missing. Empty if none is known.
 pub fn blind_spots(view: &View<'_>, coverage: &Coverage) -> Vec<String> {
-    let missed = match why_off(view, Channel::KernelAccesses) {
+    let missed = match why_off(view, EventKind::KernelAccesses) {
         Some(why) if view.trace.faulted_epochs.is_empty() => {
             vec![format!("No access was recorded: {why}.")]
         }
@@ -135,20 +135,20 @@ impl Table {
         let is_history = matches!(self, Self::Migrations | Self::Residency);
         let mut lines = match self {
             Self::Statistics => with_damage_and_gaps(trace, Vec::new()),
-            _ if trace.has(Channel::KernelAccesses) => blind_spots(view, &Coverage::of(view)),
+            _ if trace.has(EventKind::KernelAccesses) => blind_spots(view, &Coverage::of(view)),
             Self::Launches | Self::Allocations | Self::Migrations | Self::Residency => {
                 with_damage_and_gaps(trace, Vec::new())
             }
             _ => blind_spots(view, &Coverage::of(view)),
         };
         if is_history && view.histories().next().is_none() {
-            let why = why_off(view, Channel::Migrations).unwrap_or_default();
+            let why = why_off(view, EventKind::Migrations).unwrap_or_default();
             lines.push(format!(
                 "The table is empty because there are no accesses to model, and migrations were not measured: {why}."
             ));
-        } else if let Standing::Absent(Some(why)) = view.standing(Channel::Migrations)
+        } else if let Standing::Absent(Some(why)) = view.standing(EventKind::Migrations)
             && is_history
-            && trace.has(Channel::Migrations)
+            && trace.has(EventKind::Migrations)
         {
             lines.push(format!("Migrations were not measured: {why}."));
         }

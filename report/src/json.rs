@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 use uvmprof_analysis::{AllocationSharing, KernelUse, variable_name};
-use uvmprof_trace::{Channel, Probes};
+use uvmprof_trace::{EventKind, Probes};
 
 use crate::Report;
 use crate::caveats::{blind_spots, partly_measured, unprobed, why_off};
@@ -24,7 +24,7 @@ impl Report<'_> {
             let uuid = format!("GPU-{}", uuid::Uuid::from_bytes(gpu.uuid));
             json!({ "ordinal": gpu.id.0, "uuid": uuid, "name": gpu.name })
         });
-        let has_accesses = trace.has(Channel::KernelAccesses);
+        let has_accesses = trace.has(EventKind::KernelAccesses);
         let channels = CHANNELS.map(|(channel, key, _)| {
             let (why, partial) = (
                 why_off(self.view, channel),
@@ -86,7 +86,7 @@ impl Report<'_> {
         let allocation = &self.view.trace.allocations[&row.id];
         let site = &self.view.trace.sites[&allocation.site];
         let mut places = site.frames.iter().map(ToString::to_string);
-        let has_accesses = self.view.trace.has(Channel::KernelAccesses);
+        let has_accesses = self.view.trace.has(EventKind::KernelAccesses);
         json!({
             "allocation": row.id.0,
             "name": variable_name(site),

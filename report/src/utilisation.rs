@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 use uvmprof_analysis::timeline::Utilisation;
-use uvmprof_trace::{Channel, Nanos};
+use uvmprof_trace::{EventKind, Nanos};
 
 use crate::Report;
 
@@ -15,7 +15,7 @@ impl Report<'_> {
         let rows = Vec::from_iter(Utilisation::of(self.view).into_iter().map(|it| {
             json!({
                 "gpu": it.gpu.0,
-                "driver_timed": self.view.trace.has(Channel::Times),
+                "driver_timed": self.view.trace.has(EventKind::Times),
                 "start_ns": it.span.start.0,
                 "end_ns": it.span.end.0,
                 "compute_ns": it.compute.0,

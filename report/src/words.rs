@@ -1,22 +1,22 @@
 //! Names for what the trace holds as numbers.
 
 use uvmprof_analysis::{Filter, variable_name};
-use uvmprof_trace::{AllocationId, Channel, Trace};
+use uvmprof_trace::{AllocationId, EventKind, Trace};
 
 /// As many as a page has room for, at the usual alignment.
 const MOST_NAMES: usize = 16;
 
 /// Each with its key in JSON, and its name in a sentence.
-pub const CHANNELS: [(Channel, &str, &str); 9] = [
-    (Channel::KernelAccesses, "kernel_accesses", "accesses"),
-    (Channel::HostAccesses, "host_accesses", "CPU accesses"),
-    (Channel::Migrations, "migrations", "migrations"),
-    (Channel::CpuFaults, "cpu_faults", "CPU faults"),
-    (Channel::GpuFaults, "gpu_faults", "GPU faults"),
-    (Channel::Contention, "thrashing", "thrashing"),
-    (Channel::Times, "times", "times"),
-    (Channel::Calls, "calls", "CUDA calls"),
-    (Channel::Ranges, "ranges", "NVTX ranges"),
+pub const CHANNELS: [(EventKind, &str, &str); 9] = [
+    (EventKind::KernelAccesses, "kernel_accesses", "accesses"),
+    (EventKind::HostAccesses, "host_accesses", "CPU accesses"),
+    (EventKind::Migrations, "migrations", "migrations"),
+    (EventKind::CpuFaults, "cpu_faults", "CPU faults"),
+    (EventKind::GpuFaults, "gpu_faults", "GPU faults"),
+    (EventKind::Contention, "thrashing", "thrashing"),
+    (EventKind::Times, "times", "times"),
+    (EventKind::Calls, "calls", "CUDA calls"),
+    (EventKind::Ranges, "ranges", "NVTX ranges"),
 ];
 
 pub fn access_type(number: u32) -> &'static str {

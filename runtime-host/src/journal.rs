@@ -8,7 +8,7 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use uvmprof_trace::{Call, CallId, Channel, Event, Nanos, Range, RangeId, RangeKind, ThreadId};
+use uvmprof_trace::{Call, CallId, Event, EventKind, Nanos, Range, RangeId, RangeKind, ThreadId};
 
 use crate::nvtx;
 use crate::output::Output;
@@ -147,8 +147,8 @@ impl Backlog {
     }
 
     fn write(self, output: &Output) {
-        output.record(Event::Channel(Channel::Calls, Ok(())));
-        output.record(Event::Channel(Channel::Ranges, nvtx::state()));
+        output.record(Event::Recording(EventKind::Calls, Ok(())));
+        output.record(Event::Recording(EventKind::Ranges, nvtx::state()));
         let names = (self.thread_names.into_iter()).map(|(id, name)| Entry::ThreadName(id, name));
         let open = (self.open.into_values()).map(|(thread, range)| Entry::Range(thread, range));
         for entry in names.chain(self.ended).chain(open) {

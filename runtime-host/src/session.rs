@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use uvmprof_trace::{Channel, Event, Process, launcher_rank};
+use uvmprof_trace::{Event, EventKind, Process, launcher_rank};
 
 use crate::allocations::Allocations;
 use crate::clock::HostClock;
@@ -80,7 +80,7 @@ impl Session {
         measured.record(clock, output);
         if !settings::probes_are_on() {
             let why = "the probes were off (--no-probes)".into();
-            output.record(Event::Channel(Channel::KernelAccesses, Err(why)));
+            output.record(Event::Recording(EventKind::KernelAccesses, Err(why)));
         }
         // SAFETY: both handlers are plain functions of this library, which is never unloaded.
         unsafe {

@@ -8,7 +8,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AllocationId, Call, CallId, Channel, Contention, Detail, Epoch, Fault, GpuId, Hint, KernelId,
+    AllocationId, Call, CallId, Contention, Detail, Epoch, EventKind, Fault, GpuId, Hint, KernelId,
     LaunchId, LineId, Migration, NameId, Nanos, PageSet, PeerAccess, Range, RangeId, SiteId, Slice,
     StreamId, ThreadId, Timing, Work,
 };
@@ -30,7 +30,7 @@ pub enum Event {
     /// The process ended in good order. Always the last event.
     End(Nanos),
     /// Whether a kind of event is recorded, or in words for the user why not. The last one holds.
-    Channel(Channel, Result<(), String>),
+    Recording(EventKind, Result<(), String>),
     /// The program that wrote the file which this trace was made from.
     Imported(String),
     HostEpoch(HostEpoch),

@@ -15,7 +15,7 @@ const CHUNK_HEADER_BYTES: usize = 8;
 /// Bounds what one damaged byte can cost, and what the writer holds back.
 const CHUNK_TARGET_BYTES: usize = 1 << 20;
 /// One event is never split, and the largest hold a count for each page of a launch.
-const MOST_CHUNK_BYTES: usize = 1 << 30;
+const MAX_CHUNK_BYTES: usize = 1 << 30;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
@@ -106,7 +106,7 @@ impl<W: Write> Writer<W> {
             return Ok(());
         }
         let events = std::mem::take(&mut self.events);
-        if events.len() > MOST_CHUNK_BYTES {
+        if events.len() > MAX_CHUNK_BYTES {
             return Err(io::Error::other("one event takes over 1 GiB"));
         }
         let length = events.len() as u32;
@@ -161,7 +161,7 @@ pub(crate) fn read_chunks(
             _ => return Ok(Some(Damage::Truncated(offset))),
         };
         // An empty chunk is never written; it is what a block of zeros looks like.
-        if !(1..=MOST_CHUNK_BYTES).contains(&length) {
+        if !(1..=MAX_CHUNK_BYTES).contains(&length) {
             return Ok(Some(Damage::Corrupt(offset)));
         }
         let chunk = read_up_to(&mut file, length)?;

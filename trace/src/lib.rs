@@ -47,8 +47,8 @@ pub use ids::{
     AllocationId, CallId, Epoch, GpuId, KernelId, LaunchId, LineId, NameId, Nanos, RangeId, SiteId,
     StreamId, ThreadId,
 };
-pub use limits::{Excess, MOST_BYTES};
-pub use measured::{Channel, Timing, Work};
+pub use limits::{Excess, MAX_BYTES};
+pub use measured::{EventKind, Timing, Work};
 pub use names::Names;
 pub use naming::{TraceName, launcher_rank};
 pub use numbers::parse_span;

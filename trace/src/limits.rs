@@ -5,9 +5,9 @@ use std::fmt::Display;
 
 use crate::{Agent, ContentionKind, Event, GpuId, HintKind, Nanos, Work};
 
-pub const MOST_BYTES: u64 = 16 << 40;
-const MOST_GPUS: u32 = 64;
-const MOST_FAULTS: u64 = u32::MAX as u64;
+pub const MAX_BYTES: u64 = 16 << 40;
+const MAX_GPUS: u32 = 64;
+const MAX_FAULTS: u64 = u32::MAX as u64;
 /// Over two years.
 const LATEST: Nanos = Nanos(1 << 56);
 
@@ -35,7 +35,7 @@ fn excess(what: &'static str, found: &dyn Display, limit: &dyn Display) -> Exces
 
 #[inline]
 fn size(bytes: u64) -> Result<(), Excess> {
-    at_most("a size in bytes", bytes, MOST_BYTES)
+    at_most("a size in bytes", bytes, MAX_BYTES)
 }
 
 trait Limited {
@@ -59,7 +59,7 @@ impl Limited for Nanos {
 impl Limited for GpuId {
     #[inline]
     fn check(&self) -> Result<(), Excess> {
-        at_most("a GPU", *self, GpuId(MOST_GPUS - 1))
+        at_most("a GPU", *self, GpuId(MAX_GPUS - 1))
     }
 }
 
@@ -105,7 +105,7 @@ impl Event {
             Self::HostEpoch(it) => check!(it.start, it.end),
             Self::Migration(it) => size(it.bytes).and(check!(it.start, it.end, it.from, it.to)),
             Self::Fault(it) => {
-                at_most("the faults of one group", it.count, MOST_FAULTS)?;
+                at_most("the faults of one group", it.count, MAX_FAULTS)?;
                 check!(it.start, it.end, it.agent)
             }
             Self::Contention(it) => {

@@ -6,7 +6,7 @@ use crate::{Agent, CallId, GpuId, LaunchId, NameId, Nanos, StreamId};
 
 /// A kind of event that may or may not have been recorded, so that none never reads as zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Channel {
+pub enum EventKind {
     /// On, unless the trace says otherwise. All others are off unless it says so.
     KernelAccesses,
     HostAccesses,

@@ -5,14 +5,14 @@ use std::fmt;
 use cpp_demangle::{DemangleOptions, Symbol};
 
 /// A mangled name refers back to its own parts, so a short one can stand for terabytes.
-const MOST_DEMANGLED_BYTES: usize = 256 << 10;
+const MAX_DEMANGLED_BYTES: usize = 256 << 10;
 
 struct Demangled(String);
 
 impl fmt::Write for Demangled {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.0.push_str(text);
-        (self.0.len() <= MOST_DEMANGLED_BYTES)
+        (self.0.len() <= MAX_DEMANGLED_BYTES)
             .then_some(())
             .ok_or(fmt::Error)
     }

@@ -8,8 +8,8 @@ use crate::file::{read_chunks, read_version};
 use crate::renaming::rename;
 use crate::retime::retime;
 use crate::{
-    Allocation, AllocationId, Call, CallId, Channel, Collection, Contention, Damage, Detail, Epoch,
-    Event, Fault, Gpu, GpuId, Hint, HostEpoch, Kernel, KernelId, Launch, LaunchId, LineId,
+    Allocation, AllocationId, Call, CallId, Collection, Contention, Damage, Detail, Epoch, Event,
+    EventKind, Fault, Gpu, GpuId, Hint, HostEpoch, Kernel, KernelId, Launch, LaunchId, LineId,
     Migration, NameId, Nanos, PageSize, PeerAccess, Process, Range, RangeId, ReadError, Site,
     SiteId, Slice, ThreadId, Timing, Transfer, Window, Work,
 };
@@ -61,7 +61,7 @@ pub struct Trace {
     pub hints: Vec<Hint>,
     pub peer_accesses: Vec<PeerAccess>,
     pub driver_settings: BTreeMap<String, String>,
-    pub channels: BTreeMap<Channel, Result<(), String>>,
+    pub channels: BTreeMap<EventKind, Result<(), String>>,
     pub imported_from: Option<String>,
     pub end: Option<Nanos>,
     pub gaps: Vec<String>,
@@ -98,7 +98,7 @@ impl Trace {
             Event::Window(window) => trace.windows.push(window),
             Event::Gap(gap) => trace.gaps.push(gap),
             Event::End(time) => trace.end = Some(time),
-            Event::Channel(channel, state) => drop(trace.channels.insert(channel, state)),
+            Event::Recording(channel, state) => drop(trace.channels.insert(channel, state)),
             Event::Line(id, line) => drop(trace.lines.insert(id, line)),
             Event::Detail(gpu, epoch, detail) => drop(trace.details.insert((gpu, epoch), detail)),
             Event::Slices(gpu, epoch, slices) => drop(trace.slices.insert((gpu, epoch), slices)),
@@ -148,9 +148,9 @@ impl Trace {
         Ok(trace)
     }
 
-    pub fn has(&self, channel: Channel) -> bool {
+    pub fn has(&self, channel: EventKind) -> bool {
         let state = self.channels.get(&channel);
-        state.map_or(channel == Channel::KernelAccesses, Result::is_ok)
+        state.map_or(channel == EventKind::KernelAccesses, Result::is_ok)
     }
 
     /// The launches that end in an epoch: those merged into it, and then the one that closes it.

@@ -1,6 +1,6 @@
 //! How a run knows each kind of figure. Only like is compared with like.
 
-use uvmprof_trace::{Agent, Channel};
+use uvmprof_trace::{Agent, EventKind};
 
 use super::{Comparison, Run};
 use crate::memory::Source;
@@ -91,9 +91,9 @@ impl Run<'_> {
     pub fn basis(&self, aspect: Aspect) -> Basis {
         let (trace, movement) = (self.view.trace, self.movement.as_ref());
         let (is_timed, is_imported) = (self.statistics.is_timed, trace.imported_from.is_some());
-        let has_accesses = trace.has(Channel::KernelAccesses);
-        let has_calls = trace.has(Channel::Calls) || !trace.calls.is_empty();
-        let has_ranges = trace.has(Channel::Ranges) || !trace.ranges.is_empty();
+        let has_accesses = trace.has(EventKind::KernelAccesses);
+        let has_calls = trace.has(EventKind::Calls) || !trace.calls.is_empty();
+        let has_ranges = trace.has(EventKind::Ranges) || !trace.ranges.is_empty();
         let has_launches = is_timed || has_accesses || !trace.launches.is_empty();
         let has_faults = |on_cpu: bool| {
             let mut faults = movement.into_iter().flat_map(|it| &it.faults);
@@ -113,7 +113,7 @@ impl Run<'_> {
             Clock::Virtual => (Basis::VirtualClock, Basis::VirtualClock),
         };
         let of_calls = |clock| if is_imported { Basis::Imported } else { clock };
-        let has_cpu = trace.has(Channel::HostAccesses) || !trace.faulted_epochs.is_empty();
+        let has_cpu = trace.has(EventKind::HostAccesses) || !trace.faulted_epochs.is_empty();
         let of_events = |source, channel| match source {
             None => Basis::Unknown,
             Some(Source::Measured) if is_partial(channel) => Basis::Incomplete,
@@ -122,7 +122,7 @@ impl Run<'_> {
             Some(Source::Modelled) if has_cpu => Basis::Modelled,
             Some(Source::Modelled) => Basis::ModelledWithoutCpu,
         };
-        let moved = of_events(source, Channel::Migrations);
+        let moved = of_events(source, EventKind::Migrations);
         let faulted = |channel| of_events(movement.map(|it| it.fault_source), channel);
         let (is_known, basis) = match aspect {
             Aspect::Launches => (has_launches, Basis::Recorded),
@@ -150,17 +150,17 @@ impl Run<'_> {
                 movement.is_some_and(|it| it.ping_pong.len() == it.ping_pong_runs),
                 moved,
             ),
-            Aspect::GpuFaults => (has_faults(false), faulted(Channel::GpuFaults)),
-            Aspect::CpuFaults => (has_faults(true), faulted(Channel::CpuFaults)),
+            Aspect::GpuFaults => (has_faults(false), faulted(EventKind::GpuFaults)),
+            Aspect::CpuFaults => (has_faults(true), faulted(EventKind::CpuFaults)),
             Aspect::Hints => (!is_imported, Basis::Recorded),
         };
         let is_cut_short = match aspect {
             Aspect::Launches | Aspect::KernelTimes | Aspect::LaunchTimes => {
-                is_timed && is_partial(Channel::Times)
+                is_timed && is_partial(EventKind::Times)
             }
-            Aspect::Copies | Aspect::CopyTimes => is_timed && is_partial(Channel::Times),
-            Aspect::Calls | Aspect::CallTimes => is_partial(Channel::Calls),
-            Aspect::MigrationTimes => is_partial(Channel::Migrations),
+            Aspect::Copies | Aspect::CopyTimes => is_timed && is_partial(EventKind::Times),
+            Aspect::Calls | Aspect::CallTimes => is_partial(EventKind::Calls),
+            Aspect::MigrationTimes => is_partial(EventKind::Migrations),
             _ => false,
         };
         match (is_known, is_cut_short) {

@@ -10,7 +10,7 @@ mod significance;
 mod sites;
 mod threshold;
 
-use uvmprof_trace::Channel;
+use uvmprof_trace::EventKind;
 use uvmprof_trace::Trace;
 
 pub use self::basis::{Aspect, Basis};
@@ -118,7 +118,7 @@ impl Row {
 pub fn common_source(traces: &[Trace]) -> Option<Source> {
     let has = |trace, source| match source {
         Source::Measured => Audit::of(trace)
-            .standing(trace, Channel::Migrations)
+            .standing(trace, EventKind::Migrations)
             .is_whole(),
         Source::Modelled => Model::can_replay(trace),
     };

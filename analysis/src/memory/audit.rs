@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use uvmprof_trace::{Agent, Cause, Channel, Memory, Nanos, PageSize, Trace, Work};
+use uvmprof_trace::{Agent, Cause, EventKind, Memory, Nanos, PageSize, Trace, Work};
 
 use super::conservation::first_breach;
 use super::{Model, Row};
@@ -38,21 +38,25 @@ impl<'a> Standing<'a> {
     }
 }
 
-const AUDITED: [Channel; 3] = [Channel::Migrations, Channel::CpuFaults, Channel::GpuFaults];
+const AUDITED: [EventKind; 3] = [
+    EventKind::Migrations,
+    EventKind::CpuFaults,
+    EventKind::GpuFaults,
+];
 
 /// Agents, by the channel that has their faults, or the migrations that name them.
-type Parties = BTreeSet<(Channel, Agent)>;
+type Parties = BTreeSet<(EventKind, Agent)>;
 
 pub(crate) struct Audit {
     reported: Parties,
     /// Why events must be missing from a channel that was on.
-    doubts: BTreeMap<Channel, String>,
+    doubts: BTreeMap<EventKind, String>,
 }
 
-pub(super) const fn fault_channel(agent: Agent) -> Channel {
+pub(super) const fn fault_channel(agent: Agent) -> EventKind {
     match agent {
-        Agent::Cpu => Channel::CpuFaults,
-        Agent::Gpu(_) => Channel::GpuFaults,
+        Agent::Cpu => EventKind::CpuFaults,
+        Agent::Gpu(_) => EventKind::GpuFaults,
     }
 }
 
@@ -61,7 +65,7 @@ impl Audit {
         let mut reported = Parties::new();
         reported.extend((trace.faults.iter()).map(|it| (fault_channel(it.agent), it.agent)));
         let movers = trace.migrations.iter().flat_map(|it| [it.from, it.to]);
-        reported.extend(movers.map(|agent| (Channel::Migrations, agent)));
+        reported.extend(movers.map(|agent| (EventKind::Migrations, agent)));
         let mut audit = Self {
             reported,
             doubts: BTreeMap::new(),
@@ -73,13 +77,13 @@ impl Audit {
         audit
     }
 
-    pub fn standing<'a>(&'a self, trace: &'a Trace, channel: Channel) -> Standing<'a> {
+    pub fn standing<'a>(&'a self, trace: &'a Trace, channel: EventKind) -> Standing<'a> {
         let has_events = match channel {
-            Channel::Contention => !trace.contentions.is_empty(),
-            Channel::Times => !trace.timings.is_empty(),
-            Channel::Calls => !trace.calls.is_empty(),
-            Channel::Ranges => !trace.ranges.is_empty(),
-            Channel::HostAccesses => !trace.host_epochs.is_empty(),
+            EventKind::Contention => !trace.contentions.is_empty(),
+            EventKind::Times => !trace.timings.is_empty(),
+            EventKind::Calls => !trace.calls.is_empty(),
+            EventKind::Ranges => !trace.ranges.is_empty(),
+            EventKind::HostAccesses => !trace.host_epochs.is_empty(),
             _ => self.has_events(channel),
         };
         let stated = trace
@@ -94,20 +98,20 @@ impl Audit {
         }
     }
 
-    fn has_events(&self, channel: Channel) -> bool {
+    fn has_events(&self, channel: EventKind) -> bool {
         self.reported.iter().any(|it| it.0 == channel)
     }
 
     fn doubt(
         &self,
         trace: &Trace,
-        channel: Channel,
+        channel: EventKind,
         modelled: &LazyCell<Parties, impl FnOnce() -> Parties>,
     ) -> Option<String> {
         if trace.damage.is_some() {
             return Some("the trace ends before the driver had reported all".into());
         }
-        let is_migrations = channel == Channel::Migrations;
+        let is_migrations = channel == EventKind::Migrations;
         if let Some(breach) = is_migrations.then(|| first_breach(trace)).flatten() {
             return Some(breach);
         }
@@ -138,7 +142,8 @@ impl Audit {
     /// Those that the recorded accesses call for.
     fn modelled(&self, trace: &Trace) -> Parties {
         // Otherwise a GPU that faults on new memory may well take nothing from the CPU.
-        let trusts_fills = trace.has(Channel::HostAccesses) || !self.has_events(Channel::GpuFaults);
+        let trusts_fills =
+            trace.has(EventKind::HostAccesses) || !self.has_events(EventKind::GpuFaults);
         let mut parties = Parties::new();
         if let Some(model) = Model::of(trace) {
             model.each_row(&mut |row| match row {
@@ -146,7 +151,7 @@ impl Audit {
                     _ = parties.insert((fault_channel(it.first.agent), it.first.agent))
                 }
                 Row::Move(it) if it.from != Agent::Cpu || trusts_fills => {
-                    parties.extend([it.from, it.to].map(|agent| (Channel::Migrations, agent)));
+                    parties.extend([it.from, it.to].map(|agent| (EventKind::Migrations, agent)));
                 }
                 _ => {}
             });
@@ -156,12 +161,12 @@ impl Audit {
 }
 
 /// The agents that the driver's other events say must be in a channel.
-fn implied(trace: &Trace, channel: Channel) -> BTreeSet<Agent> {
+fn implied(trace: &Trace, channel: EventKind) -> BTreeSet<Agent> {
     match channel {
-        Channel::CpuFaults => (trace.faulted_epochs.iter().take(1))
+        EventKind::CpuFaults => (trace.faulted_epochs.iter().take(1))
             .map(|_| Agent::Cpu)
             .collect(),
-        Channel::GpuFaults => (trace.migrations.iter())
+        EventKind::GpuFaults => (trace.migrations.iter())
             .filter(|it| it.cause == Cause::Fault && it.to != Agent::Cpu)
             .map(|it| it.to)
             .collect(),
@@ -194,7 +199,7 @@ fn is_silent_on_managed_memory(trace: &Trace) -> bool {
         || managed_allocation_calls(trace).next().is_some();
     let has_kernels = !trace.launches.is_empty()
         || (trace.timings.iter()).any(|it| matches!(it.work, Work::Kernel { .. }));
-    !trace.has(Channel::KernelAccesses) && has_managed && has_kernels && trace.faults.is_empty()
+    !trace.has(EventKind::KernelAccesses) && has_managed && has_kernels && trace.faults.is_empty()
 }
 
 /// When they ended.

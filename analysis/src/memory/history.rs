@@ -3,7 +3,7 @@
 
 use std::ops::RangeInclusive;
 
-use uvmprof_trace::{Agent, Channel, Fault, Migration, Nanos, Page, PageSize, Trace};
+use uvmprof_trace::{Agent, EventKind, Fault, Migration, Nanos, Page, PageSize, Trace};
 
 use super::spans::join_neighbours;
 use super::{Model, Selection, measured};
@@ -71,7 +71,7 @@ impl<'t> History<'t> {
     /// Of the whole run. `None` if the trace lacks what the source needs.
     pub fn of(trace: &'t Trace, source: Source) -> Option<Self> {
         let exists = match source {
-            Source::Measured => trace.has(Channel::Migrations) || !trace.migrations.is_empty(),
+            Source::Measured => trace.has(EventKind::Migrations) || !trace.migrations.is_empty(),
             Source::Modelled => Model::can_replay(trace),
         };
         exists.then(|| Self {
@@ -135,7 +135,7 @@ impl<'t> View<'t> {
     /// The selected part of each account of migrations that the trace has, the measured one first.
     pub fn histories(&self) -> impl Iterator<Item = History<'t>> {
         let exists = |source: &Source| match source {
-            Source::Measured => !self.standing(Channel::Migrations).is_absent(),
+            Source::Measured => !self.standing(EventKind::Migrations).is_absent(),
             Source::Modelled => Model::can_replay(self.trace),
         };
         (Source::ALL.into_iter().filter(exists)).filter_map(|source| self.history(source))
@@ -143,7 +143,7 @@ impl<'t> View<'t> {
 
     /// The one whose faults to show. Faults can be measured where migrations are not.
     pub fn fault_history(&self) -> Option<History<'t>> {
-        let channels = [Channel::CpuFaults, Channel::GpuFaults];
+        let channels = [EventKind::CpuFaults, EventKind::GpuFaults];
         let are_measured = channels.iter().any(|it| !self.standing(*it).is_absent());
         let measured = are_measured.then(|| self.history(Source::Measured));
         measured.flatten().or_else(|| self.histories().next())

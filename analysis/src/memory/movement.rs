@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use uvmprof_trace::{Agent, Cause, Channel, ContentionKind, Fault, Nanos};
+use uvmprof_trace::{Agent, Cause, ContentionKind, EventKind, Fault, Nanos};
 
 use super::audit::fault_channel;
 use super::ping_pong::{PingPong, TravelLog};
@@ -99,7 +99,7 @@ fn has_faults(view: &View<'_>, source: Source, agent: Agent) -> bool {
     match (source, agent) {
         (Source::Measured, _) => !view.standing(fault_channel(agent)).is_absent(),
         (Source::Modelled, Agent::Cpu) => view.knows_cpu(),
-        (Source::Modelled, Agent::Gpu(_)) => view.trace.has(Channel::KernelAccesses),
+        (Source::Modelled, Agent::Gpu(_)) => view.trace.has(EventKind::KernelAccesses),
     }
 }
 
@@ -115,7 +115,7 @@ pub struct Contended {
 impl Contended {
     /// `None` if it was not recorded, or only the model is asked for.
     pub fn of(view: &View<'_>) -> Option<Self> {
-        if view.standing(Channel::Contention).is_absent()
+        if view.standing(EventKind::Contention).is_absent()
             || view.filter.source == Some(Source::Modelled)
         {
             return None;

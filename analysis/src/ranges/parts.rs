@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use uvmprof_trace::{AllocationId, Channel, Nanos, RangeKind};
+use uvmprof_trace::{AllocationId, EventKind, Nanos, RangeKind};
 
 use super::{Phase, Scope, Submission, range_name};
 use crate::memory::{Class, span};
@@ -67,7 +67,7 @@ impl View<'_> {
             });
             parts.extend(phases.filter(|(part, _)| part.launches > 0));
         }
-        if self.trace.has(Channel::KernelAccesses) {
+        if self.trace.has(EventKind::KernelAccesses) {
             self.add_sharing(&mut parts);
         }
         parts.into_iter().map(|(part, _)| part).collect()

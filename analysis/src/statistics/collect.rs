@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use foldhash::fast::RandomState;
 use uvmprof_trace::{
-    Agent, Call, CallId, Channel, KernelId, NameId, Nanos, RangeKind, Trace, Work,
+    Agent, Call, CallId, EventKind, KernelId, NameId, Nanos, RangeKind, Trace, Work,
 };
 
 use super::summary::sum;
@@ -110,13 +110,13 @@ impl Statistics {
     /// The categories of which the driver reported only some.
     pub fn incomplete_in(view: &View<'_>) -> Vec<Category> {
         let is_partial = |channel| view.standing(channel).is_partial();
-        let lacks_times = is_timed(view.trace) && is_partial(Channel::Times);
+        let lacks_times = is_timed(view.trace) && is_partial(EventKind::Times);
         let lacks_migrations =
-            is_partial(Channel::Migrations) && view.filter.source != Some(Source::Modelled);
+            is_partial(EventKind::Migrations) && view.filter.source != Some(Source::Modelled);
         let incomplete = [
             lacks_times.then_some(Category::Kernel),
             (lacks_times || lacks_migrations).then_some(Category::Transfer),
-            is_partial(Channel::Calls).then_some(Category::Call),
+            is_partial(EventKind::Calls).then_some(Category::Call),
         ];
         incomplete.into_iter().flatten().collect()
     }

@@ -9,7 +9,7 @@ mod summary;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use uvmprof_trace::{Channel, Trace};
+use uvmprof_trace::{EventKind, Trace};
 
 pub use self::clusters::Clustered;
 pub use self::shapes::{Histogram, Violin};
@@ -101,10 +101,10 @@ impl Clock {
 fn is_timed(trace: &Trace) -> bool {
     let has_stopped = trace
         .channels
-        .get(&Channel::Times)
+        .get(&EventKind::Times)
         .is_some_and(Result::is_err);
-    let prefers_estimates = has_stopped && trace.has(Channel::KernelAccesses);
-    trace.has(Channel::Times) || !(trace.timings.is_empty() || prefers_estimates)
+    let prefers_estimates = has_stopped && trace.has(EventKind::KernelAccesses);
+    trace.has(EventKind::Times) || !(trace.timings.is_empty() || prefers_estimates)
 }
 
 /// One kernel, direction of transfer, function or range.

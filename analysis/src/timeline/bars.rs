@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use uvmprof_trace::{Channel, Launch, Nanos, Work};
+use uvmprof_trace::{EventKind, Launch, Nanos, Work};
 
 use super::{Bar, Subject, Track};
 use crate::View;
@@ -91,7 +91,7 @@ fn copies<'v>(view: &View<'_>) -> Placed<'v> {
             ..Bar::new(start, end, subject, bytes)
         }
     };
-    if view.trace.has(Channel::Times) {
+    if view.trace.has(EventKind::Times) {
         let timed = view.timed_copies();
         return Vec::from_iter(timed.map(|it| {
             let bar = bar(it.start, it.end, it.call, Some(it.work));

@@ -1,4 +1,4 @@
-use uvmprof_trace::{Builder, Channel, Event, Timing, Trace, Work};
+use uvmprof_trace::{Builder, Event, EventKind, Timing, Trace, Work};
 
 use super::*;
 use crate::Filter;
@@ -7,7 +7,9 @@ use crate::Filter;
 fn timed(work: &[(u32, bool, u64, u64)]) -> Trace {
     let mut builder = Builder::new(3);
     let (symbol, launch) = (builder.name("k"), None);
-    builder.events.push(Event::Channel(Channel::Times, Ok(())));
+    builder
+        .events
+        .push(Event::Recording(EventKind::Times, Ok(())));
     for &(gpu, is_kernel, start, end) in work {
         builder.events.push(Event::Timing(Timing {
             gpu: GpuId(gpu),

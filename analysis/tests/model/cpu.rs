@@ -18,16 +18,16 @@ fn steps(step: impl Fn(&mut Program)) -> Program {
 
 /// The same run without the CPU's epochs, and with what a driver like the model reports in the
 /// given channels.
-fn as_measured(program: &Program, channels: &[Channel], has_kinds: bool) -> Trace {
+fn as_measured(program: &Program, channels: &[EventKind], has_kinds: bool) -> Trace {
     let (rows, mut builder) = (program.history(), Builder::new(2));
     builder.events.clone_from(&program.0.events);
-    (builder.events).retain(|it| !matches!(it, Event::HostEpoch(_) | Event::Channel(..)));
-    (builder.events).extend(channels.iter().map(|it| Event::Channel(*it, Ok(()))));
-    if channels.contains(&Channel::Migrations) {
+    (builder.events).retain(|it| !matches!(it, Event::HostEpoch(_) | Event::Recording(..)));
+    (builder.events).extend(channels.iter().map(|it| Event::Recording(*it, Ok(()))));
+    if channels.contains(&EventKind::Migrations) {
         (builder.events).extend(rows.migrations.into_iter().map(Event::Migration));
     }
     let faults = rows.faults.into_iter().filter(|it| it.agent == CPU);
-    for mut fault in faults.filter(|_| channels.contains(&Channel::CpuFaults)) {
+    for mut fault in faults.filter(|_| channels.contains(&EventKind::CpuFaults)) {
         fault.access_type *= u32::from(has_kinds);
         builder.events.push(Event::Fault(fault));
     }
@@ -40,7 +40,7 @@ fn remedies(trace: &Trace) -> Option<Vec<Remedy>> {
     Some(advice.iter().map(|it| it.plan.remedy).collect())
 }
 
-const BOTH: &[Channel] = &[Channel::Migrations, Channel::CpuFaults];
+const BOTH: &[EventKind] = &[EventKind::Migrations, EventKind::CpuFaults];
 
 #[test]
 fn the_drivers_events_stand_in_for_the_cpus_accesses() {
@@ -65,7 +65,7 @@ fn no_advice_is_given_where_the_cpus_part_is_unknown() {
     let program = steps(|it| _ = it.write(CPU, 0..2 * BLOCK));
     assert_eq!(remedies(&as_measured(&program, &[], false)), None);
     let mut cut_short = as_measured(&program, &BOTH[..1], false);
-    (cut_short.channels).insert(Channel::Migrations, Err("it was taken".into()));
+    (cut_short.channels).insert(EventKind::Migrations, Err("it was taken".into()));
     assert_eq!(remedies(&cut_short), None);
 }
 

@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use uvmprof_analysis::memory::{Cost, History, Model, Policy, Residence, Source};
 use uvmprof_trace::{
-    Agent, AllocationId, Builder, Cause, Channel, Epoch, Event, Fault, GpuId, Hint, HintKind,
+    Agent, AllocationId, Builder, Cause, Epoch, Event, EventKind, Fault, GpuId, Hint, HintKind,
     HostEpoch, Memory, Migration, Nanos, Page, PageSet, PeerAccess, Trace,
 };
 
@@ -53,7 +53,7 @@ fn set(pages: Range<u64>) -> PageSet {
 impl Program {
     fn new(gpus: u32) -> Self {
         let mut program = Self(Builder::new(gpus));
-        program.push(|_| Event::Channel(Channel::HostAccesses, Ok(())));
+        program.push(|_| Event::Recording(EventKind::HostAccesses, Ok(())));
         program
     }
 

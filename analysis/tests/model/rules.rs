@@ -291,7 +291,7 @@ fn without_the_cpus_accesses_what_is_read_first_was_filled_there() {
 fn there_is_no_model_without_accesses() {
     assert_eq!(modelled(&Builder::new(1).build()), None);
     let mut program = Program::filled(1, 1);
-    program.push(|_| Event::Channel(Channel::KernelAccesses, Err("off".into())));
+    program.push(|_| Event::Recording(EventKind::KernelAccesses, Err("off".into())));
     assert_eq!(modelled(&program.0.build()), None);
 }
 
@@ -326,7 +326,7 @@ fn the_error_compares_only_what_was_measured() {
         ModelError::of(&View::new(&program.0.build(), Filter::default()).unwrap())
     };
     assert_eq!(error(program.read(GPU0, 0..16)), None);
-    program.push(|_| Event::Channel(Channel::Migrations, Ok(())));
+    program.push(|_| Event::Recording(EventKind::Migrations, Ok(())));
     program.push(|start| {
         let (address, bytes, cause) = (BASE * PAGE, 8 * PAGE, Cause::Fault);
         Event::Migration(Migration {

@@ -198,9 +198,10 @@ fn measured_migrations_never_meet_modelled_ones() {
     let mut both = allocating(0x200, &[("p", 1, 1)]);
     measure_migration(&mut both, 4096);
     let mut measured = Builder::new(2);
-    measured
-        .events
-        .push(Event::Channel(Channel::KernelAccesses, Err("off".into())));
+    measured.events.push(Event::Recording(
+        EventKind::KernelAccesses,
+        Err("off".into()),
+    ));
     measure_migration(&mut measured, 8192);
     let migrated = |runs: [&Builder; 2]| {
         compare(&runs, |it| {

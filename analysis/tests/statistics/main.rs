@@ -7,7 +7,7 @@ mod lines;
 use uvmprof_analysis::statistics::Statistics;
 use uvmprof_analysis::{Filter, View};
 use uvmprof_trace::{
-    Agent, Builder, Call, CallId, Channel, Event, GpuId, Nanos, Range, RangeId, RangeKind,
+    Agent, Builder, Call, CallId, Event, EventKind, GpuId, Nanos, Range, RangeId, RangeKind,
     StreamId, ThreadId, Timing, Work,
 };
 
@@ -24,7 +24,9 @@ fn real() -> Builder {
 
 fn timed() -> Builder {
     let mut builder = real();
-    builder.events.push(Event::Channel(Channel::Times, Ok(())));
+    builder
+        .events
+        .push(Event::Recording(EventKind::Times, Ok(())));
     builder
 }
 

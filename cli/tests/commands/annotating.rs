@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use uvmprof_analysis::range_name;
 use uvmprof_check::{on_virtual_gpus, run};
 use uvmprof_trace::RangeKind::{Mark, PushPop, StartEnd};
-use uvmprof_trace::{Agent, Channel, GpuId, Trace, Work};
+use uvmprof_trace::{Agent, EventKind, GpuId, Trace, Work};
 
 use crate::*;
 
@@ -57,7 +57,7 @@ fn assert_has_every_range(trace: &Trace) {
     let open = names.iter().zip(&ranges).filter(|it| it.1.end.is_none());
     assert!(open.map(|it| it.0).eq(["whole"]));
     assert!(ranges[4].end < ranges[5].end, "each domain has its stack");
-    assert!(trace.has(Channel::Ranges) && trace.has(Channel::Calls));
+    assert!(trace.has(EventKind::Ranges) && trace.has(EventKind::Calls));
 }
 
 #[test]

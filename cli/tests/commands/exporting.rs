@@ -10,8 +10,8 @@ use std::fs::{self, File};
 
 use serde_json::Value;
 use uvmprof_trace::{
-    Agent, Builder, Call, CallId, Cause, Channel, Event, GpuId, Memory, Migration, Nanos, Process,
-    Range, RangeId, RangeKind, StreamId, ThreadId, Timing, Work,
+    Agent, Builder, Call, CallId, Cause, Event, EventKind, GpuId, Memory, Migration, Nanos,
+    Process, Range, RangeId, RangeKind, StreamId, ThreadId, Timing, Work,
 };
 
 use crate::*;
@@ -90,12 +90,12 @@ fn timed(steps: u64) -> Builder {
     let mut builder = Builder::new(2);
     process(&mut builder).virtual_gpus = false;
     for channel in [
-        Channel::Times,
-        Channel::Migrations,
-        Channel::Calls,
-        Channel::Ranges,
+        EventKind::Times,
+        EventKind::Migrations,
+        EventKind::Calls,
+        EventKind::Ranges,
     ] {
-        builder.events.push(Event::Channel(channel, Ok(())));
+        builder.events.push(Event::Recording(channel, Ok(())));
     }
     builder.allocate("grid", Memory::Managed, 0x10_0000, 4 * 4096);
     for turn in 0..2 * steps {

@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use uvmprof_trace::{Channel, GpuId, RangeKind};
+use uvmprof_trace::{EventKind, GpuId, RangeKind};
 
 use crate::*;
 
@@ -376,9 +376,9 @@ fn only_a_trace_is_replaced_and_only_on_request() {
         1,
         &["--force"],
     );
-    assert!(!bench.trace("trace").has(Channel::Migrations));
+    assert!(!bench.trace("trace").has(EventKind::Migrations));
     bench.run("uvmprof import export -o trace --force");
-    assert!(bench.trace("trace").has(Channel::Migrations));
+    assert!(bench.trace("trace").has(EventKind::Migrations));
 }
 
 #[test]

@@ -6,7 +6,7 @@ mod traces;
 
 use std::fs;
 
-use uvmprof_trace::{Agent, Builder, Event, GpuId, Hint, HintKind, MOST_BYTES, Memory, Nanos};
+use uvmprof_trace::{Agent, Builder, Event, GpuId, Hint, HintKind, MAX_BYTES, Memory, Nanos};
 
 use crate::*;
 
@@ -37,7 +37,7 @@ fn prefetch(bytes: u64, gpu: u32, time: u64) -> Event {
 fn a_trace_past_a_limit_is_refused_with_the_limit() {
     for (event, phrase) in [
         (
-            prefetch(MOST_BYTES + 1, 0, 0),
+            prefetch(MAX_BYTES + 1, 0, 0),
             "a size in bytes, and the limit is 17592186044416",
         ),
         (prefetch(1, 64, 0), "gpu64 as a GPU, and the limit is gpu63"),
@@ -52,9 +52,9 @@ fn a_trace_past_a_limit_is_refused_with_the_limit() {
 fn a_trace_at_the_limits_is_reported() {
     let finished = report(|builder| {
         *builder = Builder::new(64);
-        builder.allocate("vast", Memory::Managed, 1 << 44, MOST_BYTES);
+        builder.allocate("vast", Memory::Managed, 1 << 44, MAX_BYTES);
         builder.launch(GpuId(63), "k", &[1 << 32], &[(1 << 33) - 1]);
-        builder.events.push(prefetch(MOST_BYTES, 63, 1 << 56));
+        builder.events.push(prefetch(MAX_BYTES, 63, 1 << 56));
     });
     assert_mentions(&finished.success().unwrap().stdout, &["vast", "16.0 TiB"]);
 }

@@ -7,16 +7,18 @@ use std::sync::LazyLock;
 use uvmprof::libraries::VIRTUAL_GPUS;
 use uvmprof_check::{model_error_table, run};
 use uvmprof_trace::Agent::Cpu;
-use uvmprof_trace::Channel::{Contention, CpuFaults, GpuFaults, KernelAccesses, Migrations, Times};
+use uvmprof_trace::EventKind::{
+    Contention, CpuFaults, GpuFaults, KernelAccesses, Migrations, Times,
+};
 use uvmprof_trace::{
-    Agent, Cause, Channel, ContentionKind, GpuId, HintKind, LaunchId, Memory, Trace, Work,
+    Agent, Cause, ContentionKind, EventKind, GpuId, HintKind, LaunchId, Memory, Trace, Work,
 };
 
 use crate::*;
 
 const GPU0: Agent = Agent::Gpu(GpuId(0));
 const GPU1: Agent = Agent::Gpu(GpuId(1));
-const MEASURED: [Channel; 5] = [Migrations, CpuFaults, GpuFaults, Contention, Times];
+const MEASURED: [EventKind; 5] = [Migrations, CpuFaults, GpuFaults, Contention, Times];
 
 /// The program `app` and the library `double`, built with one toolkit.
 struct Rig(Bench);
@@ -120,7 +122,7 @@ fn assert_timed(trace: &Trace, launches: [Option<LaunchId>; 2]) {
     );
 }
 
-fn why_not(trace: &Trace, channel: Channel) -> &str {
+fn why_not(trace: &Trace, channel: EventKind) -> &str {
     trace.channels[&channel].as_ref().unwrap_err()
 }
 

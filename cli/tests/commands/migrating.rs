@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 use uvmprof_trace::{
-    Agent, Builder, Cause, Channel, Contention, ContentionKind, Event, Fault, GpuId, Hint,
+    Agent, Builder, Cause, Contention, ContentionKind, Event, EventKind, Fault, GpuId, Hint,
     HintKind, LaunchId, Memory, Migration, Nanos, Probes, StreamId, Timing, Work,
 };
 
@@ -71,16 +71,16 @@ fn taking_turns() -> Builder {
     }));
     builder.free(grid);
     let on = [
-        Channel::Migrations,
-        Channel::GpuFaults,
-        Channel::Contention,
-        Channel::Times,
+        EventKind::Migrations,
+        EventKind::GpuFaults,
+        EventKind::Contention,
+        EventKind::Times,
     ];
     builder
         .events
-        .extend(on.map(|it| Event::Channel(it, Ok(()))));
-    (builder.events).push(Event::Channel(
-        Channel::CpuFaults,
+        .extend(on.map(|it| Event::Recording(it, Ok(()))));
+    (builder.events).push(Event::Recording(
+        EventKind::CpuFaults,
         Err("CUPTI refused".into()),
     ));
     builder
@@ -149,13 +149,13 @@ fn tables_give_both_sources_and_the_report_prefers_the_measured() {
 fn events_from_before_a_channel_stopped_are_never_shown_as_whole() {
     let mut builder = taking_turns();
     let stopped = [
-        Channel::Migrations,
-        Channel::GpuFaults,
-        Channel::Contention,
-        Channel::Times,
+        EventKind::Migrations,
+        EventKind::GpuFaults,
+        EventKind::Contention,
+        EventKind::Times,
     ];
     (builder.events)
-        .extend(stopped.map(|it| Event::Channel(it, Err("the program took CUPTI".into()))));
+        .extend(stopped.map(|it| Event::Recording(it, Err("the program took CUPTI".into()))));
     let bench = with_trace(&builder);
     let text = bench.run("uvmprof report trace").stdout;
     assert_mentions(
@@ -233,7 +233,7 @@ fn launches_take_the_drivers_times_and_kernels_that_only_it_saw_are_named() {
 fn with_the_probes_off_no_epoch_is_lost_and_no_matrix_is_shown() {
     let mut builder = Builder::new(2);
     let launch = builder.submit(GpuId(0), "relax", Probes::COMPLETE);
-    let off = Event::Channel(Channel::KernelAccesses, Err("the probes were off".into()));
+    let off = Event::Recording(EventKind::KernelAccesses, Err("the probes were off".into()));
     builder.events.push(off);
     time(&mut builder, 0, 9000, "relax", Some(launch));
     let bench = with_trace(&builder);

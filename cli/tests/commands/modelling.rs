@@ -8,7 +8,7 @@ use std::fs;
 
 use serde_json::Value;
 use uvmprof_check::testdata;
-use uvmprof_trace::{Builder, Channel, Event, GpuId, Memory};
+use uvmprof_trace::{Builder, Event, EventKind, GpuId, Memory};
 
 use crate::*;
 
@@ -189,7 +189,7 @@ fn pasting_the_advice_gives_the_predicted_traffic() {
 #[test]
 fn the_advice_uses_the_variable_of_an_allocation_that_was_named() {
     let (bench, mut builder, address) = (bench(), Builder::new(2), 0x7f00_0000_0000);
-    (builder.events).push(Event::Channel(Channel::HostAccesses, Ok(())));
+    (builder.events).push(Event::Recording(EventKind::HostAccesses, Ok(())));
     builder.allocate("table", Memory::Managed, address, 1 << 20);
     for name in ["first", "x); system(\"rm\""] {
         (builder.events).push(Event::AllocationName(address, builder.now(), name.into()));

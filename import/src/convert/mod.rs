@@ -7,7 +7,7 @@ mod work;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::Write;
 
-use uvmprof_trace::{Channel, Event, GpuId, NameId, Names, Nanos, Writer};
+use uvmprof_trace::{Event, EventKind, GpuId, NameId, Names, Nanos, Writer};
 
 use crate::database::{Row, Select};
 use crate::{Error, Export, target};
@@ -107,29 +107,29 @@ impl<W: Write> Converter<'_, W> {
         };
         let not_recorded = || Err("Nsight Systems does not record them".into());
         for (channel, state) in [
-            (Channel::KernelAccesses, not_recorded()),
-            (Channel::HostAccesses, not_recorded()),
-            (Channel::Migrations, migrations),
-            (Channel::CpuFaults, faults(CPU_FAULTS, "cpu")?),
-            (Channel::GpuFaults, faults(GPU_FAULTS, "gpu")?),
+            (EventKind::KernelAccesses, not_recorded()),
+            (EventKind::HostAccesses, not_recorded()),
+            (EventKind::Migrations, migrations),
+            (EventKind::CpuFaults, faults(CPU_FAULTS, "cpu")?),
+            (EventKind::GpuFaults, faults(GPU_FAULTS, "gpu")?),
             (
-                Channel::Contention,
+                EventKind::Contention,
                 Err("exports have no table of it".into()),
             ),
-            (Channel::Times, Ok(())),
+            (EventKind::Times, Ok(())),
             (
-                Channel::Calls,
+                EventKind::Calls,
                 on_if(database.has_table(CALLS), "the export has none"),
             ),
             (
-                Channel::Ranges,
+                EventKind::Ranges,
                 on_if(
                     database.has_table(NVTX),
                     "the export has none; give nsys --trace cuda,nvtx",
                 ),
             ),
         ] {
-            self.emit(Event::Channel(channel, state))?;
+            self.emit(Event::Recording(channel, state))?;
         }
         Ok(())
     }

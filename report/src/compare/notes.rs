@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use uvmprof_analysis::compare::{Aspect, Basis, Doubt, Row, Run};
 use uvmprof_analysis::memory::Source;
-use uvmprof_trace::{Channel, Trace};
+use uvmprof_trace::{EventKind, Trace};
 
 use super::{ComparisonReport, percent, subject, value};
 use crate::words::{listed, selection};
@@ -73,7 +73,7 @@ impl ComparisonReport<'_> {
                 spots.entry(spot).or_default().push(name);
             }
             if run.view.filter.source == Some(Source::Modelled)
-                && run.view.standing(Channel::Migrations).is_whole()
+                && run.view.standing(EventKind::Migrations).is_whole()
             {
                 lines.push(format!(
                     "{name} has measured migrations, but all runs are compared in the model."
@@ -114,7 +114,7 @@ impl ComparisonReport<'_> {
         }
         let is_timed = [0, run].map(|it| comparison.runs[it].basis(Aspect::KernelTimes))
             == [Basis::Measured; 2];
-        let probed = match traces.map(|trace| trace.has(Channel::KernelAccesses)) {
+        let probed = match traces.map(|trace| trace.has(EventKind::KernelAccesses)) {
             [true, false] => Some(first),
             [false, true] => Some(name),
             _ => None,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use uvmprof_analysis::{Coverage, View, file_name, variable_name};
-use uvmprof_trace::{AllocationId, Channel, Nanos, Trace};
+use uvmprof_trace::{AllocationId, EventKind, Nanos, Trace};
 
 use super::{Axis, NoFigure, Unit};
 use crate::caveats::why_off;
@@ -29,7 +29,7 @@ pub fn scope(view: &View<'_>) -> String {
 }
 
 pub fn accesses_note(view: &View<'_>) -> Result<String, NoFigure> {
-    match why_off(view, Channel::KernelAccesses) {
+    match why_off(view, EventKind::KernelAccesses) {
         Some(why) => Err(NoFigure::NoAccesses(why.into())),
         None => {
             let verb = if view.trace.process.virtual_gpus {
@@ -48,7 +48,7 @@ pub fn accesses_note(view: &View<'_>) -> Result<String, NoFigure> {
 
 pub fn gaps_note(view: &View<'_>) -> &'static str {
     let has_gaps = || !blind_spots(view, &Coverage::of(view)).is_empty();
-    if view.trace.has(Channel::KernelAccesses) && has_gaps() {
+    if view.trace.has(EventKind::KernelAccesses) && has_gaps() {
         " Some accesses were not seen."
     } else {
         ""

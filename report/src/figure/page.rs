@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use plotters::style::RGBAColor;
 use uvmprof_analysis::memory::{Happening, Story};
 use uvmprof_analysis::{Kind, View};
-use uvmprof_trace::{Agent, Channel};
+use uvmprof_trace::{Agent, EventKind};
 
 use super::notes::{accesses_note, allocation_label, scope, time_axis};
 use super::palette::{BLUE, GRID, INK, ORANGE};
@@ -60,7 +60,7 @@ pub fn page(view: &View<'_>, address: Option<u64>) -> Result<Drawing, NoFigure> 
     if !owners.is_empty() {
         title += &format!(" of {}", owners.join(", "));
     }
-    let mut note = match view.trace.has(Channel::KernelAccesses) {
+    let mut note = match view.trace.has(EventKind::KernelAccesses) {
         true => accesses_note(view)?,
         false => format!("No access was recorded {}", scope(view)),
     };

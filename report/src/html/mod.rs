@@ -16,7 +16,7 @@ use uvmprof_analysis::memory::Source;
 use uvmprof_analysis::page_map::{Limits, PageMap};
 use uvmprof_analysis::statistics::Statistics;
 use uvmprof_analysis::timeline::Timeline;
-use uvmprof_trace::{Channel, PageSize};
+use uvmprof_trace::{EventKind, PageSize};
 
 use self::columns::object;
 use self::shell::Shell;
@@ -111,10 +111,10 @@ impl Report<'_> {
             "memory_source": json!(moves),
             "fault_source": json!(faults),
             "holder_source": json!(holders),
-            "contention_source": json!(source_label(view, Source::Measured, &[Channel::Contention])),
+            "contention_source": json!(source_label(view, Source::Measured, &[EventKind::Contention])),
             "story_legend": json!(self.story_legend()),
             "incomplete": Value::from_iter(Statistics::incomplete_in(view).into_iter().map(|it| it.name())),
-            "is_timed": view.trace.has(Channel::Times),
+            "is_timed": view.trace.has(EventKind::Times),
             "end": json!(view.trace.end.map(|end| end.0)),
             "map": map_json,
             "stories": self.stories_json(marks, &timeline),

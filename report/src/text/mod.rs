@@ -7,7 +7,7 @@ pub(crate) mod sharing;
 
 use std::io::{self, Write};
 
-use uvmprof_trace::{Channel, Probes};
+use uvmprof_trace::{EventKind, Probes};
 
 use self::layout::{MOST_ROWS, remainder, span, table};
 use crate::Report;
@@ -16,7 +16,7 @@ impl Report<'_> {
     pub fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
         let mut sections = vec![self.heading(), self.coverage_section()];
         // An empty matrix would read as "no sharing".
-        let has_accesses = self.view.trace.has(Channel::KernelAccesses);
+        let has_accesses = self.view.trace.has(EventKind::KernelAccesses);
         if has_accesses && !self.sharing.gpus.is_empty() {
             sections.extend([self.matrix_section(), self.degree_section()]);
         }

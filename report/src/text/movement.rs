@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use bytesize::ByteSize;
 use uvmprof_analysis::memory::{Contended, Movement, Source, Tally};
 use uvmprof_analysis::variable_name;
-use uvmprof_trace::{Agent, Channel, Memory};
+use uvmprof_trace::{Agent, EventKind, Memory};
 
 use super::layout::{duration, paragraph, table};
 use super::sharing::ordinal_ranges;
@@ -124,7 +124,7 @@ impl Report<'_> {
     }
 
     fn contention_section(&self, contended: &Contended) -> String {
-        let label = source_label(self.view, Source::Measured, &[Channel::Contention]);
+        let label = source_label(self.view, Source::Measured, &[EventKind::Contention]);
         let (thrashing, throttling) = (contended.thrashing, contended.throttling);
         let mut text = format!("Thrashing and remote maps ({label})\n");
         if *contended == Contended::default() {

@@ -1,6 +1,6 @@
 //! What every report opens with: what it shows, and what was not seen.
 
-use uvmprof_trace::Channel;
+use uvmprof_trace::EventKind;
 
 use super::layout::paragraph;
 use crate::Report;
@@ -53,7 +53,7 @@ impl Report<'_> {
         let settings = (trace.process.settings.iter())
             .map(|(name, value)| ("Setting   ", format!("{name}={value}")));
         let imported = (trace.imported_from.iter()).map(|tool| ("From      ", tool.clone()));
-        let subject = if trace.has(Channel::KernelAccesses) {
+        let subject = if trace.has(EventKind::KernelAccesses) {
             "Accesses  "
         } else {
             "Events    "
@@ -68,11 +68,11 @@ impl Report<'_> {
     pub(crate) fn coverage_lines(&self) -> Lines {
         let trace = self.view.trace;
         let blind_spots = blind_spots(self.view, &self.coverage);
-        let mut summary = if trace.has(Channel::KernelAccesses) {
+        let mut summary = if trace.has(EventKind::KernelAccesses) {
             vec![self.launch_summary(blind_spots.is_empty()), self.scope()]
         } else {
             let launches = (self.view.timed_kernels.len() as u64).max(self.coverage.launches);
-            vec![if launches > 0 || trace.has(Channel::Times) {
+            vec![if launches > 0 || trace.has(EventKind::Times) {
                 format!(
                     "{}. Which pages GPUs share is not known.",
                     counted(launches, "kernel launch")
@@ -81,7 +81,7 @@ impl Report<'_> {
                 "Which kernels ran, and which pages GPUs share, is not known.".into()
             }]
         };
-        if !trace.has(Channel::KernelAccesses) && !trace.faulted_epochs.is_empty() {
+        if !trace.has(EventKind::KernelAccesses) && !trace.faulted_epochs.is_empty() {
             summary.push(format!("The CPU's accesses {}.", self.cpu_scope()));
         }
         let mut all = Vec::new();
@@ -128,10 +128,12 @@ impl Report<'_> {
         const LISTED: &str = "are in the `accesses` table";
         const DRIVERS: &str = "as far as the driver's faults and migrations show them";
         let (view, trace) = (self.view, self.view.trace);
-        let channels = [Channel::Migrations, Channel::CpuFaults];
+        let channels = [EventKind::Migrations, EventKind::CpuFaults];
         let has_drivers = channels.iter().any(|it| !view.standing(*it).is_absent());
-        match (why_off(view, Channel::HostAccesses), has_drivers) {
-            (None, _) if trace.has(Channel::WatchedPages) => format!("to managed memory {LISTED}"),
+        match (why_off(view, EventKind::HostAccesses), has_drivers) {
+            (None, _) if trace.has(EventKind::WatchedPages) => {
+                format!("to managed memory {LISTED}")
+            }
             (None, false) => format!("{LISTED}, for code built with --uvmprof-host"),
             (None, true) => {
                 format!("{LISTED}, for code built with --uvmprof-host, and else {DRIVERS}")

@@ -8,8 +8,7 @@ use std::ops::Range;
 use parking_lot::Mutex;
 use uvmprof_runtime_device::layout::{Granule, granules_of};
 use uvmprof_trace::{
-    Allocation, AllocationId, Event, MOST_BYTES, Memory, Nanos, PageSize, SiteId, Window,
-    WindowKind,
+    Allocation, AllocationId, Event, MAX_BYTES, Memory, Nanos, PageSize, SiteId, Window, WindowKind,
 };
 
 pub use self::block::Block;
@@ -111,7 +110,7 @@ impl Allocations {
             None if bytes == TO_THE_END => bytes = 1,
             None => {}
         }
-        let (bytes, time) = (bytes.clamp(1, MOST_BYTES), session.clock.now());
+        let (bytes, time) = (bytes.clamp(1, MAX_BYTES), session.clock.now());
         (session.output).record(Event::Window(Window {
             kind,
             address,
@@ -175,10 +174,10 @@ impl Allocations {
         if bytes == 0 {
             return;
         }
-        if bytes > MOST_BYTES {
+        if bytes > MAX_BYTES {
             return session.output.gap(format_args!(
                 "an allocation of over {} TiB is not recorded",
-                MOST_BYTES >> 40
+                MAX_BYTES >> 40
             ));
         }
         let context = Context::current()

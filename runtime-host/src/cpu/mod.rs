@@ -18,7 +18,7 @@ use std::time::Duration;
 use std::{mem, thread};
 
 use parking_lot::Mutex;
-use uvmprof_trace::{Channel, Epoch, Event, HostEpoch, Nanos, Page, PageSize};
+use uvmprof_trace::{Epoch, Event, EventKind, HostEpoch, Nanos, Page, PageSize};
 
 use self::pages::{Leaf, Pages, READ};
 use self::watched::{Touches, Watcher};
@@ -226,9 +226,9 @@ impl State {
         }
         let watched = self.watch_failure.clone().map_or(Ok(()), Err);
         let recorded = if is_attached { Ok(()) } else { watched.clone() };
-        (session.output).record(Event::Channel(Channel::HostAccesses, recorded));
+        (session.output).record(Event::Recording(EventKind::HostAccesses, recorded));
         if watcher.is_some() {
-            (session.output).record(Event::Channel(Channel::WatchedPages, watched));
+            (session.output).record(Event::Recording(EventKind::WatchedPages, watched));
         }
     }
 

@@ -2,55 +2,59 @@
 
 use std::ptr;
 
-use uvmprof_trace::Channel;
+use uvmprof_trace::EventKind;
 
 use super::abi::{self, CounterConfig};
 use super::callbacks;
 use super::library::{Library, Refusal, Subscriber};
 
 /// CUPTI's number, the channel that it feeds, and its name for the user.
-type Kind = (u32, Channel, &'static str);
+type Kind = (u32, EventKind, &'static str);
 
 const COUNTERS: [Kind; 8] = [
     (
         abi::BYTES_TRANSFER_HTOD,
-        Channel::Migrations,
+        EventKind::Migrations,
         "migrations to a GPU",
     ),
     (
         abi::BYTES_TRANSFER_DTOH,
-        Channel::Migrations,
+        EventKind::Migrations,
         "migrations to the CPU",
     ),
     (
         abi::BYTES_TRANSFER_DTOD,
-        Channel::Migrations,
+        EventKind::Migrations,
         "migrations between GPUs",
     ),
-    (abi::CPU_PAGE_FAULT_COUNT, Channel::CpuFaults, "CPU faults"),
-    (abi::GPU_PAGE_FAULT, Channel::GpuFaults, "GPU faults"),
-    (abi::THRASHING, Channel::Contention, "thrashing pages"),
-    (abi::THROTTLING, Channel::Contention, "throttled pages"),
-    (abi::REMOTE_MAP, Channel::Contention, "remote maps"),
+    (
+        abi::CPU_PAGE_FAULT_COUNT,
+        EventKind::CpuFaults,
+        "CPU faults",
+    ),
+    (abi::GPU_PAGE_FAULT, EventKind::GpuFaults, "GPU faults"),
+    (abi::THRASHING, EventKind::Contention, "thrashing pages"),
+    (abi::THROTTLING, EventKind::Contention, "throttled pages"),
+    (abi::REMOTE_MAP, EventKind::Contention, "remote maps"),
 ];
 const TIMES: [Kind; 4] = [
-    (abi::CONCURRENT_KERNEL, Channel::Times, "kernel times"),
-    (abi::MEMCPY, Channel::Times, "copy times"),
-    (abi::MEMCPY2, Channel::Times, "peer copy times"),
-    (abi::MEMSET, Channel::Times, "memset times"),
+    (abi::CONCURRENT_KERNEL, EventKind::Times, "kernel times"),
+    (abi::MEMCPY, EventKind::Times, "copy times"),
+    (abi::MEMCPY2, EventKind::Times, "peer copy times"),
+    (abi::MEMSET, EventKind::Times, "memset times"),
 ];
-pub const CHANNELS: [Channel; 5] = [
-    Channel::Migrations,
-    Channel::CpuFaults,
-    Channel::GpuFaults,
-    Channel::Contention,
-    Channel::Times,
+pub const CHANNELS: [EventKind; 5] = [
+    EventKind::Migrations,
+    EventKind::CpuFaults,
+    EventKind::GpuFaults,
+    EventKind::Contention,
+    EventKind::Times,
 ];
 
 #[derive(Default)]
 pub struct Enabled {
     pub subscriber: Subscriber,
-    pub channels: Vec<(Channel, Result<(), String>)>,
+    pub channels: Vec<(EventKind, Result<(), String>)>,
     /// What is missing from channels that are on.
     pub gaps: Vec<String>,
     /// Whether each of the program's launches is announced before its kernels' records.

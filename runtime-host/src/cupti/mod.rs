@@ -140,7 +140,7 @@ impl Source {
         let running = (self.0).and_then(|(Started { cupti, enabled, .. }, messages)| {
             // First, as the worker may turn them off again.
             for (channel, state) in enabled.channels.clone() {
-                output.record(Event::Channel(channel, state));
+                output.record(Event::Recording(channel, state));
             }
             enabled.gaps.iter().for_each(|gap| output.gap(gap));
             let worker = Worker {
@@ -157,7 +157,7 @@ impl Source {
         });
         if let Err(why) = running {
             for channel in CHANNELS {
-                output.record(Event::Channel(channel, Err(why.clone())));
+                output.record(Event::Recording(channel, Err(why.clone())));
             }
         }
     }

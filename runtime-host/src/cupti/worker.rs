@@ -146,7 +146,7 @@ impl Worker {
         // What was measured is not the whole run.
         if let Some(why) = seat::is_wanted().then(|| seat::WHY_LEFT.into()).or(dropped) {
             for (channel, _) in self.enabled.channels.iter().filter(|it| it.1.is_ok()) {
-                (self.output).record(Event::Channel(*channel, Err(why.clone())));
+                (self.output).record(Event::Recording(*channel, Err(why.clone())));
             }
         }
         if let unusable @ 1.. = self.decoder.unusable {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value;
-use uvmprof_trace::{Agent, Cause, Channel, GpuId, Migration, Trace, Work};
+use uvmprof_trace::{Agent, Cause, EventKind, GpuId, Migration, Trace, Work};
 
 const ARRAY_BYTES: u64 = 4 << 20;
 /// How far CUPTI's times may lie from ours, and from one another.
@@ -12,7 +12,7 @@ const ON_DEMAND: [Cause; 2] = [Cause::Fault, Cause::DriverPrefetch];
 
 /// Why one of the measured channels is off, if one is.
 pub fn why_unmeasured(trace: &Trace) -> Option<String> {
-    use Channel::*;
+    use EventKind::*;
     let channels = [Migrations, CpuFaults, GpuFaults, Contention, Times];
     channels
         .into_iter()
@@ -147,7 +147,7 @@ mod tests {
     /// As a driver would measure the sweep on two GPUs, without probes.
     fn sweep() -> Trace {
         let mut trace = Trace::read(&Builder::new(2).to_bytes()[..]).unwrap();
-        use Channel::*;
+        use EventKind::*;
         let channels = [Migrations, CpuFaults, GpuFaults, Contention, Times];
         trace
             .channels
@@ -213,7 +213,7 @@ mod tests {
             assert!(error.contains(why), "{error}");
         };
         fails(
-            |it| it.channels.extend([(Channel::Times, Err("held".into()))]),
+            |it| it.channels.extend([(EventKind::Times, Err("held".into()))]),
             "held",
         );
         fails(|it| it.gaps.push("dropped".into()), "dropped");

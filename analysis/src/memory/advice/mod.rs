@@ -11,7 +11,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use uvmprof_trace::{
-    Agent, Allocation, AllocationId, Channel, GpuId, Hint, HintKind, PageSize, PeerAccess, Trace,
+    Agent, Allocation, AllocationId, EventKind, GpuId, Hint, HintKind, PageSize, PeerAccess, Trace,
 };
 
 use self::habits::Habits;
@@ -134,11 +134,11 @@ pub fn advise(view: &View<'_>, model: &Model<'_>) -> Option<Vec<Advice>> {
 /// part, and the program's hints let the CPU use them without any.
 pub fn unseen_on_cpu(view: &View<'_>) -> BTreeSet<AllocationId> {
     let hides = |hint: &&Hint| match hint.kind {
-        _ if view.trace.has(Channel::HostAccesses) => false,
+        _ if view.trace.has(EventKind::HostAccesses) => false,
         HintKind::Prefetch(agent) | HintKind::PreferredLocation(Some(agent)) => agent == Agent::Cpu,
         HintKind::AccessedBy(agent, on) => on && agent != Agent::Cpu,
         // A write to the CPU's own copy faults, but moves nothing.
-        HintKind::ReadMostly(on) => on && !view.standing(Channel::CpuFaults).is_whole(),
+        HintKind::ReadMostly(on) => on && !view.standing(EventKind::CpuFaults).is_whole(),
         HintKind::PreferredLocation(None) => false,
     };
     let mut hints = Vec::from_iter(view.trace.hints.iter().filter(hides));

@@ -1,6 +1,6 @@
 //! What the model takes on trust, in words for the user.
 
-use uvmprof_trace::{Channel, Probes};
+use uvmprof_trace::{EventKind, Probes};
 
 use super::Model;
 use super::rules::Settings;
@@ -53,8 +53,8 @@ impl Model<'_> {
             (has_faulted,
              "The CPU touched the pages that the driver reported it to fault on or to get back, \
               and wrote them unless the driver reported a read."),
-            (trace.has(Channel::HostAccesses) && !trace.has(Channel::WatchedPages)
-                && !trace.has(Channel::Migrations) && !trace.has(Channel::CpuFaults),
+            (trace.has(EventKind::HostAccesses) && !trace.has(EventKind::WatchedPages)
+                && !trace.has(EventKind::Migrations) && !trace.has(EventKind::CpuFaults),
              "Code built without --uvmprof-host, such as MPI's, touched no managed memory."),
             (unprobed || trace.launches.len() > trace.collections.len() + trace.merged.len(),
              "Accesses that were not seen did not happen."),

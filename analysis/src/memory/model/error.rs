@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use uvmprof_trace::{Agent, Cause, Channel};
+use uvmprof_trace::{Agent, Cause, EventKind};
 
 use super::Model;
 use crate::View;
@@ -38,7 +38,11 @@ impl ModelError {
     /// `None` if the trace has no measured migrations or faults, or nothing to replay.
     pub fn of(view: &View<'_>) -> Option<Self> {
         let trace = view.trace;
-        let channels = [Channel::Migrations, Channel::CpuFaults, Channel::GpuFaults];
+        let channels = [
+            EventKind::Migrations,
+            EventKind::CpuFaults,
+            EventKind::GpuFaults,
+        ];
         let are_measured = channels.map(|it| !view.standing(it).is_absent());
         are_measured.contains(&true).then_some(())?;
         let mut routes = BTreeMap::<_, Compared>::new();

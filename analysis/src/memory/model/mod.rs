@@ -16,7 +16,7 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::iter::Sum;
 
-use uvmprof_trace::{Allocation, Channel, Hint, Memory, PeerAccess, Trace};
+use uvmprof_trace::{Allocation, EventKind, Hint, Memory, PeerAccess, Trace};
 
 use self::driver::Driver;
 pub use self::error::{Compared, ModelError};
@@ -92,7 +92,7 @@ impl<'t> Model<'t> {
         let largest = worths.fold(LARGEST_ALLOCATION, u64::min);
         let is_absurd = |it: &Allocation| it.memory == Memory::Managed && it.bytes > largest;
         let activities = trace.collections.len() + trace.transfers.len() + trace.host_epochs.len();
-        trace.has(Channel::KernelAccesses)
+        trace.has(EventKind::KernelAccesses)
             && activities > 0
             && !trace.allocations.values().any(is_absurd)
     }

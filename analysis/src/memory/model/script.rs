@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use uvmprof_trace::{
-    Agent, Allocation, AllocationId, Channel, Detail, Hint, Memory, Nanos, Page, PageSet, PageSize,
-    PeerAccess, Trace,
+    Agent, Allocation, AllocationId, Detail, EventKind, Hint, Memory, Nanos, Page, PageSet,
+    PageSize, PeerAccess, Trace,
 };
 
 use super::touches::{Touch, touches, with_counts};
@@ -117,8 +117,9 @@ impl<'t> Script<'t> {
 
     /// Whether the CPU's first touch of a page shows, which moves nothing.
     pub fn has_first_touches(trace: &Trace) -> bool {
-        trace.has(Channel::HostAccesses)
-            || trace.has(Channel::CpuFaults) && trace.faults.iter().any(|it| it.agent == Agent::Cpu)
+        trace.has(EventKind::HostAccesses)
+            || trace.has(EventKind::CpuFaults)
+                && trace.faults.iter().any(|it| it.agent == Agent::Cpu)
     }
 }
 

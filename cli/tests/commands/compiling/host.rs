@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use uvmprof_check::{on_virtual_gpus, testdata};
-use uvmprof_trace::{Channel, PageSize, Trace};
+use uvmprof_trace::{EventKind, PageSize, Trace};
 
 use super::builds::Project;
 use crate::*;
@@ -22,7 +22,7 @@ fn host_compiler() -> String {
 #[track_caller]
 fn assert_exact(bench: &Bench, program: &str) -> Trace {
     let (finished, trace) = bench.record(program, 1);
-    assert!(trace.has(Channel::HostAccesses));
+    assert!(trace.has(EventKind::HostAccesses));
     let table = bench.run("uvmprof export trace --table accesses").stdout;
     let mut pages: BTreeMap<_, BTreeSet<u64>> = BTreeMap::new();
     for row in table.lines().map(|row| row.split(',').collect::<Vec<_>>()) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use uvmprof_trace::{Channel, HostEpoch, PageSet};
+use uvmprof_trace::{EventKind, HostEpoch, PageSet};
 
 use crate::*;
 
@@ -22,7 +22,7 @@ fn assert_watched(option: &str) {
         "uvmprof-cc {option} -arch=sm_80 @/cpu/watched.cu -o app -lpthread"
     ));
     let (finished, trace) = bench.record("./app", 1);
-    assert!(trace.has(Channel::HostAccesses) && trace.has(Channel::WatchedPages));
+    assert!(trace.has(EventKind::HostAccesses) && trace.has(EventKind::WatchedPages));
     assert_eq!(trace.gaps, [""; 0]);
     let all = |kind: fn(&HostEpoch) -> &PageSet| {
         let runs = trace.host_epochs.iter().flat_map(|it| kind(it).runs());

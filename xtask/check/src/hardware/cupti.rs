@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::{Context, Result, bail, ensure};
-use uvmprof_trace::{Agent, Channel, GpuId, Timing, Trace, Work};
+use uvmprof_trace::{Agent, EventKind, GpuId, Timing, Trace, Work};
 
 use super::trial::{Gpus, Job, Trial, skip};
 use crate::{check_sweep, model_error_table};
@@ -26,7 +26,7 @@ pub(super) fn timed(
         ..Job::case(trial, "timed")
     };
     let trace = trial.record(&job)?.1;
-    if let Some(Err(why)) = trace.channels.get(&Channel::Times) {
+    if let Some(Err(why)) = trace.channels.get(&EventKind::Times) {
         bail!("{why}");
     }
     judge(&trace)?;
@@ -131,7 +131,7 @@ fn sweep(trial: &Trial, gpus: Gpus, options: &'static [&'static str]) -> Result<
     let trace = trial.record(&job)?.1;
     let probes = options.is_empty();
     ensure!(
-        trace.has(Channel::KernelAccesses) == probes,
+        trace.has(EventKind::KernelAccesses) == probes,
         "the probes were not as asked"
     );
     ensure!(
@@ -200,7 +200,7 @@ pub(super) fn seat(trial: &Trial, has_own_copy: bool) -> Result<String> {
         "uvmprof did not have CUPTI before the program"
     );
     ensure!(
-        !trace.has(Channel::Times),
+        !trace.has(EventKind::Times),
         "the trace does not say that measuring stopped"
     );
     Ok(format!("{pages} page accesses"))

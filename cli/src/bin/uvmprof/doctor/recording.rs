@@ -13,7 +13,7 @@ use std::ptr::null_mut;
 
 use anyhow::{Context, Result, ensure};
 use uvmprof_report::counted;
-use uvmprof_trace::{Channel, GpuId, Memory, Page, PageSize, Trace, TraceName, launcher_rank};
+use uvmprof_trace::{EventKind, GpuId, Memory, Page, PageSize, Trace, TraceName, launcher_rank};
 
 use super::driver::{self, Attribute, attribute, call};
 use super::finding::{Finding, Verdict};
@@ -147,7 +147,7 @@ fn compare(trace: &Trace, gpus: &[GpuId]) -> Result<()> {
 
 fn check_cupti(trace: &Trace) -> Finding {
     let finding = |verdict, text: &str| Finding::new("CUPTI", verdict, text);
-    match (trace.channels.get(&Channel::Migrations), trace.migrations.len() as u64) {
+    match (trace.channels.get(&EventKind::Migrations), trace.migrations.len() as u64) {
         (Some(Err(why)), _) => finding(Verdict::Limited, &format!("migrations will be modelled, not measured: {why}")),
         (_, 0) => finding(Verdict::Limited, "it starts, but reported none of the kernel's migrations")
             .fix("try the CUPTI of the driver's own CUDA version, with UVMPROF_CUPTI; `report --source modelled` needs none"),

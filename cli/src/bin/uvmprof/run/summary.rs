@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
 use uvmprof_report::counted;
-use uvmprof_trace::{Channel, Event, ReadError, Timing, Work, read_events};
+use uvmprof_trace::{Event, EventKind, ReadError, Timing, Work, read_events};
 
 use super::room::shown;
 
@@ -43,7 +43,7 @@ pub fn summarise(traces: &[PathBuf], kept: &[&Path], status: ExitStatus) {
 struct Tally {
     virtual_gpus: bool,
     ended: bool,
-    channels: BTreeMap<Channel, Result<(), String>>,
+    channels: BTreeMap<EventKind, Result<(), String>>,
     gpus: u64,
     launches: u64,
     skipped: u64,
@@ -55,11 +55,11 @@ struct Tally {
 impl Tally {
     fn of(path: &Path) -> Result<Self, ReadError> {
         let mut tally = Self::default();
-        tally.channels.insert(Channel::KernelAccesses, Ok(()));
+        tally.channels.insert(EventKind::KernelAccesses, Ok(()));
         read_events(BufReader::new(File::open(path)?), |event| match event {
             Event::Process(process) => tally.virtual_gpus = process.virtual_gpus,
             Event::End(_) => tally.ended = true,
-            Event::Channel(channel, state) => drop(tally.channels.insert(channel, state)),
+            Event::Recording(channel, state) => drop(tally.channels.insert(channel, state)),
             Event::Gpu(_) => tally.gpus += 1,
             Event::Launch(_) => tally.launches += 1,
             Event::Skipped(_) => tally.skipped += 1,
@@ -74,12 +74,12 @@ impl Tally {
         Ok(tally)
     }
 
-    fn has(&self, channel: Channel) -> bool {
+    fn has(&self, channel: EventKind) -> bool {
         self.channels.get(&channel).is_some_and(Result::is_ok)
     }
 
     fn describe(&self, name: &str) -> String {
-        let probed = self.has(Channel::KernelAccesses);
+        let probed = self.has(EventKind::KernelAccesses);
         let name = match self.ended {
             true => name.into(),
             false => format!("{name}, which is incomplete"),
@@ -101,7 +101,7 @@ impl Tally {
         if self.skipped > 0 {
             recorded += &format!(", and skipped {}", self.skipped);
         }
-        match self.channels.get(&Channel::Migrations) {
+        match self.channels.get(&EventKind::Migrations) {
             // With probes on virtual GPUs, nobody expects any.
             Some(Err(why)) if !self.virtual_gpus || !probed => {
                 format!("{recorded}\nwarning: migrations were not measured: {why}")
@@ -116,11 +116,15 @@ impl Tally {
             (probed, self.launches, "launch"),
             (!probed, self.allocations, "allocation"),
             (
-                !probed && self.has(Channel::Times),
+                !probed && self.has(EventKind::Times),
                 self.kernel_times,
                 "kernel time",
             ),
-            (self.has(Channel::Migrations), self.migrations, "migration"),
+            (
+                self.has(EventKind::Migrations),
+                self.migrations,
+                "migration",
+            ),
         ];
         let recorded = counts.into_iter().filter(|(on, ..)| *on);
         let mut phrases = Vec::from_iter(recorded.map(|(_, count, noun)| counted(count, noun)));
