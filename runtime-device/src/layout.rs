@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! 0                 DIRECTORY         CONTROL LAST_USES       UNITS
-//! | table, table, … | entry, entry, … | words | turn, turn, … | unit 0 (strays) | unit 1 | …
+//! | table, table, … | entry, entry, … | words | generations   | unit 0 (strays) | unit 1 | …
 //! ```
 //!
 //! Each SM has a *table* of *tags*, which name pages that a grid has marked lately.
@@ -68,11 +68,11 @@ pub const SLICE_SHIFT: u32 = CONTROL + 24;
 pub const POOLS: u32 = CONTROL + 32;
 /// When the latest launch was opened, on the GPU's clock (`u64`).
 pub const OPENED_NS: u32 = CONTROL + 48;
-/// Starts at [`FIRST_TURN`], and each collector raises it (`u32`). Probes read it, so it has a cache
+/// Starts at [`FIRST_GENERATION`], and each collector raises it (`u32`). Probes read it, so it has a cache
 /// line to itself.
-pub const TURN: u32 = CONTROL + 128;
-pub const FIRST_TURN: u32 = 1;
-/// For each first unit, the latest [`TURN`] in which a probe went there (`u32`).
+pub const GENERATION: u32 = CONTROL + 128;
+pub const FIRST_GENERATION: u32 = 1;
+/// For each first unit, the latest [`GENERATION`] in which a probe went there (`u32`).
 pub const LAST_USES: u32 = CONTROL + 256;
 /// The collector reads up to 160 last uses beyond the last unit's.
 pub const UNITS: u32 = LAST_USES + 4 * (MAX_ARENA_BYTES / UNIT_BYTES + 160).next_multiple_of(32);

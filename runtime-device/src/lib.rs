@@ -29,4 +29,4 @@ pub use code::{
 pub use manifest::Manifest;
 pub use planner::{Placement, Planner};
 pub use pool::{Anchors, Pool};
-pub use probes::{Access, Cluster, Probes, Style};
+pub use probes::{Access, AccessRange, Probes, Style};

@@ -36,7 +36,7 @@ pub enum Style {
 
 /// Accesses at constant offsets from one register, at most [`Self::WIDEST`] bytes apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Cluster<'a> {
+pub struct AccessRange<'a> {
     pub access: Access,
     pub base: &'a str,
     pub first: i64,
@@ -46,18 +46,18 @@ pub struct Cluster<'a> {
     /// Whether the address may lie in another state space.
     pub generic: bool,
     /// Unless `%uvmprof_alone` is set, the thread before this one makes them too, this many bytes
-    /// lower. Such a cluster needs no [`crate::function_prologue`].
+    /// lower. Such a range needs no [`crate::function_prologue`].
     pub step: Option<u32>,
 }
 
-impl Cluster<'_> {
+impl AccessRange<'_> {
     /// Lanes seldom cross a page within this many bytes, so the far end needs no look-up of its own.
     pub const WIDEST: u64 = 512;
 }
 
-/// One address of a cluster, and the code that sets `${missed}` for it.
+/// One address of a range, and the code that sets `${missed}` for it.
 struct Test<'a> {
-    cluster: &'a Cluster<'a>,
+    range: &'a AccessRange<'a>,
     offset: i64,
     code: String,
 }
@@ -132,10 +132,10 @@ impl Probes {
     }
 
     /// Probes them all. Their look-ups overlap, and while all hit they share one branch.
-    pub fn group(&self, clusters: &[Cluster<'_>], style: Style) -> String {
-        let tests: Vec<_> = clusters.iter().map(|each| self.tests(each)).collect();
+    pub fn group(&self, ranges: &[AccessRange<'_>], style: Style) -> String {
+        let tests: Vec<_> = ranges.iter().map(|each| self.tests(each)).collect();
         let mut body = format!(".reg .pred %uvmprof_missed<{TESTS_PER_BRANCH}>;");
-        if clusters.iter().any(|cluster| cluster.step.is_none()) {
+        if ranges.iter().any(|range| range.step.is_none()) {
             body += UNLESS_OFF;
         }
         let mut batch = Vec::new();
@@ -148,29 +148,29 @@ impl Probes {
         self.framed(&(body + &self.behind_one_branch(&batch, style)))
     }
 
-    fn tests<'a>(&self, cluster: &'a Cluster<'a>) -> Vec<Test<'a>> {
+    fn tests<'a>(&self, range: &'a AccessRange<'a>) -> Vec<Test<'a>> {
         let test = |offset, code| Test {
-            cluster,
+            range,
             offset,
             code,
         };
-        if let Some(step) = cluster.step {
-            let mut ends = vec![cluster.first, cluster.last];
+        if let Some(step) = range.step {
+            let mut ends = vec![range.first, range.last];
             ends.dedup();
-            let leads = |offset| test(offset, leads(cluster, offset, step));
+            let leads = |offset| test(offset, leads(range, offset, step));
             return ends.into_iter().map(leads).collect();
         }
-        let (add, address) = address_of(cluster, cluster.first);
-        let tag = self.by_access[cluster.access as usize].tag(address);
-        let mut tests = vec![test(cluster.first, add + &tag)];
-        if cluster.last != cluster.first {
-            let (page, width) = (1 << PAGE_SHIFT, cluster.last - cluster.first);
+        let (add, address) = address_of(range, range.first);
+        let tag = self.by_access[range.access as usize].tag(address);
+        let mut tests = vec![test(range.first, add + &tag)];
+        if range.last != range.first {
+            let (page, width) = (1 << PAGE_SHIFT, range.last - range.first);
             let crosses = format!(
                 "and.b32 %uvmprof_t, %uvmprof_low, {}; setp.ge.u32 ${{missed}}, %uvmprof_t, {};",
                 page - 1,
                 page - width
             );
-            tests.push(test(cluster.last, crosses));
+            tests.push(test(range.last, crosses));
         }
         tests
     }
@@ -179,14 +179,14 @@ impl Probes {
         let (mut hit_path, mut miss_path) = (Vec::new(), Vec::new());
         let mut any = "%uvmprof_missed0";
         for (index, test) in tests.iter().enumerate() {
-            let (cluster, missed) = (test.cluster, format!("%uvmprof_missed{index}"));
+            let (range, missed) = (test.range, format!("%uvmprof_missed{index}"));
             hit_path.push(test.code.replace("${missed}", &missed));
-            if let Some((guard, negated)) = cluster.guard {
+            if let Some((guard, negated)) = range.guard {
                 let not = if negated { "!" } else { "" };
                 hit_path.push(format!("and.pred {missed}, {missed}, {not}{guard};"));
             }
-            if cluster.generic {
-                let (add, address) = address_of(cluster, test.offset);
+            if range.generic {
+                let (add, address) = address_of(range, test.offset);
                 hit_path.push(format!(
                     "{add}isspacep.global %uvmprof_p, {address}; and.pred {missed}, {missed}, %uvmprof_p;"
                 ));
@@ -195,9 +195,9 @@ impl Probes {
                 hit_path.push(format!("or.pred %uvmprof_skip, {any}, {missed};"));
                 any = "%uvmprof_skip";
             }
-            let (add, address) = address_of(cluster, test.offset);
-            let parts = &self.by_access[cluster.access as usize];
-            let miss = match cluster.step {
+            let (add, address) = address_of(range, test.offset);
+            let parts = &self.by_access[range.access as usize];
+            let miss = match range.step {
                 Some(_) => parts.lead(style, address),
                 None => parts.miss(style, address),
             };
@@ -216,22 +216,22 @@ impl Probes {
 }
 
 /// The code that works out an address, and the register that then holds it.
-fn address_of<'a>(cluster: &Cluster<'a>, offset: i64) -> (String, &'a str) {
+fn address_of<'a>(range: &AccessRange<'a>, offset: i64) -> (String, &'a str) {
     match offset {
-        0 => (String::new(), cluster.base),
+        0 => (String::new(), range.base),
         _ => (
-            format!("add.s64 %uvmprof_address, {}, {offset}; ", cluster.base),
+            format!("add.s64 %uvmprof_address, {}, {offset}; ", range.base),
             "%uvmprof_address",
         ),
     }
 }
 
 /// The code that sets `${missed}` unless the thread before this one is on the same page.
-fn leads(cluster: &Cluster<'_>, offset: i64, step: u32) -> String {
+fn leads(range: &AccessRange<'_>, offset: i64, step: u32) -> String {
     if step == 0 {
         return "mov.pred ${missed}, %uvmprof_alone;".into();
     }
-    let (add, address) = address_of(cluster, offset);
+    let (add, address) = address_of(range, offset);
     format!(
         "{add}cvt.u32.u64 %uvmprof_t, {address}; and.b32 %uvmprof_t, %uvmprof_t, {}; \
          setp.lt.or.u32 ${{missed}}, %uvmprof_t, {step}, %uvmprof_alone;",
@@ -336,7 +336,7 @@ mod tests {
 
     #[test]
     fn every_placeholder_is_filled() {
-        let cluster = Cluster {
+        let range = AccessRange {
             access: Access::Write,
             base: "a",
             first: -4,
@@ -353,7 +353,7 @@ mod tests {
                 probes.one_page(Access::Read, style, ""),
                 probes.span(Access::Read, style, ""),
                 probes.detailed(Access::Update, "", 7),
-                probes.group(&[cluster, cluster, Cluster { step, ..cluster }], style),
+                probes.group(&[range, range, AccessRange { step, ..range }], style),
             ] {
                 assert!(!code.contains("${"), "{code}");
             }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Weak;
 
 use parking_lot::Mutex;
-use uvmprof_runtime_device::layout::FIRST_TURN;
+use uvmprof_runtime_device::layout::FIRST_GENERATION;
 use uvmprof_trace::{LaunchId, Nanos, StreamId, ThreadId};
 
 use crate::driver::{self, Context, Event, Stream, StreamKind};
@@ -90,7 +90,7 @@ impl KnownStream {
                 installed: 0,
                 unloads: 0,
                 armed: HashSet::new(),
-                turn: FIRST_TURN.into(),
+                turn: FIRST_GENERATION.into(),
                 queued: Tally::default(),
                 is_stalled: false,
                 has_programmatic_launches: false,

@@ -13,7 +13,7 @@
 use std::collections::{HashMap, HashSet};
 
 use uvmprof_ptx::{Body, Function, FunctionKind, Instruction, Operand, StatementKind, type_bytes};
-use uvmprof_runtime_device::Cluster;
+use uvmprof_runtime_device::AccessRange;
 
 use super::group_probes::written_by;
 use super::opcodes::family_of;
@@ -87,7 +87,7 @@ impl<'m> Neighbours<'m> {
     }
 
     /// For an access at `position` in the text.
-    pub fn step_of(&self, access: &Cluster<'_>, position: usize) -> Option<u32> {
+    pub fn step_of(&self, access: &AccessRange<'_>, position: usize) -> Option<u32> {
         let (step, _) = self.steps.get(access.base)?;
         let is_shared = (access.guard).is_none_or(|(guard, _)| self.is_uniform(guard));
         let follows = position < self.end && is_shared && !access.generic;

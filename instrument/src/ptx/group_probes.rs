@@ -15,7 +15,7 @@ use std::collections::HashMap;
 
 use uvmprof_ptx::{Instruction, Operand, Span};
 use uvmprof_runtime_device::layout::PAGE_SHIFT;
-use uvmprof_runtime_device::{Access, Cluster};
+use uvmprof_runtime_device::{Access, AccessRange};
 
 use super::opcodes::family_of;
 
@@ -33,8 +33,8 @@ const ENDS_OF_RUNS: [&str; 9] = [
 #[derive(Default)]
 pub struct Grouper<'m> {
     /// Each group, and where in the text it goes.
-    groups: Vec<(usize, Vec<Cluster<'m>>)>,
-    run: Vec<(Span, Cluster<'m>)>,
+    groups: Vec<(usize, Vec<AccessRange<'m>>)>,
+    run: Vec<(Span, AccessRange<'m>)>,
     /// How many inner scopes are open.
     pub depth: u32,
     /// The last place so far where a group can go.
@@ -45,7 +45,12 @@ pub struct Grouper<'m> {
 
 impl<'m> Grouper<'m> {
     /// Takes an access, unless it needs a probe just before it.
-    pub fn add(&mut self, access: Cluster<'m>, instruction: &Instruction<'m>, span: Span) -> bool {
+    pub fn add(
+        &mut self,
+        access: AccessRange<'m>,
+        instruction: &Instruction<'m>,
+        span: Span,
+    ) -> bool {
         // In an inner scope, a name may mean something else by the time a group runs.
         if self.depth > 0 || written_by(instruction).any(|name| uses(&access, name)) {
             return false;
@@ -77,7 +82,7 @@ impl<'m> Grouper<'m> {
         let Some(((first, _), (last, _))) = run.first().zip(run.last()) else {
             return;
         };
-        let is_known = |access: &Cluster<'_>, position| {
+        let is_known = |access: &AccessRange<'_>, position| {
             names_in(access).all(|name| self.written.get(name).is_none_or(|at| *at <= position))
         };
         let loads = run.iter().filter(|(_, each)| each.access != Access::Write);
@@ -97,7 +102,7 @@ impl<'m> Grouper<'m> {
         }
     }
 
-    pub fn finish(mut self) -> Vec<(usize, Vec<Cluster<'m>>)> {
+    pub fn finish(mut self) -> Vec<(usize, Vec<AccessRange<'m>>)> {
         self.end_run();
         self.groups
     }
@@ -125,43 +130,42 @@ pub fn written_by<'m>(instruction: &Instruction<'m>) -> impl Iterator<Item = &'m
     names.into_iter()
 }
 
-fn names_in<'m>(access: &Cluster<'m>) -> impl Iterator<Item = &'m str> {
+fn names_in<'m>(access: &AccessRange<'m>) -> impl Iterator<Item = &'m str> {
     let guard = access.guard.map(|(predicate, _)| predicate);
     [access.base].into_iter().chain(guard)
 }
 
-fn uses(access: &Cluster<'_>, name: &str) -> bool {
+fn uses(access: &AccessRange<'_>, name: &str) -> bool {
     names_in(access).any(|each| each == name)
 }
 
-/// Leaves the fewest clusters that touch the same pages.
-fn merge<'m>(mut accesses: Vec<Cluster<'m>>) -> Vec<Cluster<'m>> {
-    let lanes = |it: &Cluster<'m>| (it.base, it.guard, it.generic, it.step);
-    let are_within = |a: &Cluster<'m>, b: &Cluster<'m>, bytes| {
+/// Leaves the fewest ranges that touch the same pages.
+fn merge<'m>(mut accesses: Vec<AccessRange<'m>>) -> Vec<AccessRange<'m>> {
+    let lanes = |it: &AccessRange<'m>| (it.base, it.guard, it.generic, it.step);
+    let are_within = |a: &AccessRange<'m>, b: &AccessRange<'m>, bytes| {
         (lanes(a), a.access) == (lanes(b), b.access) && a.first.abs_diff(b.first) <= bytes
     };
     accesses.sort_by_key(|it| (lanes(it), it.access as u8, it.first));
     // What lies between two addresses at most a page apart is in the page of one of them.
-    let mut kept: Vec<Cluster<'m>> = Vec::new();
+    let mut kept: Vec<AccessRange<'m>> = Vec::new();
     for access in accesses {
         if matches!(&kept[..], [.., before, _] if are_within(before, &access, 1 << PAGE_SHIFT)) {
             kept.pop();
         }
         kept.push(access);
     }
-    kept.dedup_by(|next, cluster| {
-        let joins = are_within(cluster, next, Cluster::WIDEST);
+    kept.dedup_by(|next, range| {
+        let joins = are_within(range, next, AccessRange::WIDEST);
         if joins {
-            cluster.last = next.first;
+            range.last = next.first;
         }
         joins
     });
     kept.sort_by_key(|it| (lanes(it), it.first, it.last));
-    kept.dedup_by(|next, cluster| {
-        let joins =
-            (lanes(next), next.first, next.last) == (lanes(cluster), cluster.first, cluster.last);
+    kept.dedup_by(|next, range| {
+        let joins = (lanes(next), next.first, next.last) == (lanes(range), range.first, range.last);
         if joins {
-            cluster.access = Access::Update;
+            range.access = Access::Update;
         }
         joins
     });
@@ -174,20 +178,20 @@ mod tests {
 
     use super::*;
 
-    fn pages(clusters: &[Cluster<'_>], base: i64) -> BTreeSet<(bool, i64)> {
+    fn pages(ranges: &[AccessRange<'_>], base: i64) -> BTreeSet<(bool, i64)> {
         let mut pages = BTreeSet::new();
-        for cluster in clusters {
+        for range in ranges {
             for (writes, unless) in [(false, Access::Write), (true, Access::Read)] {
-                let ends = [cluster.first, cluster.last].into_iter();
-                let ends = ends.filter(|_| cluster.access != unless);
+                let ends = [range.first, range.last].into_iter();
+                let ends = ends.filter(|_| range.access != unless);
                 pages.extend(ends.map(|offset| (writes, (base + offset) >> PAGE_SHIFT)));
             }
         }
         pages
     }
 
-    fn at(access: Access, offset: i64) -> Cluster<'static> {
-        Cluster {
+    fn at(access: Access, offset: i64) -> AccessRange<'static> {
+        AccessRange {
             access,
             base: "a",
             first: offset,

@@ -3,7 +3,7 @@
 use uvmprof_ptx::{
     Body, Function, Instruction, Module, Operand, Rewrite, Space, Span, StatementKind,
 };
-use uvmprof_runtime_device::{self as device, Cluster, Manifest, Pool, Probes, Style};
+use uvmprof_runtime_device::{self as device, AccessRange, Manifest, Pool, Probes, Style};
 
 use super::classify::{Effect, Extent, Touch, classify};
 use super::follow_neighbours::Neighbours;
@@ -136,7 +136,7 @@ impl<'m> Prober<'m> {
                     if let Some(access) = simple_access(instruction, &touch, scopes)
                         && can_group
                         && let step = neighbours.step_of(&access, start)
-                        && grouper.add(Cluster { step, ..access }, instruction, start..end)
+                        && grouper.add(AccessRange { step, ..access }, instruction, start..end)
                     {
                         last_to_follow = step.map(|_| start).or(last_to_follow);
                         continue;
@@ -164,13 +164,13 @@ impl<'m> Prober<'m> {
             }
         }
         let groups = grouper.finish();
-        let mut clusters = groups.iter().flat_map(|(_, clusters)| clusters);
-        if !insertions.is_empty() || clusters.any(|cluster| cluster.step.is_none()) {
+        let mut ranges = groups.iter().flat_map(|(_, ranges)| ranges);
+        if !insertions.is_empty() || ranges.any(|range| range.step.is_none()) {
             let (prologue, context) = (device::function_prologue(), device::probe_context());
             rewrite.insert(body.span.start + 1, format!(" {prologue} {context} "));
         }
-        for (position, clusters) in groups {
-            let code = self.probes.group(&clusters, style);
+        for (position, ranges) in groups {
+            let code = self.probes.group(&ranges, style);
             insertions.push((position, format!(" {code} ")));
         }
         self.has_called |=
@@ -227,10 +227,10 @@ fn simple_access<'m>(
     instruction: &Instruction<'m>,
     touch: &Touch<'m>,
     scopes: &Scopes<'_>,
-) -> Option<Cluster<'m>> {
+) -> Option<AccessRange<'m>> {
     let base = (touch.address.base).filter(|base| is_wide_register(base, scopes))?;
     let is_simple = matches!(touch.extent, Extent::OnePage(_)) && touch.cancel.is_none();
-    is_simple.then_some(Cluster {
+    is_simple.then_some(AccessRange {
         access: touch.access,
         base,
         first: touch.address.offset,

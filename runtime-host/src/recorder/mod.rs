@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
-use uvmprof_runtime_device::layout::FIRST_TURN;
+use uvmprof_runtime_device::layout::FIRST_GENERATION;
 use uvmprof_runtime_device::{BLOCK_THREADS, Placement};
 use uvmprof_trace::{Event, Launch, LaunchId, StreamId};
 
@@ -240,9 +240,17 @@ impl Recorder {
         epoch.end.inspect(|end| end.destroy());
         let [arena, ring, ticket] = self.arguments(epoch.first);
         // Once the turn stops rising, collectors scan all that was used since: slower, but exact.
-        let next_turn = (u64::from(FIRST_TURN) + epoch.first.0 + 1).min(u32::MAX.into());
+        let next_generation =
+            (u64::from(FIRST_GENERATION) + epoch.first.0 + 1).min(u32::MAX.into());
         let merges = !epoch.is_sliced;
-        let arguments = [arena, ring, ticket, merges.into(), state.turn, next_turn];
+        let arguments = [
+            arena,
+            ring,
+            ticket,
+            merges.into(),
+            state.turn,
+            next_generation,
+        ];
         let queued = of.context.enter(|| {
             (self.close).launch(self.sm_count, BLOCK_THREADS, on, arguments)?;
             for place in epoch.followers.iter().filter_map(|place| place.upgrade()) {
@@ -256,7 +264,7 @@ impl Recorder {
             Ok(()) if on == self.own_stream => {
                 state.order = StreamId(NEXT_ORDER.fetch_sub(1, Ordering::Relaxed))
             }
-            Ok(()) => state.turn = next_turn,
+            Ok(()) => state.turn = next_generation,
             Err(_) => self.cancel(session, epoch.first),
         }
     }

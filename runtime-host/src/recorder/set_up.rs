@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 
 use parking_lot::Mutex;
 use uvmprof_runtime_device::layout::{
-    DETAIL_IS_ON, FIRST_TURN, SLICE_SHIFT, TAG_BYTES, TURN, units_in,
+    DETAIL_IS_ON, FIRST_GENERATION, GENERATION, SLICE_SHIFT, TAG_BYTES, units_in,
 };
 use uvmprof_runtime_device::{CLOSE_KERNEL, OPEN_KERNEL, Planner, collector_module};
 use uvmprof_trace::Gpu;
@@ -61,7 +61,7 @@ impl Recorder {
         let own_stream = Stream::private()?;
         own_stream.fill(arena, 0, arena_bytes as usize / 4)?;
         for (offset, word) in [
-            (TURN, FIRST_TURN),
+            (GENERATION, FIRST_GENERATION),
             (DETAIL_IS_ON, wanted.counts.into()),
             (SLICE_SHIFT, wanted.slice_shift.unwrap_or(0)),
         ] {
