@@ -1,83 +1,78 @@
-// Charts that Plotly draws whole, in the page's theme.
+// Bar charts, and the ticks and tooltips that they share with the plots.
 
-import { resolved } from "uvmprof/colours.js";
-import { element } from "uvmprof/dom.js";
+import { swatch } from "uvmprof/colours.js";
+import { button, element, fill } from "uvmprof/dom.js";
 
-/** @type {Partial<Plotly.Config>} */
-export const CONFIG = { displayModeBar: false, doubleClick: false, showTips: false, showAxisDragHandles: false };
+/** The least of 1, 2, 5, 10, 20… that is at least `least`. @param {number} least */
+export const roundStep = (least) =>
+  [1, 2, 5, 10].map((it) => it * 10 ** Math.floor(Math.log10(least))).find((it) => it >= least) ?? least;
 
-/** Plotly reads markup in every label, so the user's names never go to it: only our own words do. */
-export function themed() {
-  const line = resolved("var(--line)");
-  /** @type {Partial<Plotly.LayoutAxis>} */
-  const axis = { gridcolor: line, linecolor: line, tickcolor: line, zeroline: false };
-  /** @type {Partial<Plotly.Layout>} */
-  const layout = {
-    paper_bgcolor: "rgba(0,0,0,0)",
-    plot_bgcolor: "rgba(0,0,0,0)",
-    font: { family: "system-ui, sans-serif", size: 11, color: resolved("var(--faint)") },
-  };
-  return { axis, layout };
+/** At most about `count` round values with their labels. @param {number} start @param {number} end @param {number} count @param {number} [finest] step */
+export function roundTicks(start, end, count, finest = 0) {
+  const step = roundStep(Math.max(finest, (end - start) / count));
+  const decimals = Math.max(0, Math.ceil(-Math.log10(step) - 0.01));
+  const first = Math.ceil(start / step);
+  const values = Array.from({ length: Math.floor(end / step) - first + 1 }, (_, index) => (first + index) * step);
+  return values.map((value) => ({ value, text: value.toFixed(decimals) }));
 }
 
-/** Draws when it gets a width, and again for each new width or theme. @param {HTMLElement} box @param {() => void} draw */
-export function keepDrawn(box, draw) {
-  let width = 0;
-  new ResizeObserver(() => {
-    if (box.clientWidth === width) return;
-    width = box.clientWidth;
-    requestAnimationFrame(draw);
-  }).observe(box);
-  addEventListener("theme", draw);
+/** Shows lines of text beside the pointer while it is over `frame`. @param {HTMLElement} frame @param {(event: PointerEvent) => string[]} describe */
+export function addTooltip(frame, describe) {
+  const tip = frame.appendChild(element("div", { class: "tip", hidden: "" }));
+  frame.addEventListener("pointerleave", () => tip.setAttribute("hidden", ""));
+  frame.addEventListener("pointermove", (event) => {
+    const lines = event.buttons === 0 ? describe(event) : [];
+    tip.hidden = lines.length === 0;
+    fill(
+      tip,
+      lines.map((line) => element("div", {}, line)),
+    );
+    const left = Math.min(event.clientX + 14, innerWidth - tip.offsetWidth - 24);
+    const top = Math.min(event.clientY + 16, innerHeight - tip.offsetHeight - 4);
+    Object.assign(tip.style, { left: `${left}px`, top: `${top}px` });
+  });
 }
 
 /**
  * One stacked bar for each label. The table beside it has the same figures, for screen readers too.
+ * A click on the legend hides a series.
  * @param {string[]} labels
  * @param {{name: string, colour: string, values: number[], texts: string[]}[]} series
- * @param {string} unit
+ * @param {string} unit none for counts
  */
 export function stackedBars(labels, series, unit) {
-  const height = 64 + labels.length * (labels.length > 8 ? 17 : 26);
-  const box = element("div", { class: "chart", "aria-hidden": "true", style: `height: ${height}px` });
-  keepDrawn(box, () => {
-    const { axis, layout } = themed();
-    /** @type {Plotly.Data[]} */
-    const bars = series.map(({ name, colour, values, texts }) => ({
-      type: "bar",
-      orientation: "h",
-      name,
-      x: values,
-      y: labels,
-      hovertext: texts,
-      hoverinfo: "text",
-      marker: { color: resolved(colour) },
-    }));
-    Plotly.react(
-      box,
-      bars,
-      {
-        ...layout,
-        width: box.clientWidth,
-        height,
-        margin: { l: 8, r: 24, t: 28, b: 24 },
-        barmode: "stack",
-        bargap: 0.3,
-        showlegend: true,
-        legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
-        xaxis: { ...axis, fixedrange: true, rangemode: "nonnegative", ticksuffix: unit },
-        yaxis: {
-          ...axis,
-          fixedrange: true,
-          type: "category",
-          autorange: "reversed",
-          automargin: true,
-          ticksuffix: " ",
-          dtick: 1,
-        },
-      },
-      CONFIG,
+  const hidden = new Set();
+  const body = element("div", { class: `bars ${labels.length > 8 ? "dense" : ""}` });
+  const draw = () => {
+    const shown = series.filter((it) => !hidden.has(it));
+    const totals = labels.map((_, row) => shown.reduce((sum, it) => sum + it.values[row], 0));
+    const end = 1.04 * Math.max(...totals) || 1;
+    /** @param {number} value */
+    const share = (value) => `${(100 * value) / end}%`;
+    const rows = labels.flatMap((label, row) => {
+      const parts = shown.map(({ colour, values, texts }) =>
+        element("i", { style: `width: ${share(values[row])}; background: ${colour}`, "data-tip": texts[row] }),
+      );
+      return [element("span", {}, label), element("div", { class: "stack" }, ...parts)];
+    });
+    const ticks = roundTicks(0, end, 7, unit ? 0 : 1).map(({ value, text }) =>
+      element("span", { style: `left: ${share(value)}`, "data-label": text + unit }),
     );
+    fill(body, [element("div", { class: "ticks" }, ...ticks), ...rows]);
+  };
+  const keys = series.map((one) => {
+    const toggle = () => {
+      if (!hidden.delete(one)) hidden.add(one);
+      key.classList.toggle("off");
+      draw();
+    };
+    const key = button(one.name, toggle, { tabindex: "-1", title: "Hide or show" });
+    key.prepend(swatch(one.colour));
+    return key;
   });
-  return box;
+  draw();
+  const legend = element("div", { class: "legend" }, ...keys);
+  const chart = element("div", { class: "chart", "aria-hidden": "true" }, legend, body);
+  addTooltip(chart, ({ target }) => (target instanceof HTMLElement && target.dataset.tip ? [target.dataset.tip] : []));
+  return chart;
 }

@@ -17,6 +17,14 @@ export function element(tag, attributes = {}, ...children) {
   return made;
 }
 
+/** @param {string} tag @param {Record<string, string | number>} attributes @param {Child[]} children */
+export function svgElement(tag, attributes, ...children) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, String(value));
+  fill(made, children);
+  return made;
+}
+
 /** @param {Element} parent @param {Child[]} children */
 export function fill(parent, children) {
   parent.replaceChildren(...children.flatMap((child) => child || []));

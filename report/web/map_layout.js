@@ -1,6 +1,7 @@
 // Where pages lie on the map, as fractions of its height. Within an allocation the scale is even;
 // between them heights follow the cube root of the size, so that small ones show beside large ones.
 
+import { roundStep } from "uvmprof/charts.js";
 import { cellAt, data, report, summed } from "uvmprof/data.js";
 import { brief } from "uvmprof/format.js";
 
@@ -63,8 +64,7 @@ export function bandsInSight(view, pixels) {
 export function pageTicks(view) {
   return bandsInSight(view, TICK_PIXELS).flatMap(({ band, top, bottom }) => {
     const [first, last] = [top + 0.01, bottom - 14].map((y) => positionAt(levelAt(y, view)) - band.from);
-    const least = Math.max(1, ((last - first) * TICK_PIXELS) / (bottom - top));
-    const step = [1, 2, 5, 10].map((it) => it * 10 ** Math.floor(Math.log10(least))).find((it) => it >= least) ?? 1;
+    const step = roundStep(Math.max(1, ((last - first) * TICK_PIXELS) / (bottom - top)));
     /** @type {[number, string][]} */
     const ticks = [];
     for (let page = Math.ceil(first / step) * step; page <= last; page += step) {

@@ -1,9 +1,9 @@
-// A plot on the shared time axis. Plotly gives the axes and the drags; the marks, of which there can
-// be hundreds of thousands, go on a canvas beneath it.
+// A plot on the shared time axis: its axes, drags and keys. The marks, of which there can be hundreds
+// of thousands, go on a canvas.
 
-import { CONFIG, keepDrawn, themed } from "uvmprof/charts.js";
+import { addTooltip, roundTicks } from "uvmprof/charts.js";
 import { channels, resolved } from "uvmprof/colours.js";
-import { element, fill } from "uvmprof/dom.js";
+import { element, fill, svgElement } from "uvmprof/dom.js";
 import { timeUnit } from "uvmprof/format.js";
 import { dragMode, panBy, select, selection, wholeRun, work, zoom, zoomBy, zoomTo } from "uvmprof/state.js";
 
@@ -11,6 +11,9 @@ import { dragMode, panBy, select, selection, wholeRun, work, zoom, zoomBy, zoomT
 const MARGIN = { l: 176, r: 18, t: 22, b: 2 };
 export const GUTTER = MARGIN.r;
 const CLICK_PIXELS = 4;
+/** A zoom that is dragged less than this in one direction leaves that axis alone. */
+const ZOOM_PIXELS = 20;
+const TICK_PIXELS = 3;
 const [UNIT, UNIT_NAME] = timeUnit(wholeRun.end / 10);
 
 /** @type {Record<string, (() => void) | undefined>} */
@@ -35,27 +38,31 @@ const KEYS = {
  * @property {(view: Viewport) => [number, string][]} [ticks] only for a plot that zooms up and down too
  */
 
+/** @typedef {{x: number, y: number, view: Viewport}} Point */
+
 export class TimePlot {
   labels = element("div", { class: "labels" });
   #canvas = element("canvas");
-  #axes = element("div", { class: "axes", "aria-hidden": "true" });
-  #tip = element("div", { class: "tip", hidden: "" });
+  #axes = svgElement("svg", { class: "axes", "aria-hidden": "true" });
+  #dragBox = element("div", { class: "drag-box", hidden: "" });
   #content;
   #rows = { top: 0, bottom: 1 };
   #isQueued = false;
-  /** Plotly keeps its own selections, and complains if they go other than with the whole plot. */
-  #startsAfresh = true;
-  /** Plotly moves its own axes during a pan. */
-  #isPanning = false;
 
   /** @param {string} id @param {string} label @param {Content} content */
   constructor(id, label, content) {
     this.#content = content;
     const attributes = { id, class: "plot", tabindex: "0", role: "application", "aria-label": label };
-    this.frame = element("div", attributes, this.#canvas, this.#axes, this.labels, this.#tip);
+    this.frame = element("div", attributes, this.#canvas, this.#axes, this.labels, this.#dragBox);
+    addTooltip(this.frame, (event) => {
+      const point = this.#pointOf(event);
+      return point ? content.describe(point.x, point.y, point.view) : [];
+    });
     this.#listen();
-    keepDrawn(this.frame, () => this.redraw());
-    for (const choice of [zoom, selection, dragMode]) choice.watch(() => this.redraw());
+    new ResizeObserver(() => this.redraw()).observe(this.frame);
+    addEventListener("theme", () => this.redraw());
+    for (const choice of [zoom, selection]) choice.watch(() => this.redraw());
+    dragMode.watch((mode) => this.frame.setAttribute("data-drag", mode));
   }
 
   /** @returns {Viewport} */
@@ -92,7 +99,7 @@ export class TimePlot {
       const view = this.view;
       this.frame.style.height = `${view.height + MARGIN.t + MARGIN.b}px`;
       this.#paint(view);
-      if (!this.#isPanning) this.#drawAxes(view);
+      this.#drawAxes(view);
     });
   }
 
@@ -117,70 +124,62 @@ export class TimePlot {
   }
 
   /** @param {Viewport} view */
-  async #drawAxes(view) {
-    const { axis, layout } = themed();
-    const ticks = this.#content.ticks?.(view);
-    const grid = { showgrid: false, showline: true, mirror: true };
-    const isFresh = this.#startsAfresh;
-    this.#startsAfresh = false;
-    // Plotly selects only where there is a trace.
-    const plot = await (isFresh ? Plotly.newPlot : Plotly.react)(
-      this.#axes,
-      [{ type: "scatter", mode: "markers", x: [-1], y: [-1], hoverinfo: "skip" }],
-      {
-        ...layout,
-        width: view.width + MARGIN.l + MARGIN.r,
-        height: view.height + MARGIN.t + MARGIN.b,
-        margin: MARGIN,
-        dragmode: dragMode.value,
-        selectdirection: "h",
-        hovermode: false,
-        xaxis: {
-          ...axis,
-          ...grid,
-          range: [view.start / UNIT, view.end / UNIT],
-          side: "top",
-          ticks: "outside",
-          ticklen: 3,
-          ticksuffix: ` ${UNIT_NAME}`,
-          exponentformat: "none",
-          nticks: Math.ceil(view.width / 100),
-        },
-        yaxis: {
-          ...axis,
-          ...grid,
-          range: [view.bottom, view.top],
-          fixedrange: !ticks,
-          tickvals: ticks?.map(([y]) => y) ?? [],
-          ticktext: ticks?.map(([, text]) => text) ?? [],
-          ticks: "outside",
-          ticklen: 3,
-          tickfont: { size: 10 },
-        },
-      },
-      CONFIG,
-    );
-    if (isFresh) this.#followDrags(plot);
+  #drawAxes(view) {
+    const times = roundTicks(view.start / UNIT, view.end / UNIT, Math.max(5, view.width / 100)).flatMap((tick) => {
+      const x = view.x(tick.value * UNIT);
+      const label = svgElement("text", { class: "time", x, y: -7 }, `${tick.text} ${UNIT_NAME}`);
+      return [svgElement("path", { d: `M${x} 0v${-TICK_PIXELS}` }), label];
+    });
+    const rows = (this.#content.ticks?.(view) ?? []).flatMap(([level, text]) => {
+      const y = ((level - view.top) / (view.bottom - view.top)) * view.height;
+      return [svgElement("path", { d: `M0 ${y}h${-TICK_PIXELS}` }), svgElement("text", { x: -5, y: y + 3.5 }, text)];
+    });
+    fill(this.#axes, [svgElement("rect", { width: view.width, height: view.height }), ...times, ...rows]);
   }
 
-  /** @param {Plotly.PlotlyHTMLElement} plot */
-  #followDrags(plot) {
-    /** @param {boolean} isPanning @returns {(change: Plotly.PlotRelayoutEvent) => void} */
-    const follow = (isPanning) => (change) => {
-      if (isPanning && dragMode.value !== "pan") return;
-      this.#isPanning = isPanning;
-      const [start, end] = [change["xaxis.range[0]"], change["xaxis.range[1]"]];
-      const [bottom, top] = [change["yaxis.range[0]"], change["yaxis.range[1]"]];
-      if (start !== undefined && end !== undefined) zoomTo({ start: start * UNIT, end: end * UNIT });
-      if (top !== undefined && bottom !== undefined) this.zoomRows(top, bottom);
+  /** Follows the pointer until it is let go, which is a click if it has hardly moved. @param {PointerEvent} down @param {Point} from */
+  #followDrag(down, from) {
+    const ended = new AbortController();
+    let hasMoved = false;
+    /** @param {PointerEvent} event */
+    const follow = (event) => {
+      const [dx, dy] = [event.clientX - down.clientX, event.clientY - down.clientY];
+      hasMoved ||= Math.hypot(dx, dy) >= CLICK_PIXELS;
+      if (hasMoved && dragMode.value === "pan") this.#pan(from.view, dx, dy);
+      else if (hasMoved) this.#drawBox(from, dx, dy, event.type === "pointerup");
+      else if (event.type === "pointerup") this.#content.click(from.x, from.y, from.view);
     };
-    plot.on("plotly_relayouting", follow(true));
-    plot.on("plotly_relayout", follow(false));
-    plot.on("plotly_selected", (event) => {
-      if (!event?.range) return;
-      this.#startsAfresh = true;
-      select({ start: event.range.x[0] * UNIT, end: event.range.x[1] * UNIT });
-    });
+    const end = () => {
+      ended.abort();
+      this.#dragBox.hidden = true;
+    };
+    for (const type of /** @type {const} */ (["pointermove", "pointerup"])) addEventListener(type, follow, ended);
+    for (const type of ["pointerup", "pointercancel"]) addEventListener(type, end, ended);
+  }
+
+  /** @param {Viewport} view as the drag began @param {number} dx @param {number} dy */
+  #pan(view, dx, dy) {
+    zoomTo({ start: view.time(-dx), end: view.time(view.width - dx) });
+    const shift = (dy / view.height) * (view.bottom - view.top);
+    this.zoomRows(view.top - shift, view.bottom - shift);
+  }
+
+  /** Outlines what a drag covers, and in the end selects or zooms to it. @param {Point} from @param {number} dx @param {number} dy @param {boolean} isFinal */
+  #drawBox({ x, y, view }, dx, dy, isFinal) {
+    /** @param {number} start @param {number} distance @param {number} limit */
+    const covered = (start, distance, limit) =>
+      [start, start + distance].map((it) => Math.max(0, Math.min(limit, it))).sort((one, other) => one - other);
+    const coversRows = dragMode.value === "zoom" && this.#content.ticks && Math.abs(dy) >= ZOOM_PIXELS;
+    const [left, right] = coversRows && Math.abs(dx) < ZOOM_PIXELS ? [0, view.width] : covered(x, dx, view.width);
+    const [top, bottom] = coversRows ? covered(y, dy, view.height) : [0, view.height];
+    this.#dragBox.hidden = false;
+    this.#dragBox.style = `translate: ${left}px ${top}px; width: ${right - left}px; height: ${bottom - top}px`;
+    if (!isFinal || right - left < CLICK_PIXELS) return;
+    const span = { start: view.time(left), end: view.time(right) };
+    if (dragMode.value === "select") return select(span);
+    zoomTo(span);
+    const scale = (view.bottom - view.top) / view.height;
+    this.zoomRows(view.top + top * scale, view.top + bottom * scale);
   }
 
   /** @param {MouseEvent} event */
@@ -192,18 +191,11 @@ export class TimePlot {
 
   #listen() {
     const frame = this.frame;
-    frame.addEventListener("pointermove", (event) => this.#showTip(event));
-    frame.addEventListener("pointerleave", () => this.#tip.setAttribute("hidden", ""));
     frame.addEventListener("pointerdown", (down) => {
       const point = this.#pointOf(down);
-      if (!point) return;
+      if (!point || down.button !== 0) return;
       frame.focus({ preventScroll: true });
-      /** @param {PointerEvent} up */
-      const release = (up) => {
-        const distance = Math.hypot(up.clientX - down.clientX, up.clientY - down.clientY);
-        if (distance < CLICK_PIXELS) this.#content.click(point.x, point.y, point.view);
-      };
-      addEventListener("pointerup", release, { once: true });
+      this.#followDrag(down, point);
     });
     frame.addEventListener("wheel", (event) => this.#turnWheel(event), { passive: false });
     frame.addEventListener("keydown", (event) => {
@@ -228,19 +220,5 @@ export class TimePlot {
       return;
     }
     event.preventDefault();
-  }
-
-  /** @param {PointerEvent} event */
-  #showTip(event) {
-    const point = event.buttons === 0 ? this.#pointOf(event) : null;
-    const lines = point ? this.#content.describe(point.x, point.y, point.view) : [];
-    this.#tip.hidden = lines.length === 0;
-    fill(
-      this.#tip,
-      lines.map((line) => element("div", {}, line)),
-    );
-    const left = Math.min(event.clientX + 14, innerWidth - this.#tip.offsetWidth - 24);
-    const top = Math.min(event.clientY + 16, innerHeight - this.#tip.offsetHeight - 4);
-    Object.assign(this.#tip.style, { left: `${left}px`, top: `${top}px` });
   }
 }

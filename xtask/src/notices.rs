@@ -64,14 +64,6 @@ pub fn of_crates(shell: &Shell) -> Result<String> {
     {
         let [name, version, licence, manifest] = ["name", "version", "license", "manifest_path"]
             .map(|key| package[key].as_str().unwrap_or_default());
-        // Only a build script uses this crate, but the script that it carries is shipped.
-        if name == "plotly" {
-            let script = Path::new(manifest).with_file_name("resource/plotly.min.js");
-            texts.insert(
-                of_script(shell, &script)?,
-                ["plotly.js (MIT)".into()].into(),
-            );
-        }
         if package["source"].is_null() || !linked.contains(&(name, version)) {
             continue;
         }
@@ -103,21 +95,6 @@ pub fn of_crates(shell: &Shell) -> Result<String> {
         writeln!(notices, "\n{rule}\n{crates}\n{rule}\n\n{text}")?;
     }
     Ok(notices)
-}
-
-/// Its first comment names the MIT licence without its terms, and its last has what it bundles.
-fn of_script(shell: &Shell, path: &Path) -> Result<String> {
-    let (script, ours) = (
-        shell.read_file(path)?,
-        shell.read_file(crate::root().join("LICENSE"))?,
-    );
-    let parts = || {
-        let comment_at = |start| script.get(start..)?.split_inclusive("\n*/").next();
-        let terms = &ours[ours.find("Permission is hereby granted")?..];
-        let bundled = comment_at(script.rfind("/*! Bundled license information")?)?;
-        Some([comment_at(0)?, terms, bundled].join("\n\n"))
-    };
-    parts().with_context(|| format!("cannot find the notices in {}", path.display()))
 }
 
 /// The Rust project's own list.

@@ -109,7 +109,6 @@ pub fn try_out(shell: &Shell, archive: &Path) -> Result<()> {
     for (path, phrase) in [
         ("share/man/man1/uvmprof-run.1", r"\-\-virtual\-gpus"),
         ("share/man/man1/uvmprof-cc.1", r"\-\-uvmprof\-host"),
-        ("share/doc/uvmprof/NOTICES-crates.txt", "Plotly, Inc."),
         ("share/doc/uvmprof/LICENSE", "MIT"),
         ("share/doc/uvmprof/NOTICES-crates.txt", "\nbacktrace "),
     ] {

@@ -67,7 +67,6 @@ impl Report<'_> {
             full_lengths = full_lengths,
             figures = self.figures(),
             data = BASE64_STANDARD.encode(packed),
-            plotly = include_str!(concat!(env!("OUT_DIR"), "/plotly.html")),
         );
         Shell {
             title: &self.program(),

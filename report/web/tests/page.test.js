@@ -136,6 +136,33 @@ onPage("four GPUs", ["report", "bands"], async (page, t) => {
     assert.deepEqual(await timeAxis(page, "#map"), before);
   });
 
+  await t.test("a drag down the map zooms to those pages alone", async () => {
+    const [before, { x, y }] = [await timeAxis(page, "#map"), await geometry(page, "#map")];
+    await press(page, "Zoom");
+    await page.mouse.move(x(steps.start), y(0.25));
+    await page.mouse.down();
+    await page.mouse.move(x(steps.start), y(0.5), { steps: 3 });
+    await page.mouse.up();
+    near((await timeAxis(page, "#map")).start, before.start, 1);
+    const pages = (await page.locator("#map .axes text:not(.time)").allTextContents()).map(Number);
+    assert.deepEqual([pages[0], pages.at(-1)], [70, 120]);
+    await press(page, "Reset");
+    await press(page, "Select");
+  });
+
+  await t.test("a chart's bars are to scale, tell their values, and can be hidden", async () => {
+    /** @type {JsonReport} */
+    const { sharing } = json("report", "bands");
+    const [one, two] = (sharing.degrees ?? []).map((it) => it.written);
+    const bars = page.locator("#degrees .stack > :nth-child(2)");
+    const widths = await bars.evaluateAll((all) => all.map((it) => it.getBoundingClientRect().width));
+    near(widths[1] / widths[0], two / one, 0.001);
+    await bars.nth(1).hover();
+    assert.equal(await page.locator("#degrees .tip").innerText(), `${two} pages written`);
+    await page.locator("#degrees .legend button", { hasText: "written" }).click();
+    assert.equal(await bars.count(), 0);
+  });
+
   await t.test("a kernel links to its launch", async () => {
     const { x } = await geometry(page, "#timeline");
     const row = await page.locator("#timeline .labels > div", { hasText: "stream 1" }).nth(2).boundingBox();
@@ -266,11 +293,6 @@ onPage("hostile names stay text", ["report", "hostile '$(x)"], async (page) => {
   for (const part of [...parts, "#allocations", "#kernels", "#ranges", "#range-sharing", "#statistics"])
     await shows(part);
   await hasNoMarkup(page);
-  // Plotly would read markup in whatever it was given.
-  const given = await page
-    .locator(".js-plotly-plot")
-    .evaluateAll((all) => all.map((it) => [Reflect.get(it, "data"), Reflect.get(it, "layout")]));
-  assert.ok(given.length > 2 && !JSON.stringify(given).includes("onerror"));
 });
 
 onPage("a comparison", ["compare", "hostile '$(x)", "bands"], async (page) => {

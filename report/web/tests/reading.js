@@ -20,19 +20,26 @@ export const number = (text) => (text === "–" ? null : Number(text.replaceAll(
 /** @param {Page} page @param {string} part */
 export const matrixIn = async (page, part) => (await cells(page, part)).map((row) => row.map(number));
 
-/** What Plotly's axis shows, in nanoseconds. @param {Page} page @param {string} plot */
+/** The span in view in nanoseconds, as the axis' labels give it. @param {Page} page @param {string} plot */
 export async function timeAxis(page, plot) {
   await settle(page);
-  const { range, ticksuffix } = await page.locator(`${plot} .axes`).evaluate((it) => Reflect.get(it, "layout").xaxis);
-  const unit = 1000 ** ["ns", "µs", "ms", "s"].indexOf(ticksuffix.trim());
-  return { start: range[0] * unit, end: range[1] * unit };
+  const width = Number(await page.locator(`${plot} .axes rect`).getAttribute("width"));
+  const labels = await page
+    .locator(`${plot} .axes .time`)
+    .evaluateAll((all) => all.map((it) => [it.getAttribute("x"), ...(it.textContent ?? "").split(" ")]));
+  const [first, last] = [labels[0], labels[labels.length - 1]].map(([x, value, unit]) => ({
+    x: Number(x),
+    time: Number(value) * 1000 ** ["ns", "µs", "ms", "s"].indexOf(unit ?? ""),
+  }));
+  const perPixel = (last.time - first.time) / (last.x - first.x);
+  return { start: first.time - first.x * perPixel, end: first.time + (width - first.x) * perPixel };
 }
 
 /** Where things are on the screen. @param {Page} page @param {string} plot */
 export async function geometry(page, plot) {
   await page.locator(plot).scrollIntoViewIfNeeded();
   const { start, end } = await timeAxis(page, plot);
-  const box = await page.locator(`${plot} .nsewdrag`).evaluate((it) => it.getBoundingClientRect().toJSON());
+  const box = await page.locator(`${plot} .axes rect`).evaluate((it) => it.getBoundingClientRect().toJSON());
   return {
     perPixel: (end - start) / box.width,
     x: (/** @type {number} */ time) => box.left + ((time - start) / (end - start)) * box.width,
@@ -43,15 +50,10 @@ export async function geometry(page, plot) {
 /** @param {Page} page @param {string} plot @param {Span} span */
 export async function drag(page, plot, span) {
   const { x, y } = await geometry(page, plot);
-  const state = async () =>
-    JSON.stringify([await timeAxis(page, "#timeline"), await page.getByLabel("From, in ms").inputValue()]);
-  const before = await state();
   await page.mouse.move(x(span.start), y(0.5));
   await page.mouse.down();
   await page.mouse.move(x(span.end), y(0.5), { steps: 3 });
   await page.mouse.up();
-  // Plotly reports a drag after a delay.
-  for (let tries = 0; tries < 200 && (await state()) === before; tries++);
   await settle(page);
 }
 
