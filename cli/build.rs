@@ -28,6 +28,7 @@ const SOURCES: &[&str] = &[
     "Cargo.toml",
     "Cargo.lock",
     "trace",
+    "cuda-abi",
     "ptx",
     "fatbin",
     "runtime-device",

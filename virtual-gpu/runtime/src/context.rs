@@ -52,9 +52,9 @@ pub fn primary(device: i32) -> Result<Handle> {
     let context = ask(|context| driver::cuDevicePrimaryCtxRetain(context, device))?;
     *retained = Some(context);
     if ask(driver::cuModuleGetLoadingMode)? == EAGER_LOADING {
-        driver::cuCtxPushCurrent(context)?;
+        driver::cuCtxPushCurrent_v2(context)?;
         let loaded = registry::load_all();
-        driver::cuCtxPopCurrent(Out::null()).and(loaded)?;
+        driver::cuCtxPopCurrent_v2(Out::null()).and(loaded)?;
     }
     Ok(context)
 }

@@ -266,7 +266,7 @@ impl PeerSolid {
 }
 
 pub fn describe_array(array: Handle) -> Result<ArrayDescription> {
-    ask(|description| driver::cuArray3DGetDescriptor(description, array))
+    ask(|description| driver::cuArray3DGetDescriptor_v2(description, array))
 }
 
 /// The size of a texel of whichever are not null, or else one.

@@ -3,12 +3,10 @@
 //! One archive serves all. Where the ABIs give one name different meanings, the functions
 //! here are called `abi12_NAME` and so on, and each library's linker script picks one.
 
-#[macro_use]
-mod driver;
-
 mod api;
 mod context;
 mod copies;
+mod driver;
 mod properties;
 mod registry;
 

@@ -1,7 +1,7 @@
 //! `cudaDeviceProp`, whose layout differs between the ABIs.
 
 use uvmprof_virtual_abi::DeviceAttribute::{self, *};
-use uvmprof_virtual_abi::{Out, Result};
+use uvmprof_virtual_abi::Result;
 
 use crate::Abi;
 use crate::driver::{self, ask};
@@ -114,9 +114,9 @@ fn layout(abi: Abi) -> impl Iterator<Item = (DeviceAttribute, std::ops::Range<us
 pub fn device_properties<const BYTES: usize>(abi: Abi, device: i32) -> Result<[u8; BYTES]> {
     let mut properties = [0; BYTES];
     let mut name = [0; UUID_OFFSET];
-    driver::cuDeviceGetName(Out::new(&mut name), UUID_OFFSET as i32, device)?;
+    driver::cuDeviceGetName(name.as_mut_ptr(), UUID_OFFSET as i32, device)?;
     let uuid = ask(|uuid| driver::cuDeviceGetUuid(uuid, device))?;
-    let total_memory = ask(|bytes| driver::cuDeviceTotalMem(bytes, device))?;
+    let total_memory = ask(|bytes| driver::cuDeviceTotalMem_v2(bytes, device))?;
     properties[..UUID_OFFSET].copy_from_slice(&name);
     properties[UUID_OFFSET..][..uuid.len()].copy_from_slice(&uuid);
     properties[TOTAL_MEMORY_OFFSET..FIELDS_OFFSET].copy_from_slice(&total_memory.to_le_bytes());

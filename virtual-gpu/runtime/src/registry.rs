@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
+use std::ptr::null_mut;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -49,7 +50,10 @@ struct Symbol {
 impl Binary {
     fn library(&self) -> Result<Handle> {
         *self.library.get_or_init(|| {
-            ask(|library| driver::cuLibraryLoadData(library, self.image, 0, 0, 0, 0, 0, 0))
+            let (image, options, values) = (self.image as *const _, null_mut(), null_mut());
+            ask(|library| {
+                driver::cuLibraryLoadData(library, image, options, values, 0, options, values, 0)
+            })
         })
     }
 }
@@ -206,7 +210,10 @@ pub fn variable(host: Address) -> Result<(Address, u64)> {
     let address = ask(|address| {
         driver::cuLibraryGetGlobal(address, Out::new(&mut bytes), library, symbol.name())
     });
-    Ok((address.map_err(not_found_as(Error::InvalidSymbol))?, bytes))
+    Ok((
+        address.map_err(not_found_as(Error::InvalidSymbol))?,
+        bytes as u64,
+    ))
 }
 
 fn binary(handle: Handle) -> Result<Arc<Binary>> {

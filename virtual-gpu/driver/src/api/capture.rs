@@ -13,52 +13,43 @@ use crate::work::stream::Stream;
 const REPLACE: u32 = 1;
 
 entry_points! {
-    cuStreamBeginCapture 10000, cuStreamBeginCapture_ptsz 10000 (stream: Handle) =>
+    cuStreamBeginCapture(stream) =>
         capture::begin(&Stream::get(DEFAULT, stream)?, Mode::Global, None);
-    cuStreamBeginCapture_v2 10010, cuStreamBeginCapture_v2_ptsz 10010 (stream: Handle, mode: u32) =>
+    cuStreamBeginCapture_v2(stream, mode) =>
         capture::begin(&Stream::get(DEFAULT, stream)?, Mode::from_number(mode)?, None);
-    cuStreamBeginCaptureToGraph 12030, cuStreamBeginCaptureToGraph_ptsz 12030 (
-        stream: Handle, graph: Handle, after: *const Handle, data: *const EdgeData, count: usize,
-        mode: u32,
-    ) => {
+    cuStreamBeginCaptureToGraph(stream, graph, after, data, count, mode) => {
         // SAFETY: the caller passed that many.
         let target = (Graph::get(graph)?, unsafe { dependencies(after, data, count) }?);
         capture::begin(&Stream::get(DEFAULT, stream)?, Mode::from_number(mode)?, Some(target))
     };
-    cuStreamEndCapture 10000, cuStreamEndCapture_ptsz 10000
-        (stream: Handle, graph: Out<Handle>) => {
+    cuStreamEndCapture(stream, graph) => {
         let captured = capture::end(&Stream::get(DEFAULT, stream)?);
         graph.offer(captured.unwrap_or_default());
         captured.map(drop)
     };
-    cuThreadExchangeStreamCaptureMode 10010 (mode: Option<&mut u32>) => {
+    cuThreadExchangeStreamCaptureMode(mode) => {
         let mode = given(mode)?;
         *mode = capture::exchange_thread_mode(Mode::from_number(*mode)?) as u32;
         Ok(())
     };
 
-    cuStreamIsCapturing 10000, cuStreamIsCapturing_ptsz 10000 (stream: Handle, status: Out<u32>) =>
+    cuStreamIsCapturing(stream, status) =>
         status.put(capture::status(&Stream::get(DEFAULT, stream)?)?.0 as u32);
-    cuStreamGetCaptureInfo 10010, cuStreamGetCaptureInfo_ptsz 10010
-        (stream: Handle, status: Out<u32>, id: Out<u64>) => {
+    cuStreamGetCaptureInfo(stream, status, id) => {
         let lists = (Out::null(), Out::null(), Out::null());
         describe(&Stream::get(DEFAULT, stream)?, status, id, Out::null(), lists)
     };
-    cuStreamGetCaptureInfo_v2 11030, cuStreamGetCaptureInfo_v2_ptsz 11030 (
-        stream: Handle, status: Out<u32>, id: Out<u64>, graph: Out<Handle>,
-        nodes: Out<*const Handle>, count: Out<usize>,
+    cuStreamGetCaptureInfo_v2(
+        stream, status, id, graph, nodes, count
     ) => describe(&Stream::get(DEFAULT, stream)?, status, id, graph, (nodes, Out::null(), count));
-    cuStreamGetCaptureInfo_v3 12030, cuStreamGetCaptureInfo_v3_ptsz 12030 (
-        stream: Handle, status: Out<u32>, id: Out<u64>, graph: Out<Handle>,
-        nodes: Out<*const Handle>, data: Out<*const EdgeData>, count: Out<usize>,
+    cuStreamGetCaptureInfo_v3(
+        stream, status, id, graph, nodes, data, count
     ) => describe(&Stream::get(DEFAULT, stream)?, status, id, graph, (nodes, data, count));
 
-    cuStreamUpdateCaptureDependencies 11030, cuStreamUpdateCaptureDependencies_ptsz 11030
-        (stream: Handle, after: *const Handle, count: usize, flags: u32) =>
+    cuStreamUpdateCaptureDependencies(stream, after, count, flags) =>
         // SAFETY: the caller passed that many.
         unsafe { redirect(&Stream::get(DEFAULT, stream)?, after, null(), count, flags) };
-    cuStreamUpdateCaptureDependencies_v2 12030, cuStreamUpdateCaptureDependencies_v2_ptsz 12030
-        (stream: Handle, after: *const Handle, data: *const EdgeData, count: usize, flags: u32) =>
+    cuStreamUpdateCaptureDependencies_v2(stream, after, data, count, flags) =>
         // SAFETY: the caller passed that many.
         unsafe { redirect(&Stream::get(DEFAULT, stream)?, after, data, count, flags) };
 }

@@ -7,40 +7,39 @@ use crate::device::{Gpu, properties};
 use crate::driver::{self, Driver};
 
 entry_points! {
-    cuInit 2000 (flags: u32) => Driver::init(flags);
-    cuDriverGetVersion 2020 (version: Out<i32>) => version.put(driver::version());
-    cuDeviceGetCount 2000 (count: Out<i32>) => count.put(Driver::get()?.gpus.len() as i32);
-    cuDeviceGet 2000 (device: Out<i32>, ordinal: i32) => device.put(Gpu::get(ordinal)?.ordinal);
-    cuDeviceGetName 2000 (name: *mut u8, room: i32, device: i32) => {
+    cuInit(flags) => Driver::init(flags);
+    cuDriverGetVersion(version) => version.put(driver::version());
+    cuDeviceGetCount(count) => count.put(Driver::get()?.gpus.len() as i32);
+    cuDeviceGet(device, ordinal) => device.put(Gpu::get(ordinal)?.ordinal);
+    cuDeviceGetName(name, capacity, device) => {
         Gpu::get(device)?;
         // SAFETY: the caller gave the buffer's size.
-        unsafe { write_text(name, room, properties::name()) }
+        unsafe { write_text(name, capacity, properties::name()) }
     };
-    cuDeviceGetPCIBusId 4010 (id: *mut u8, room: i32, device: i32) => {
+    cuDeviceGetPCIBusId(id, capacity, device) => {
         let bus = properties::pci_bus(Gpu::get(device)?.slot);
         // SAFETY: the caller gave the buffer's size.
-        unsafe { write_text(id, room, &format!("0000:{bus:02X}:00.0")) }
+        unsafe { write_text(id, capacity, &format!("0000:{bus:02X}:00.0")) }
     };
-    cuDeviceGetUuid 9020, cuDeviceGetUuid_v2 11040 (uuid: Out<[u8; 16]>, device: i32) =>
+    cuDeviceGetUuid, cuDeviceGetUuid_v2(uuid, device) =>
         uuid.put(properties::uuid(Gpu::get(device)?.slot));
-    cuDeviceTotalMem_v2 3020 (bytes: Out<u64>, device: i32) =>
+    cuDeviceTotalMem_v2(bytes, device) =>
         Gpu::get(device).and_then(|_| bytes.put(properties::memory_bytes()));
-    cuDeviceGetAttribute 2000 (value: Out<i32>, attribute: u32, device: i32) => {
+    cuDeviceGetAttribute(value, attribute, device) => {
         let slot = Gpu::get(device)?.slot;
         value.put(properties::attribute(DeviceAttribute::from_number(attribute)?, slot))
     };
-    cuDeviceComputeCapability 2000 (major: Out<u32>, minor: Out<u32>, device: i32) => {
+    cuDeviceComputeCapability(major, minor, device) => {
         Gpu::get(device)?;
         major.put(properties::architecture() / 10)?;
         minor.put(properties::architecture() % 10)
     };
-    cuDeviceGetByPCIBusId 4010 (device: Out<i32>, id: Text) =>
+    cuDeviceGetByPCIBusId(device, id) =>
         device.put(on_bus(id.name().map_err(|_| Error::InvalidValue)?)?);
-    cuDeviceCanAccessPeer 4000 (can: Out<i32>, device: i32, peer: i32) =>
-        can.put(are_peers(device, peer)?.into());
-    cuDeviceGetP2PAttribute 8000 (value: Out<i32>, attribute: u32, device: i32, peer: i32) =>
+    cuDeviceCanAccessPeer(can, device, peer) => can.put(are_peers(device, peer)?.into());
+    cuDeviceGetP2PAttribute(value, attribute, device, peer) =>
         value.put(peer_attribute(attribute, device, peer)?);
-    cuProfilerStart 4000, cuProfilerStop 4000 () => Context::current().map(drop);
+    cuProfilerStart, cuProfilerStop() => Context::current().map(drop);
 }
 
 /// `id` is `domain:bus:device.function` in hex. Its first or last part may be left out.
@@ -80,11 +79,11 @@ fn peer_attribute(attribute: u32, device: i32, peer: i32) -> Result<i32> {
 ///
 /// # Safety
 ///
-/// `buffer` must be null, or have `room` bytes.
-unsafe fn write_text(buffer: *mut u8, room: i32, text: &str) -> Result {
-    ensure(!buffer.is_null() && room > 0, Error::InvalidValue)?;
-    let length = text.len().min(room as usize - 1);
-    // SAFETY: `length` is less than `room`.
+/// `buffer` must be null, or have `capacity` bytes.
+unsafe fn write_text(buffer: *mut u8, capacity: i32, text: &str) -> Result {
+    ensure(!buffer.is_null() && capacity > 0, Error::InvalidValue)?;
+    let length = text.len().min(capacity as usize - 1);
+    // SAFETY: `length` is less than `capacity`.
     unsafe {
         buffer.copy_from(text.as_ptr(), length);
         buffer.add(length).write(0);

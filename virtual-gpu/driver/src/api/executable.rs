@@ -8,59 +8,57 @@ use crate::work::capture;
 use crate::work::stream::Stream;
 
 entry_points! {
-    cuGraphInstantiate 10000, cuGraphInstantiate_v2 11000 (
-        executable: Out<Handle>, graph: Handle, failed: Out<Handle>, log: Out<u8>, room: usize,
-    ) => {
-        let mut wanted = InstantiateParams::default();
-        let outcome = instantiate(executable, graph, &mut wanted);
-        failed.offer(wanted.failed_node);
-        if room > 0 {
+    cuGraphInstantiate, cuGraphInstantiate_v2(executable, graph, failed, log, capacity) => {
+        let mut parameters = InstantiateParams::default();
+        let outcome = instantiate(executable, graph, &mut parameters);
+        failed.offer(parameters.failed_node);
+        if capacity > 0 {
             log.offer(0);
         }
         outcome
     };
-    cuGraphInstantiateWithFlags 11040 (executable: Out<Handle>, graph: Handle, flags: u64) => {
+    cuGraphInstantiateWithFlags(executable, graph, flags) => {
         ensure(flags & UPLOAD == 0, Error::InvalidValue)?;
         instantiate(executable, graph, &mut InstantiateParams { flags, ..Default::default() })
     };
-    cuGraphInstantiateWithParams 12000, cuGraphInstantiateWithParams_ptsz 12000
-        (executable: Out<Handle>, graph: Handle, wanted: Option<&mut InstantiateParams>) => {
-        let wanted = given(wanted)?;
-        if wanted.flags & UPLOAD != 0 {
-            Stream::get(DEFAULT, wanted.upload_stream)?;
+    cuGraphInstantiateWithParams(executable, graph, parameters) => {
+        let parameters = given(parameters)?;
+        if parameters.flags & UPLOAD != 0 {
+            Stream::get(DEFAULT, parameters.upload_stream)?;
         }
-        instantiate(executable, graph, wanted)
+        instantiate(executable, graph, parameters)
     };
-    cuGraphExecDestroy 10000 (executable: Handle) => Executable::destroy(executable);
-    cuGraphExecGetFlags 12000 (executable: Handle, flags: Out<u64>) =>
-        flags.put(Executable::get(executable)?.flags);
-    cuGraphExecGetId 13010 (executable: Handle, id: Out<u32>) =>
-        id.put(Executable::get(executable)?.id as u32);
+    cuGraphExecDestroy(executable) => Executable::destroy(executable);
+    cuGraphExecGetFlags(executable, flags) => flags.put(Executable::get(executable)?.flags);
+    cuGraphExecGetId(executable, id) => id.put(Executable::get(executable)?.id as u32);
 
-    cuGraphExecUpdate 10020
-        (executable: Handle, graph: Handle, node: Out<Handle>, outcome: Out<u32>) =>
+    cuGraphExecUpdate(executable, graph, node, outcome) =>
         update(executable, graph, |report| {
             node.offer(report.node);
             outcome.offer(report.outcome);
         });
-    cuGraphExecUpdate_v2 12000 (executable: Handle, graph: Handle, place: Out<UpdateReport>) =>
+    cuGraphExecUpdate_v2(executable, graph, place) =>
         update(executable, graph, |report| place.offer(report));
-    cuGraphNodeSetEnabled 11060 (executable: Handle, node: Handle, enabled: u32) =>
+    cuGraphNodeSetEnabled(executable, node, enabled) =>
         Executable::get(executable)?.enabled(&*Node::get(node)?, Some(enabled != 0)).map(drop);
-    cuGraphNodeGetEnabled 11060 (executable: Handle, node: Handle, enabled: Out<u32>) =>
+    cuGraphNodeGetEnabled(executable, node, enabled) =>
         enabled.put(Executable::get(executable)?.enabled(&*Node::get(node)?, None)?.into());
 
     // There is nowhere to upload to.
-    cuGraphUpload 11010, cuGraphUpload_ptsz 11010 (executable: Handle, stream: Handle) => {
+    cuGraphUpload(executable, stream) => {
         Executable::get(executable)?;
         capture::forbid_on_stream(&Stream::get(DEFAULT, stream)?)
     };
-    cuGraphLaunch 10000, cuGraphLaunch_ptsz 10000 (executable: Handle, stream: Handle) =>
+    cuGraphLaunch(executable, stream) =>
         Executable::get(executable)?.launch(&Stream::get(DEFAULT, stream)?);
 }
 
-fn instantiate(executable: Out<Handle>, graph: Handle, wanted: &mut InstantiateParams) -> Result {
-    executable.put_with(|| Executable::instantiate(&*Graph::get(graph)?, wanted))
+fn instantiate(
+    executable: Out<Handle>,
+    graph: Handle,
+    parameters: &mut InstantiateParams,
+) -> Result {
+    executable.put_with(|| Executable::instantiate(&*Graph::get(graph)?, parameters))
 }
 
 fn update(executable: Handle, graph: Handle, tell: impl FnOnce(UpdateReport)) -> Result {

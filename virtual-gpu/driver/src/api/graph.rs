@@ -18,102 +18,90 @@ use crate::graph::{Dependency, Edge, Graph, Node};
 type Count<'a> = Option<&'a mut usize>;
 
 entry_points! {
-    cuGraphCreate 10000 (graph: Out<Handle>, flags: u32) => {
+    cuGraphCreate(graph, flags) => {
         Driver::get()?;
         ensure(flags == 0, Error::InvalidValue)?;
         graph.put_with(|| Ok(Graph::create().handle))
     };
-    cuGraphDestroy 10000 (graph: Handle) => Graph::get(graph)?.destroy();
-    cuGraphClone 10000 (clone: Out<Handle>, graph: Handle) =>
-        clone.put_with(|| Ok(Graph::get(graph)?.duplicate()?.handle));
-    cuGraphNodeFindInClone 10000 (node: Out<Handle>, original: Handle, clone: Handle) =>
+    cuGraphDestroy(graph) => Graph::get(graph)?.destroy();
+    cuGraphClone(clone, graph) => clone.put_with(|| Ok(Graph::get(graph)?.duplicate()?.handle));
+    cuGraphNodeFindInClone(node, original, clone) =>
         node.put(Graph::get(clone)?.clone_of(&*Node::get(original)?)?);
-    cuGraphGetId 13010 (graph: Handle, id: Out<u32>) => id.put(Graph::get(graph)?.id as u32);
-    cuGraphDebugDotPrint 11030 (graph: Handle, path: Text) => {
+    cuGraphGetId(graph, id) => id.put(Graph::get(graph)?.id as u32);
+    cuGraphDebugDotPrint(graph, path, ..) => {
         let path = std::ffi::OsStr::from_bytes(path.get()?.to_bytes());
         std::fs::write(path, Graph::get(graph)?.dot()).map_err(|_| Error::OperatingSystem)
     };
 
-    cuGraphGetNodes 10000 (graph: Handle, nodes: *mut Handle, count: Count) =>
+    cuGraphGetNodes(graph, nodes, count) =>
         // SAFETY: the caller vouches for its arrays.
         unsafe { write_nodes(Graph::get(graph)?.nodes(), nodes, count) };
-    cuGraphGetRootNodes 10000 (graph: Handle, nodes: *mut Handle, count: Count) => {
+    cuGraphGetRootNodes(graph, nodes, count) => {
         let graph = Graph::get(graph)?;
         let later: HashSet<_> = graph.edges().iter().map(|edge| edge.to).collect();
         let roots = graph.nodes().into_iter().filter(|node| !later.contains(node));
         // SAFETY: the caller vouches for its arrays.
         unsafe { write_nodes(roots.collect(), nodes, count) }
     };
-    cuGraphGetEdges 10000 (graph: Handle, from: *mut Handle, to: *mut Handle, count: Count) =>
+    cuGraphGetEdges(graph, from, to, count) =>
         // SAFETY: the caller vouches for its arrays.
         unsafe { write_edges(Graph::get(graph)?.edges(), from, to, null_mut(), count) };
-    cuGraphGetEdges_v2 12030
-        (graph: Handle, from: *mut Handle, to: *mut Handle, data: *mut EdgeData, count: Count) =>
+    cuGraphGetEdges_v2(graph, from, to, data, count) =>
         // SAFETY: the caller vouches for its arrays.
         unsafe { write_edges(Graph::get(graph)?.edges(), from, to, data, count) };
-    cuGraphNodeGetDependencies 10000 (node: Handle, from: *mut Handle, count: Count) =>
+    cuGraphNodeGetDependencies(node, from, count) =>
         // SAFETY: the caller vouches for its arrays.
         unsafe { write_edges(entering(node)?, from, null_mut(), null_mut(), count) };
-    cuGraphNodeGetDependencies_v2 12030
-        (node: Handle, from: *mut Handle, data: *mut EdgeData, count: Count) =>
+    cuGraphNodeGetDependencies_v2(node, from, data, count) =>
         // SAFETY: the caller vouches for its arrays.
         unsafe { write_edges(entering(node)?, from, null_mut(), data, count) };
-    cuGraphNodeGetDependentNodes 10000 (node: Handle, to: *mut Handle, count: Count) =>
+    cuGraphNodeGetDependentNodes(node, to, count) =>
         // SAFETY: the caller vouches for its arrays.
         unsafe { write_edges(leaving(node)?, null_mut(), to, null_mut(), count) };
-    cuGraphNodeGetDependentNodes_v2 12030
-        (node: Handle, to: *mut Handle, data: *mut EdgeData, count: Count) =>
+    cuGraphNodeGetDependentNodes_v2(node, to, data, count) =>
         // SAFETY: the caller vouches for its arrays.
         unsafe { write_edges(leaving(node)?, null_mut(), to, data, count) };
 
-    cuGraphAddDependencies 10000
-        (graph: Handle, from: *const Handle, to: *const Handle, count: usize) =>
+    cuGraphAddDependencies(graph, from, to, count) =>
         // SAFETY: the caller vouches for its arrays.
         Graph::get(graph)?.connect(&unsafe { edges(from, to, null(), count) }?);
-    cuGraphAddDependencies_v2 12030 (
-        graph: Handle, from: *const Handle, to: *const Handle, data: *const EdgeData, count: usize,
-    ) =>
+    cuGraphAddDependencies_v2(graph, from, to, data, count) =>
         // SAFETY: the caller vouches for its arrays.
         Graph::get(graph)?.connect(&unsafe { edges(from, to, data, count) }?);
-    cuGraphRemoveDependencies 10000
-        (graph: Handle, from: *const Handle, to: *const Handle, count: usize) =>
+    cuGraphRemoveDependencies(graph, from, to, count) =>
         // SAFETY: the caller vouches for its arrays.
         Graph::get(graph)?.disconnect(&unsafe { edges(from, to, null(), count) }?);
-    cuGraphRemoveDependencies_v2 12030 (
-        graph: Handle, from: *const Handle, to: *const Handle, data: *const EdgeData, count: usize,
-    ) =>
+    cuGraphRemoveDependencies_v2(graph, from, to, data, count) =>
         // SAFETY: the caller vouches for its arrays.
         Graph::get(graph)?.disconnect(&unsafe { edges(from, to, data, count) }?);
 
-    cuGraphConditionalHandleCreate 12030
-        (condition: Out<Handle>, graph: Handle, context: Handle, default: u32, flags: u32) => {
+    cuGraphConditionalHandleCreate(condition, graph, context, default, flags) => {
         let (graph, context) = (Graph::get(graph)?, Context::named(context)?);
         condition.put_with(|| Condition::create(&graph, &context, default, flags))
     };
 
-    cuUserObjectCreate 11030
-        (object: Out<Handle>, data: usize, destructor: HostFunction, count: u32, flags: u32) =>
+    cuUserObjectCreate(object, data, destructor, count, flags) =>
         object.put_with(|| UserObject::create(data, destructor, count, flags));
-    cuUserObjectRetain 11030 (object: Handle, count: u32) => {
+    cuUserObjectRetain(object, count) => {
         UserObject::get(object)?.retain(user_object::checked(count)?);
         Ok(())
     };
-    cuUserObjectRelease 11030 (object: Handle, count: u32) =>
+    cuUserObjectRelease(object, count) =>
         UserObject::get(object)?.release(user_object::checked(count)?);
-    cuGraphRetainUserObject 11030 (graph: Handle, object: Handle, count: u32, flags: u32) => {
+    cuGraphRetainUserObject(graph, object, count, flags) => {
         let count = user_object::checked(count)?;
         Graph::get(graph)?.retain_object(UserObject::get(object)?, count, flags)
     };
-    cuGraphReleaseUserObject 11030 (graph: Handle, object: Handle, count: u32) =>
+    cuGraphReleaseUserObject(graph, object, count) =>
         Graph::get(graph)?.release_object(&*UserObject::get(object)?, user_object::checked(count)?);
 
     // By `CUgraphMem_attribute`.
-    cuDeviceGetGraphMemAttribute 11040 (device: i32, attribute: u32, value: Out<u64>) => {
+    cuDeviceGetGraphMemAttribute(device, attribute, value) => {
         let usage = *Gpu::get(device)?.graph_memory.lock();
         let all = [usage.used.now, usage.used.high, usage.reserved.now, usage.reserved.high];
         value.put(*given(all.get(attribute as usize))?)
     };
-    cuDeviceSetGraphMemAttribute 11040 (device: i32, attribute: u32, value: Option<&u64>) => {
+    cuDeviceSetGraphMemAttribute(device, attribute, value) => {
         let usage = &mut *Gpu::get(device)?.graph_memory.lock();
         match attribute {
             1 => usage.used.reset_high(*given(value)?),
@@ -121,7 +109,7 @@ entry_points! {
             _ => Err(Error::InvalidValue),
         }
     };
-    cuDeviceGraphMemTrim 11040 (device: i32) => {
+    cuDeviceGraphMemTrim(device) => {
         let usage = &mut *Gpu::get(device)?.graph_memory.lock();
         usage.reserved.now = usage.used.now;
         Ok(())
@@ -186,11 +174,15 @@ unsafe fn edges(
 }
 
 /// Gives the room that the caller has, and tells it how much of `total` it gets.
-fn room(count: Count, total: usize, only_counts: bool) -> Result<usize> {
+fn capacity(count: Count, total: usize, only_counts: bool) -> Result<usize> {
     let count = given(count)?;
-    let room = if only_counts { 0 } else { *count };
-    *count = if only_counts { total } else { total.min(room) };
-    Ok(room)
+    let capacity = if only_counts { 0 } else { *count };
+    *count = if only_counts {
+        total
+    } else {
+        total.min(capacity)
+    };
+    Ok(capacity)
 }
 
 /// # Safety
@@ -198,7 +190,7 @@ fn room(count: Count, total: usize, only_counts: bool) -> Result<usize> {
 /// The array must be null, or have the room that `count` says.
 unsafe fn write_nodes(nodes: Vec<Handle>, place: *mut Handle, count: Count) -> Result {
     // SAFETY: the caller's promise.
-    unsafe { write_list(place, room(count, nodes.len(), place.is_null())?, nodes) };
+    unsafe { write_list(place, capacity(count, nodes.len(), place.is_null())?, nodes) };
     Ok(())
 }
 
@@ -212,17 +204,17 @@ unsafe fn write_edges(
     data: *mut EdgeData,
     count: Count,
 ) -> Result {
-    let room = room(count, edges.len(), from.is_null() && to.is_null())?;
+    let capacity = capacity(count, edges.len(), from.is_null() && to.is_null())?;
     let plain = edges
         .iter()
-        .take(room)
+        .take(capacity)
         .all(|edge| edge.from.data == EdgeData::default());
     ensure(plain || !data.is_null(), Error::LossyQuery)?;
     // SAFETY: the caller's promise.
     unsafe {
-        write_list(from, room, edges.iter().map(|edge| edge.from.node));
-        write_list(to, room, edges.iter().map(|edge| edge.to));
-        write_list(data, room, edges.iter().map(|edge| edge.from.data));
+        write_list(from, capacity, edges.iter().map(|edge| edge.from.node));
+        write_list(to, capacity, edges.iter().map(|edge| edge.to));
+        write_list(data, capacity, edges.iter().map(|edge| edge.from.data));
     }
     Ok(())
 }

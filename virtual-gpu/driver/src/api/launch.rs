@@ -26,28 +26,22 @@ const NO_WAIT_BEFORE: u32 = 1;
 const NO_WAIT_AFTER: u32 = 2;
 
 entry_points! {
-    cuLaunchKernel 4000, cuLaunchKernel_ptsz 7000 (
-        function: Handle, grid_x: u32, grid_y: u32, grid_z: u32, x: u32, y: u32, z: u32,
-        shared_bytes: u32, stream: Handle, arguments: PointerList, extra: PointerList,
-    ) => {
+    cuLaunchKernel
+        (function, grid_x, grid_y, grid_z, x, y, z, shared_bytes, stream, arguments, extra) => {
         let shape = shape([grid_x, grid_y, grid_z], [x, y, z], shared_bytes);
         let call = KernelCall { function, shape, arguments, extra };
         // SAFETY: the caller passed this function's arguments.
         unsafe { launch(&Stream::get(DEFAULT, stream)?, &call, Attributes::default()) }
     };
-    cuLaunchCooperativeKernel 9000, cuLaunchCooperativeKernel_ptsz 9000 (
-        function: Handle, grid_x: u32, grid_y: u32, grid_z: u32, x: u32, y: u32, z: u32,
-        shared_bytes: u32, stream: Handle, arguments: PointerList,
-    ) => {
+    cuLaunchCooperativeKernel
+        (function, grid_x, grid_y, grid_z, x, y, z, shared_bytes, stream, arguments) => {
         let stream = Stream::get(DEFAULT, stream)?;
         let shape = shape([grid_x, grid_y, grid_z], [x, y, z], shared_bytes);
         let call = KernelCall { function, shape, arguments, extra: std::ptr::null() };
         // SAFETY: the caller passed this function's arguments.
         unsafe { launch(&stream, &call, Attributes::cooperative()) }
     };
-    cuLaunchKernelEx 11060, cuLaunchKernelEx_ptsz 11060 (
-        config: Option<&LaunchConfig>, function: Handle, arguments: PointerList, extra: PointerList,
-    ) => {
+    cuLaunchKernelEx(config, function, arguments, extra) => {
         let config = config.ok_or(Error::InvalidValue)?;
         let stream = Stream::get(DEFAULT, config.stream)?;
         let call = KernelCall { function, shape: config.shape, arguments, extra };
@@ -58,24 +52,22 @@ entry_points! {
             events.iter().try_for_each(|event| event.record(&stream))
         }
     };
-    cuLaunchCooperativeKernelMultiDevice 9000
-        (launches: *const DeviceLaunch, count: u32, flags: u32) =>
+    cuLaunchCooperativeKernelMultiDevice(launches, count, flags) =>
         // SAFETY: the caller passed that many launches, each with its function's arguments.
         unsafe { launch_together(list(launches, count as usize)?, flags) };
 
     // Clusters may span the whole GPU here.
-    cuOccupancyMaxPotentialClusterSize 11070 (size: Out<i32>, function: Handle) => {
+    cuOccupancyMaxPotentialClusterSize(size, function, ..) => {
         let function = Function::in_context(function, &Context::current()?)?;
         size.put(function.max_cluster_blocks() as i32)
     };
-    cuOccupancyMaxActiveClusters 11070
-        (clusters: Out<i32>, function: Handle, config: Option<&LaunchConfig>) => {
+    cuOccupancyMaxActiveClusters(clusters, function, config) => {
         let config = given(config)?;
         let function = Function::in_context(function, &Context::current()?)?;
         // SAFETY: the caller passed its attributes.
-        let wanted = unsafe { read_attributes(config) }?.0.cluster();
+        let parameters = unsafe { read_attributes(config) }?.0.cluster();
         let size =
-            wanted.or(function.kernel().required_cluster).map_or(0, |size| Dim3(size).volume());
+            parameters.or(function.kernel().required_cluster).map_or(0, |size| Dim3(size).volume());
         ensure((1..=function.max_cluster_blocks()).contains(&size), Error::InvalidClusterSize)?;
         let Shape { block, dynamic_shared_bytes, .. } = config.shape;
         let per_sm = function.blocks_per_sm(block.volume() as i32, dynamic_shared_bytes.into())?;

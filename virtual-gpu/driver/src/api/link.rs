@@ -17,33 +17,32 @@ const NOT_FOR_AN_INPUT: &[u32] = &[10, 2, 3, 5, 8, 9];
 
 // Options only tune NVIDIA's compiler, so their values are not read.
 entry_points! {
-    cuLinkCreate 5050, cuLinkCreate_v2 6050 (count: u32, options: *const u32, _values: Address, link: Out<Handle>) => {
+    cuLinkCreate, cuLinkCreate_v2(count, options, _values, link) => {
         // SAFETY: the caller passed that many.
         unsafe { check(count, options, NOT_FOR_A_LINK) }?;
         link.put_with(Link::create)
     };
-    cuLinkAddData 5050, cuLinkAddData_v2 6050
-        (link: Handle, kind: u32, data: *const u8, bytes: usize, _name: Text, count: u32, options: *const u32) =>
+    cuLinkAddData, cuLinkAddData_v2(link, kind, data, bytes, _name, count, options, ..) =>
         // SAFETY: the caller passed that many of each.
         Link::with(link, |link| unsafe {
             check(count, options, NOT_FOR_AN_INPUT)?;
             ensure(!data.is_null() && bytes > 0, Error::InvalidValue)?;
             link.add(kind, slice::from_raw_parts(data, bytes))
         });
-    cuLinkAddFile 5050, cuLinkAddFile_v2 6050 (link: Handle, kind: u32, path: Text, count: u32, options: *const u32) =>
+    cuLinkAddFile, cuLinkAddFile_v2(link, kind, path, count, options, ..) =>
         Link::with(link, |link| {
             // SAFETY: the caller passed that many.
             unsafe { check(count, options, NOT_FOR_AN_INPUT) }?;
             let contents = std::fs::read(OsStr::from_bytes(path.get()?.to_bytes()));
             link.add(kind, &contents.map_err(|_| Error::FileNotFound)?)
         });
-    cuLinkComplete 5050 (link: Handle, cubin: Out<*const u8>, bytes: Out<usize>) =>
+    cuLinkComplete(link, cubin, bytes) =>
         Link::with(link, |link| {
             let result = link.complete()?;
             bytes.offer(result.len());
             cubin.put(result.as_ptr())
         });
-    cuLinkDestroy 5050 (link: Handle) => Link::destroy(link);
+    cuLinkDestroy(link) => Link::destroy(link);
 }
 
 /// # Safety

@@ -2,7 +2,7 @@
 
 use uvmprof_virtual_abi::*;
 
-use super::{FAMILIES, Variant};
+use super::address_of;
 use crate::driver;
 
 /// `CUdriverProcAddressQueryResult`.
@@ -11,17 +11,14 @@ const NO_SUCH_NAME: u32 = 1;
 const VERSION_TOO_OLD: u32 = 2;
 
 entry_points! {
-    cuGetProcAddress 11030 (name: Text, address: Out<usize>, version: i32, flags: u64) =>
+    cuGetProcAddress(name, address, version, flags) =>
         look_up(name, address, version, flags)
             .and_then(|outcome| ensure(outcome == FOUND, Error::SymbolNotFound));
-    cuGetProcAddress_v2 12000
-        (name: Text, address: Out<usize>, version: i32, flags: u64, outcome: Out<u32>) =>
+    cuGetProcAddress_v2(name, address, version, flags, outcome) =>
         look_up(name, address, version, flags).map(|found| outcome.offer(found));
-    cuGetErrorName 6000 (status: Status, name: Out<Text<'static>>) =>
-        describe(status, name, |names| names.driver.as_deref());
-    cuGetErrorString 6000 (status: Status, text: Out<Text<'static>>) =>
-        describe(status, text, |names| Some(&names.description));
-    cuGetExportTable 3000 () => {
+    cuGetErrorName(status, name) => describe(status, name, |names| names.driver.as_deref());
+    cuGetErrorString(status, text) => describe(status, text, |names| Some(&names.description));
+    cuGetExportTable(..) => {
         ensure(!is_called_by_a_compiler(), Error::InvalidValue)?;
         stop(
             "this program, or a library in it, has NVIDIA's static CUDA runtime linked in, which \
@@ -47,38 +44,15 @@ fn is_called_by_a_compiler() -> bool {
     }
 }
 
-impl Variant {
-    /// The name that `cuGetProcAddress` knows it by: the symbol without its suffixes.
-    fn name(&self) -> &'static str {
-        self.symbol
-            .split_once('_')
-            .map_or(self.symbol, |(name, _)| name)
-    }
-
-    fn is_per_thread(&self) -> bool {
-        DefaultStream::of(self.symbol) == DefaultStream::PerThread
-    }
-}
-
-fn variants() -> impl Iterator<Item = &'static Variant> {
-    FAMILIES.iter().copied().flatten()
-}
-
-/// Picks the newest variant that `version` had, a per-thread one if that is asked for and exists.
 fn look_up(name: Text, address: Out<usize>, version: i32, flags: u64) -> Result<u32> {
     ensure(
         version <= driver::VERSION && flags <= PER_THREAD_LOOKUP,
         Error::InvalidValue,
     )?;
     let name = name.name()?;
-    let named =
-        || variants().filter(|variant| variant.symbol.starts_with(name) && variant.name() == name);
-    let best = named()
-        .filter(|variant| variant.version <= version.min(driver::version()))
-        .filter(|variant| flags == PER_THREAD_LOOKUP || !variant.is_per_thread())
-        .max_by_key(|variant| (variant.is_per_thread(), variant.version));
-    address.put(best.map_or(0, |variant| (variant.address)()))?;
-    Ok(match (best, named().next()) {
+    let best = resolve(name, version.min(driver::version()), flags);
+    address.put(best.map_or(0, address_of))?;
+    Ok(match (best, forms_of(name).next()) {
         (Some(_), _) => FOUND,
         (None, Some(_)) => VERSION_TOO_OLD,
         (None, None) => NO_SUCH_NAME,
@@ -87,60 +61,35 @@ fn look_up(name: Text, address: Out<usize>, version: i32, flags: u64) -> Result<
 
 fn describe(
     status: Status,
-    text: Out<Text<'static>>,
+    text: Out<*const c_char>,
     pick: fn(&StatusNames) -> Option<&std::ffi::CStr>,
 ) -> Result {
-    let found = status
-        .names()
+    let found = StatusNames::of(status)
         .filter(|names| names.driver.is_some())
         .and_then(pick);
-    text.put(found.map(Text::from).unwrap_or_default())?;
+    text.put(found.map_or(std::ptr::null(), |text| text.as_ptr()))?;
     ensure(found.is_some(), Error::InvalidValue)
 }
 
 #[cfg(test)]
 mod tests {
     use std::collections::HashSet;
-    use std::ffi::CString;
 
     use super::*;
 
     #[test]
-    fn every_variant_is_found_by_its_own_version_at_its_own_address() {
-        let mut addresses = HashSet::new();
-        for variant in variants() {
-            let name = CString::new(variant.name()).unwrap();
-            let flags = if variant.is_per_thread() {
-                PER_THREAD_LOOKUP
-            } else {
-                0
-            };
-            let mut address = 0;
-            let outcome = look_up(
-                name.as_c_str().into(),
-                Out::new(&mut address),
-                variant.version,
-                flags,
-            );
-            assert_eq!(
-                (outcome, address),
-                (Ok(FOUND), (variant.address)()),
-                "{}",
-                variant.symbol
-            );
-            assert!(addresses.insert(address), "{}", variant.symbol);
-        }
+    fn every_entry_point_has_an_address_of_its_own() {
+        let addresses = HashSet::<usize>::from_iter(ENTRY_POINTS.iter().map(address_of));
+        assert_eq!(addresses.len(), ENTRY_POINTS.len());
     }
 
     #[test]
-    fn versions_and_flags_choose_among_variants() {
+    fn versions_and_flags_choose_among_forms() {
         let symbol = |name: &std::ffi::CStr, version, flags| {
             let mut address = 0;
             let outcome = look_up(name.into(), Out::new(&mut address), version, flags).unwrap();
-            variants()
-                .find(|variant| (variant.address)() == address)
-                .map(|variant| variant.symbol)
-                .ok_or(outcome)
+            let found = ENTRY_POINTS.iter().find(|form| address_of(form) == address);
+            found.map(EntryPoint::symbol_str).ok_or(outcome)
         };
         assert_eq!(symbol(c"cuCtxCreate", 12040, 0), Ok("cuCtxCreate_v3"));
         assert_eq!(symbol(c"cuCtxCreate", 13010, 2), Ok("cuCtxCreate_v4"));

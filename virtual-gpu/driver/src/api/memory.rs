@@ -1,6 +1,5 @@
 //! Allocation, and questions and hints about memory.
 
-use std::ffi::c_void;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -26,70 +25,65 @@ const HOST_REGISTER_FLAGS: u32 = 0xf;
 const REGISTER_READ_ONLY: u32 = 0x8;
 
 entry_points! {
-    cuMemAlloc_v2 3020 (address: Out<Address>, bytes: u64) =>
-        address.put_with(|| memory::allocate(Kind::Device, bytes, 0));
-    cuMemAllocPitch_v2 3020
-        (address: Out<Address>, pitch: Out<u64>, width: u64, height: u64, element_bytes: u32) => {
+    cuMemAlloc_v2(address, bytes) => address.put_with(|| memory::allocate(Kind::Device, bytes, 0));
+    cuMemAllocPitch_v2(address, pitch, width, height, element_bytes) => {
         ensure(matches!(element_bytes, 4 | 8 | 16), Error::InvalidValue)?;
         let row = width.checked_next_multiple_of(PITCH_ALIGNMENT.into());
         let row = row.ok_or(Error::MemoryAllocation)?;
         pitch.put(row)?;
         address.put_with(|| memory::allocate(Kind::Device, row.saturating_mul(height), 0))
     };
-    cuMemAllocManaged 6000 (address: Out<Address>, bytes: u64, flags: u32) => {
+    cuMemAllocManaged(address, bytes, flags) => {
         ensure(matches!(flags, ATTACH_GLOBAL | ATTACH_HOST), Error::InvalidValue)?;
         address.put_with(|| memory::allocate(Kind::Managed, bytes, 0))
     };
-    cuMemAllocHost_v2 3020 (address: Out<Address>, bytes: u64) =>
+    cuMemAllocHost_v2(address, bytes) =>
         address.put_with(|| memory::allocate(Kind::Pinned, bytes, 0));
-    cuMemHostAlloc 2020 (address: Out<Address>, bytes: u64, flags: u32) => {
+    cuMemHostAlloc(address, bytes, flags) => {
         ensure(flags & !HOST_ALLOC_FLAGS == 0, Error::InvalidValue)?;
         address.put_with(|| memory::allocate(Kind::Pinned, bytes, flags))
     };
-    cuMemHostRegister 4000, cuMemHostRegister_v2 6050
-        (address: Address, bytes: u64, flags: u32) => {
+    cuMemHostRegister, cuMemHostRegister_v2(address, bytes, flags) => {
         ensure(flags & !HOST_REGISTER_FLAGS == 0, Error::InvalidValue)?;
         memory::register(address, bytes, flags & REGISTER_READ_ONLY != 0, flags)
     };
 
-    cuMemFree_v2 3020 (address: Address) => match address {
+    cuMemFree_v2(address) => match address {
         0 => Context::current().map(drop),
         _ => memory::free(address, memory::is_device_pointer, Error::InvalidValue),
     };
-    cuMemFreeHost 2000 (address: Address) =>
+    cuMemFreeHost(address) =>
         memory::free(address, |class| class.kind == Kind::Pinned, Error::InvalidValue);
-    cuMemHostUnregister 4000 (address: Address) => {
+    cuMemHostUnregister(address) => {
         let registered = |class: &Class| matches!(class.kind, Kind::Registered { .. });
         memory::free(address, registered, Error::HostMemoryNotRegistered)
     };
-    cuMemFreeAsync 11020, cuMemFreeAsync_ptsz 11020 (address: Address, stream: Handle) =>
-        memory::free_on(&Stream::get(DEFAULT, stream)?, address);
+    cuMemFreeAsync(address, stream) => memory::free_on(&Stream::get(DEFAULT, stream)?, address);
 
-    cuMemGetInfo_v2 3020 (free: Out<u64>, total: Out<u64>) => Context::current().map(|context| {
+    cuMemGetInfo_v2(free, total) => Context::current().map(|context| {
         free.offer(context.gpu.free_memory());
         total.offer(properties::memory_bytes());
     });
-    cuMemGetAddressRange_v2 3020 (start: Out<Address>, bytes: Out<u64>, address: Address) => {
+    cuMemGetAddressRange_v2(start, bytes, address) => {
         Context::current()?;
         let found = Allocation::containing(address).ok_or(Error::SymbolNotFound)?;
         start.offer(found.address);
         bytes.offer(found.bytes);
         Ok(())
     };
-    cuMemHostGetDevicePointer_v2 3020 (device: Out<Address>, host: Address, flags: u32) => {
+    cuMemHostGetDevicePointer_v2(device, host, flags) => {
         pinned(host)?;
         ensure(flags == 0, Error::InvalidValue)?;
         device.put(host)
     };
-    cuMemHostGetFlags 2030 (flags: Out<u32>, host: Address) => flags.put(pinned(host)?.flags);
-    cuPointerGetAttribute 4000 (value: *mut c_void, attribute: u32, address: Address) => {
+    cuMemHostGetFlags(flags, host) => flags.put(pinned(host)?.flags);
+    cuPointerGetAttribute(value, attribute, address) => {
         Driver::get()?;
         let found = Allocation::containing(address).ok_or(Error::InvalidValue)?;
         // SAFETY: the caller gave room for this attribute.
         unsafe { write_attribute(value, attribute, address, Some(&found)) }
     };
-    cuPointerGetAttributes 7000
-        (count: u32, attributes: *const u32, values: *const *mut c_void, address: Address) => {
+    cuPointerGetAttributes(count, attributes, values, address) => {
         Driver::get()?;
         ensure(!attributes.is_null() && !values.is_null(), Error::InvalidValue)?;
         let found = Allocation::containing(address);
@@ -100,7 +94,7 @@ entry_points! {
             }
         })
     };
-    cuPointerSetAttribute 6000 (value: *const c_void, attribute: u32, address: Address) => {
+    cuPointerSetAttribute(value, attribute, address) => {
         Driver::get()?;
         ensure(attribute == PointerAttribute::SyncMemops as u32, Error::InvalidValue)?;
         // SAFETY: the caller passed this attribute's value.
@@ -108,38 +102,29 @@ entry_points! {
         given(Allocation::containing(address))?.always_waits.store(value != 0, Relaxed);
         Ok(())
     };
-    cuMemRangeGetAttribute 8000
-        (value: *mut i32, room: usize, attribute: u32, address: Address, bytes: u64) =>
+    cuMemRangeGetAttribute(value, capacity, attribute, address, bytes) =>
         // SAFETY: the caller has that much room.
-        unsafe { write_range_attribute(value, room, attribute, address, bytes) };
-    cuMemRangeGetAttributes 8000 (
-        values: *const *mut i32, rooms: *const usize, attributes: *const u32, count: usize,
-        address: Address, bytes: u64,
-    ) =>
+        unsafe { write_range_attribute(value, capacity, attribute, address, bytes) };
+    cuMemRangeGetAttributes(values, capacities, attributes, count, address, bytes) =>
         // SAFETY: the arrays have `count` elements, and each value the room that goes with it.
         unsafe {
-            let (values, rooms) = (list(values, count)?, list(rooms, count)?);
+            let (values, capacities) = (list(values, count)?, list(capacities, count)?);
             list(attributes, count)?.iter().enumerate().try_for_each(|(at, &attribute)| {
-                write_range_attribute(values[at], rooms[at], attribute, address, bytes)
+                write_range_attribute(values[at], capacities[at], attribute, address, bytes)
             })
         };
 
-    cuMemPrefetchAsync 8000, cuMemPrefetchAsync_ptsz 8000
-        (address: Address, bytes: u64, device: i32, stream: Handle) => {
+    cuMemPrefetchAsync(address, bytes, device, stream) => {
         Stream::get(DEFAULT, stream)?;
         advice::prefetch(address, bytes, Location::of(device))
     };
-    cuMemPrefetchAsync_v2 12020, cuMemPrefetchAsync_v2_ptsz 12020
-        (address: Address, bytes: u64, location: Location, flags: u32, stream: Handle) => {
+    cuMemPrefetchAsync_v2(address, bytes, location, flags, stream) => {
         Stream::get(DEFAULT, stream)?;
         ensure(flags == 0, Error::InvalidValue)?;
         advice::prefetch(address, bytes, location)
     };
-    cuMemPrefetchBatchAsync 13000, cuMemPrefetchBatchAsync_ptsz 13000,
-    cuMemDiscardAndPrefetchBatchAsync 13000, cuMemDiscardAndPrefetchBatchAsync_ptsz 13000 (
-        addresses: *const Address, sizes: *const u64, count: usize, locations: *const Location,
-        firsts: *const usize, location_count: usize, flags: u64, stream: Handle,
-    ) => {
+    cuMemPrefetchBatchAsync, cuMemDiscardAndPrefetchBatchAsync
+        (addresses, sizes, count, locations, firsts, location_count, flags, stream) => {
         batch_stream(DEFAULT, stream, count, flags)?;
         // SAFETY: the caller passed two arrays of each length.
         let (addresses, sizes, locations) = unsafe {
@@ -149,20 +134,17 @@ entry_points! {
         (0..count).try_for_each(|at| advice::prefetch(addresses[at], sizes[at], locations[at]))
     };
     // What is discarded may hold anything, so it may as well stay.
-    cuMemDiscardBatchAsync 13000, cuMemDiscardBatchAsync_ptsz 13000 (
-        addresses: *const Address, sizes: *const u64, count: usize, flags: u64, stream: Handle,
-    ) => {
+    cuMemDiscardBatchAsync(addresses, sizes, count, flags, stream) => {
         batch_stream(DEFAULT, stream, count, flags)?;
         // SAFETY: the caller passed two arrays of that length.
         let (addresses, sizes) = unsafe { (list(addresses, count)?, list(sizes, count)?) };
         (0..count).try_for_each(|at| advice::check_range(addresses[at], sizes[at]))
     };
-    cuMemAdvise 8000 (address: Address, bytes: u64, kind: u32, device: i32) =>
+    cuMemAdvise(address, bytes, kind, device) =>
         advice::advise(address, bytes, kind, Location::of(device));
-    cuMemAdvise_v2 12020 (address: Address, bytes: u64, kind: u32, location: Location) =>
+    cuMemAdvise_v2(address, bytes, kind, location) =>
         advice::advise(address, bytes, kind, location);
-    cuStreamAttachMemAsync 6000, cuStreamAttachMemAsync_ptsz 7000
-        (stream: Handle, address: Address, bytes: u64, flags: u32) => {
+    cuStreamAttachMemAsync(stream, address, bytes, flags) => {
         let can_own = !Stream::get(DEFAULT, stream)?.is_legacy();
         let to_all = matches!(flags, ATTACH_GLOBAL | ATTACH_HOST);
         ensure(to_all || flags == ATTACH_SINGLE && can_own, Error::InvalidValue)?;
@@ -196,20 +178,20 @@ unsafe fn write_attribute(
 
 /// # Safety
 ///
-/// `place` must be null, or have `room` bytes.
+/// `place` must be null, or have `capacity` bytes.
 unsafe fn write_range_attribute(
     place: *mut i32,
-    room: usize,
+    capacity: usize,
     attribute: u32,
     address: Address,
     bytes: u64,
 ) -> Result {
     ensure(
-        !place.is_null() && room.is_multiple_of(4),
+        !place.is_null() && capacity.is_multiple_of(4),
         Error::InvalidValue,
     )?;
-    let values = advice::range_attribute(attribute, address, bytes, room / 4)?;
+    let values = advice::range_attribute(attribute, address, bytes, capacity / 4)?;
     // SAFETY: the caller's promise.
-    unsafe { write_list(place, room / 4, values) };
+    unsafe { write_list(place, capacity / 4, values) };
     Ok(())
 }

@@ -1,40 +1,35 @@
 //! The entry points of `cuda.h`, under their real symbol names.
 //!
-//! A row of a table lists symbols that share a signature and a body. With each goes the CUDA
-//! version that introduced it, as `cudaTypedefs.h` gives it.
+//! Every symbol of the ABI table is exported, with the table's signature. The modules here give
+//! bodies to those that virtual GPUs support, and any other stops the run.
+#![allow(non_snake_case, clippy::too_many_arguments)]
 
-use uvmprof_virtual_abi::{Error, Result, Status, ensure};
+use uvmprof_virtual_abi::*;
 
 use crate::device::settings::SETTINGS;
 use crate::driver;
 
-/// One symbol, for `cuGetProcAddress` to choose.
-struct Variant {
-    symbol: &'static str,
-    version: i32,
-    address: fn() -> usize,
-}
-
-macro_rules! variants {
-    ($($symbol:ident $version:literal)*) => {
-        pub(super) const VARIANTS: &[super::Variant] = &[$(super::Variant {
-            symbol: stringify!($symbol),
-            version: $version,
-            address: || $symbol as *const () as usize,
-        }),*];
-    };
-}
-
+/// A row lists symbols that share a body, and names their parameters; `..` stands for the rest.
+/// It covers their per-thread forms too, and sees the symbol's [`DefaultStream`] as `DEFAULT`.
 macro_rules! entry_points {
-    (@each [$($symbol:ident $version:literal)+] $parameters:tt $body:expr) => {$(
-        uvmprof_virtual_abi::export!(super::call, $symbol $parameters => {
-            super::check_available(stringify!($symbol), $version)?;
-            $body
-        });
-    )+};
-    ($($($symbol:ident $version:literal),+ ($($parameters:tt)*) => $body:expr;)*) => {
-        $(entry_points!(@each [$($symbol $version)+] ($($parameters)*) $body);)*
-        variants!($($($symbol $version)+)*);
+    ($($($symbol:ident),+ ($($pattern:tt)*) => $body:expr;)*) => {
+        $(entry_points!(@row [$($symbol)+] ($($pattern)*) $body);)*
+    };
+    (@row [$($symbol:ident)+] $patterns:tt $body:expr) => {
+        $(signature!($symbol, entry_points, $patterns $body);)+
+    };
+    ([$($symbol:ident)+] $parameters:tt $patterns:tt $body:expr) => {
+        $(entry_points!(@body $symbol $parameters $patterns $body);)+
+    };
+    (@body $symbol:ident ($($name:ident: $type:ty),*) ($($pattern:pat),* $(,)?) $body:expr) => {
+        impl super::Bodies {
+            pub(super) unsafe fn $symbol($($name: $type),*) -> Result {
+                #[allow(dead_code)]
+                const DEFAULT: DefaultStream = entry::$symbol.default_stream();
+                let ((), $($pattern),*) = ((), $($name),*);
+                $body
+            }
+        }
     };
 }
 
@@ -55,51 +50,66 @@ mod pool;
 mod stream;
 mod texture;
 mod transfer;
-mod unsupported;
 
-pub use self::{
-    capture::*, code::*, context::*, device::*, executable::*, graph::*, green::*, launch::*,
-    link::*, lookup::*, memory::*, node::*, pool::*, stream::*, texture::*, transfer::*,
-};
+/// Has a function for each symbol: its own where a row gives one, or else that of `Unsupported`.
+struct Bodies;
 
-const FAMILIES: &[&[Variant]] = &[
-    capture::VARIANTS,
-    code::VARIANTS,
-    context::VARIANTS,
-    device::VARIANTS,
-    executable::VARIANTS,
-    graph::VARIANTS,
-    green::VARIANTS,
-    launch::VARIANTS,
-    link::VARIANTS,
-    lookup::VARIANTS,
-    memory::VARIANTS,
-    node::VARIANTS,
-    pool::VARIANTS,
-    stream::VARIANTS,
-    texture::VARIANTS,
-    transfer::VARIANTS,
-    unsupported::VARIANTS,
-];
+macro_rules! exports {
+    ($([$($symbol:ident)+] $parameters:tt)* @without_signatures $($other:ident)*) => {
+        exports!(@each $($($symbol $parameters)+)* $($other ())*);
+    };
+    (@each $($symbol:ident ($($name:ident: $type:ty),*))*) => {
+        #[allow(dead_code)]
+        trait Unsupported {
+            $(unsafe fn $symbol($(_: $type),*) -> Result {
+                stop_unsupported(stringify!($symbol))
+            })*
+        }
 
-fn check_available(symbol: &str, version: i32) -> Result {
-    ensure(version <= driver::version(), Error::NotSupported)?;
-    let fails = SETTINGS.failing_call.as_deref() == Some(symbol);
-    ensure(!fails, Error::MemoryAllocation)
+        impl Unsupported for Bodies {}
+
+        $(export!(call, $symbol ($($name: $type),*) => {
+            check_available(&entry::$symbol)?;
+            // SAFETY: the caller's promise is the same.
+            unsafe { Bodies::$symbol($($name),*) }
+        });)*
+
+        fn address_of(entry_point: &EntryPoint) -> usize {
+            match entry_point.symbol_str() {
+                $(stringify!($symbol) => $symbol as *const () as usize,)*
+                _ => unreachable!("every entry point is exported"),
+            }
+        }
+    };
 }
+
+for_all_entry_points!(exports);
 
 fn call(body: impl FnOnce() -> Result) -> Status {
     body().into()
+}
+
+fn check_available(entry_point: &EntryPoint) -> Result {
+    ensure(
+        entry_point.version <= driver::version(),
+        Error::NotSupported,
+    )?;
+    let fails = SETTINGS.failing_call.as_deref() == Some(entry_point.symbol_str());
+    ensure(!fails, Error::MemoryAllocation)
 }
 
 /// Fills an array that may be null: with as many of `items` as fit, and then with zeros.
 ///
 /// # Safety
 ///
-/// `start` must be null, or have room for `room` items.
-unsafe fn write_list<T: Default>(start: *mut T, room: usize, items: impl IntoIterator<Item = T>) {
+/// `start` must be null, or have room for `capacity` items.
+unsafe fn write_list<T: Default>(
+    start: *mut T,
+    capacity: usize,
+    items: impl IntoIterator<Item = T>,
+) {
     let mut items = items.into_iter();
-    for at in (0..room).take_while(|_| !start.is_null()) {
+    for at in (0..capacity).take_while(|_| !start.is_null()) {
         // SAFETY: the caller's promise.
         unsafe { start.add(at).write(items.next().unwrap_or_default()) };
     }

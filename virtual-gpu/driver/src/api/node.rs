@@ -19,147 +19,121 @@ use crate::work::attributes::Attributes;
 use crate::work::event::Event;
 use crate::work::grid::Grid;
 
-/// A row of `add`, `set` or `set_executable` lists the parameters that its kind has beyond the
-/// usual ones, and gives the work that they describe. A row of `get` picks a result from the work.
-macro_rules! node_entry_points {
-    (
-        add { $($add:ident $add_version:literal ($($add_parameters:tt)*) => $added:expr;)* }
-        set { $($set:ident $set_version:literal ($($set_parameters:tt)*) => $changed:expr;)* }
-        set_executable {
-            $($update:ident $update_version:literal ($($update_parameters:tt)*) => $updated:expr;)*
-        }
-        get { $($get:ident $get_version:literal $type:ty, $pattern:pat => $found:expr;)* }
-        others { $($others:tt)* }
-    ) => {
-        entry_points! {
-            $($add $add_version (
-                node: Out<Handle>, graph: Handle, after: *const Handle, count: usize,
-                $($add_parameters)*
-            ) => {
-                let work = || $added;
-                // SAFETY: the caller passed that many dependencies.
-                unsafe { add(node, graph, after, null(), count, work) }
-            };)*
-            $($set $set_version (node: Handle, $($set_parameters)*) =>
-                Node::get(node)?.set($changed?);)*
-            $($update $update_version (executable: Handle, node: Handle, $($update_parameters)*) =>
-                Executable::get(executable)?.set(&*Node::get(node)?, $updated?);)*
-            $($get $get_version (node: Handle, result: Out<$type>) =>
-                match Node::get(node)?.work() {
-                $pattern => result.put($found),
-                _ => Err(Error::InvalidValue),
-            };)*
-            $($others)*
-        }
+/// A row names the parameters after the usual ones, and gives the work that they describe.
+macro_rules! adders {
+    ($($symbol:ident($($name:ident),*) => $work:expr;)*) => {
+        entry_points! {$($symbol(node, graph, after, count, $($name),*) => {
+            let work = || $work;
+            // SAFETY: the caller passed that many dependencies.
+            unsafe { add(node, graph, after, null(), count, work) }
+        };)*}
     };
 }
 
-node_entry_points! {
-    add {
-        cuGraphAddEmptyNode 10000 () => Ok(Work::Empty);
-        cuGraphAddKernelNode 10000 (wanted: Option<&KernelCall>) => kernel(wanted);
-        cuGraphAddKernelNode_v2 12000 (wanted: Option<&KernelNodeParams>) => kernel(wanted);
-        cuGraphAddMemcpyNode 10000 (wanted: Option<&Memcpy3D>, context: Handle) =>
-            copy(wanted, context);
-        cuGraphAddMemsetNode 10000 (wanted: Option<&Memset>, context: Handle) =>
-            fill(wanted, context);
-        cuGraphAddHostNode 10000 (wanted: Option<&HostNodeParams>) => host(wanted);
-        cuGraphAddChildGraphNode 10000 (child: Handle) => Graph::get(child)?.embed(false);
-        cuGraphAddEventRecordNode 11010 (event: Handle) => Event::get(event).map(Work::RecordEvent);
-        cuGraphAddEventWaitNode 11010 (event: Handle) => Event::get(event).map(Work::WaitEvent);
-        cuGraphAddMemAllocNode 11040 (wanted: Option<&mut AllocateNodeParams>) =>
-            allocate(given(wanted)?);
-        cuGraphAddMemFreeNode 11040 (address: Address) =>
-            given(GraphMemory::at(address)).map(Work::Free);
-    }
+macro_rules! setters {
+    ($($symbol:ident($($name:ident),*) => $work:expr;)*) => {
+        entry_points! {$($symbol(node, $($name),*) => Node::get(node)?.set($work?);)*}
+    };
+}
 
-    set {
-        cuGraphKernelNodeSetParams 10000 (wanted: Option<&KernelCall>) => kernel(wanted);
-        cuGraphKernelNodeSetParams_v2 12000 (wanted: Option<&KernelNodeParams>) => kernel(wanted);
-        cuGraphMemcpyNodeSetParams 10000 (wanted: Option<&Memcpy3D>) => copy(wanted, Handle::NULL);
-        cuGraphMemsetNodeSetParams 10000 (wanted: Option<&Memset>) => fill(wanted, Handle::NULL);
-        cuGraphHostNodeSetParams 10000 (wanted: Option<&HostNodeParams>) => host(wanted);
-        cuGraphEventRecordNodeSetEvent 11010 (event: Handle) =>
-            Event::get(event).map(Work::RecordEvent);
-        cuGraphEventWaitNodeSetEvent 11010 (event: Handle) =>
-            Event::get(event).map(Work::WaitEvent);
-        cuGraphNodeSetParams 12020 (wanted: Option<&NodeParams>) =>
-            changeable(wanted, |child| child.embed(false));
-    }
+macro_rules! executable_setters {
+    ($($symbol:ident($($name:ident),*) => $work:expr;)*) => {
+        entry_points! {$($symbol(executable, node, $($name),*) =>
+            Executable::get(executable)?.set(&*Node::get(node)?, $work?);)*}
+    };
+}
 
-    set_executable {
-        cuGraphExecKernelNodeSetParams 10010 (wanted: Option<&KernelCall>) => kernel(wanted);
-        cuGraphExecKernelNodeSetParams_v2 12000 (wanted: Option<&KernelNodeParams>) =>
-            kernel(wanted);
-        cuGraphExecMemcpyNodeSetParams 10020 (wanted: Option<&Memcpy3D>, context: Handle) =>
-            copy(wanted, context);
-        cuGraphExecMemsetNodeSetParams 10020 (wanted: Option<&Memset>, context: Handle) =>
-            fill(wanted, context);
-        cuGraphExecHostNodeSetParams 10020 (wanted: Option<&HostNodeParams>) => host(wanted);
-        cuGraphExecChildGraphNodeSetParams 11010 (child: Handle) =>
-            Graph::get(child).map(Work::Child);
-        cuGraphExecEventRecordNodeSetEvent 11010 (event: Handle) =>
-            Event::get(event).map(Work::RecordEvent);
-        cuGraphExecEventWaitNodeSetEvent 11010 (event: Handle) =>
-            Event::get(event).map(Work::WaitEvent);
-        cuGraphExecNodeSetParams 12020 (wanted: Option<&NodeParams>) =>
-            changeable(wanted, |child| Ok(Work::Child(child)));
-    }
+/// A row picks a result from one kind of work.
+macro_rules! getters {
+    ($($symbol:ident: $pattern:pat => $found:expr;)*) => {
+        entry_points! {$($symbol(node, result) => match Node::get(node)?.work() {
+            $pattern => result.put($found),
+            _ => Err(Error::InvalidValue),
+        };)*}
+    };
+}
 
-    get {
-        cuGraphKernelNodeGetParams 10000 KernelCall, Work::Kernel(grid) =>
-            grid.node_parameters().call;
-        cuGraphKernelNodeGetParams_v2 12000 KernelNodeParams, Work::Kernel(grid) =>
-            grid.node_parameters();
-        cuGraphMemcpyNodeGetParams 10000 Memcpy3D, Work::Copy(copy) => copy.description;
-        cuGraphMemsetNodeGetParams 10000 Memset, Work::Fill(fill) => fill.description;
-        cuGraphHostNodeGetParams 10000 HostNodeParams, Work::Host { function, data } =>
-            HostNodeParams { function: Some(function), data };
-        // A context, a count, the operations and flags.
-        cuGraphBatchMemOpNodeGetParams 11070 [usize; 4], Work::Words(words) =>
-            [0, words.parameters.len(), words.parameters.as_ptr() as usize, 0];
-        cuGraphChildGraphNodeGetGraph 10000 Handle, Work::Child(child) => child.handle;
-        cuGraphEventRecordNodeGetEvent 11010 Handle, Work::RecordEvent(event) => event.handle;
-        cuGraphEventWaitNodeGetEvent 11010 Handle, Work::WaitEvent(event) => event.handle;
-        cuGraphMemAllocNodeGetParams 11040 AllocateNodeParams, Work::Allocate(memory) =>
-            memory.node_parameters();
-        cuGraphMemFreeNodeGetParams 11040 Address, Work::Free(memory) => memory.address();
-    }
+adders! {
+    cuGraphAddEmptyNode() => Ok(Work::Empty);
+    cuGraphAddKernelNode(parameters) => kernel(parameters);
+    cuGraphAddKernelNode_v2(parameters) => kernel(parameters);
+    cuGraphAddMemcpyNode(parameters, context) => copy(parameters, context);
+    cuGraphAddMemsetNode(parameters, context) => fill(parameters, context);
+    cuGraphAddHostNode(parameters) => host(parameters);
+    cuGraphAddChildGraphNode(child) => Graph::get(child)?.embed(false);
+    cuGraphAddEventRecordNode(event) => Event::get(event).map(Work::RecordEvent);
+    cuGraphAddEventWaitNode(event) => Event::get(event).map(Work::WaitEvent);
+    cuGraphAddMemAllocNode(parameters) => allocate(given(parameters)?);
+    cuGraphAddMemFreeNode(address) => given(GraphMemory::at(address)).map(Work::Free);
+}
 
-    others {
-        cuGraphAddNode 12020 (
-            node: Out<Handle>, graph: Handle, after: *const Handle, count: usize,
-            wanted: Option<&mut NodeParams>,
-        ) =>
-            // SAFETY: the caller passed that many dependencies.
-            unsafe { add(node, graph, after, null(), count, || any(given(wanted)?)) };
-        cuGraphAddNode_v2 12030 (
-            node: Out<Handle>, graph: Handle, after: *const Handle, data: *const EdgeData,
-            count: usize, wanted: Option<&mut NodeParams>,
-        ) =>
-            // SAFETY: the caller passed that many dependencies.
-            unsafe { add(node, graph, after, data, count, || any(given(wanted)?)) };
-        cuGraphDestroyNode 10000 (node: Handle) => Node::get(node)?.destroy();
+setters! {
+    cuGraphKernelNodeSetParams(parameters) => kernel(parameters);
+    cuGraphKernelNodeSetParams_v2(parameters) => kernel(parameters);
+    cuGraphMemcpyNodeSetParams(parameters) => copy(parameters, Handle::NULL);
+    cuGraphMemsetNodeSetParams(parameters) => fill(parameters, Handle::NULL);
+    cuGraphHostNodeSetParams(parameters) => host(parameters);
+    cuGraphEventRecordNodeSetEvent(event) => Event::get(event).map(Work::RecordEvent);
+    cuGraphEventWaitNodeSetEvent(event) => Event::get(event).map(Work::WaitEvent);
+    cuGraphNodeSetParams(parameters) => changeable(parameters, |child| child.embed(false));
+}
 
-        cuGraphNodeGetType 10000 (node: Handle, kind: Out<u32>) =>
-            kind.put(Node::get(node)?.work().node_type());
-        cuGraphNodeGetContainingGraph 13010 (node: Handle, graph: Out<Handle>) =>
-            graph.put(Node::get(node)?.graph()?.handle);
-        cuGraphNodeGetLocalId 13010 (node: Handle, id: Out<u32>) => id.put(Node::get(node)?.number);
-        cuGraphNodeGetToolsId 13010 (node: Handle, id: Out<u64>) => id.put(Node::get(node)?.id);
+executable_setters! {
+    cuGraphExecKernelNodeSetParams(parameters) => kernel(parameters);
+    cuGraphExecKernelNodeSetParams_v2(parameters) => kernel(parameters);
+    cuGraphExecMemcpyNodeSetParams(parameters, context) => copy(parameters, context);
+    cuGraphExecMemsetNodeSetParams(parameters, context) => fill(parameters, context);
+    cuGraphExecHostNodeSetParams(parameters) => host(parameters);
+    cuGraphExecChildGraphNodeSetParams(child) => Graph::get(child).map(Work::Child);
+    cuGraphExecEventRecordNodeSetEvent(event) => Event::get(event).map(Work::RecordEvent);
+    cuGraphExecEventWaitNodeSetEvent(event) => Event::get(event).map(Work::WaitEvent);
+    cuGraphExecNodeSetParams(parameters) =>
+        changeable(parameters, |child| Ok(Work::Child(child)));
+}
 
-        cuGraphKernelNodeGetAttribute 11000 (node: Handle, id: u32, value: Out<AttributeValue>) =>
-            value.put(grid(node)?.attributes.get(id)?);
-        cuGraphKernelNodeSetAttribute 11000
-            (node: Handle, id: u32, value: Option<&AttributeValue>) => {
-            let mut attributes = grid(node)?.attributes.clone();
-            // SAFETY: the caller filled in the member for this id.
-            unsafe { attributes.set(id, given(value)?) }?;
-            set_attributes(node, attributes)
-        };
-        cuGraphKernelNodeCopyAttributes 11000 (to: Handle, from: Handle) =>
-            set_attributes(to, grid(from)?.attributes.clone());
-    }
+getters! {
+    cuGraphKernelNodeGetParams: Work::Kernel(grid) => grid.node_parameters().call;
+    cuGraphKernelNodeGetParams_v2: Work::Kernel(grid) => grid.node_parameters();
+    cuGraphMemcpyNodeGetParams: Work::Copy(copy) => copy.description;
+    cuGraphMemsetNodeGetParams: Work::Fill(fill) => fill.description;
+    cuGraphHostNodeGetParams: Work::Host { function, data } =>
+        HostNodeParams { function: Some(function), data };
+    cuGraphBatchMemOpNodeGetParams: Work::Words(words) => WordNodeParams {
+        count: words.parameters.len() as u32,
+        operations: words.parameters.as_ptr(),
+        ..WordNodeParams::default()
+    };
+    cuGraphChildGraphNodeGetGraph: Work::Child(child) => child.handle;
+    cuGraphEventRecordNodeGetEvent: Work::RecordEvent(event) => event.handle;
+    cuGraphEventWaitNodeGetEvent: Work::WaitEvent(event) => event.handle;
+    cuGraphMemAllocNodeGetParams: Work::Allocate(memory) => memory.node_parameters();
+    cuGraphMemFreeNodeGetParams: Work::Free(memory) => memory.address();
+}
+
+entry_points! {
+    cuGraphAddNode(node, graph, after, count, parameters) =>
+        // SAFETY: the caller passed that many dependencies.
+        unsafe { add(node, graph, after, null(), count, || any(given(parameters)?)) };
+    cuGraphAddNode_v2(node, graph, after, data, count, parameters) =>
+        // SAFETY: the caller passed that many dependencies.
+        unsafe { add(node, graph, after, data, count, || any(given(parameters)?)) };
+    cuGraphDestroyNode(node) => Node::get(node)?.destroy();
+
+    cuGraphNodeGetType(node, kind) => kind.put(Node::get(node)?.work().node_type());
+    cuGraphNodeGetContainingGraph(node, graph) => graph.put(Node::get(node)?.graph()?.handle);
+    cuGraphNodeGetLocalId(node, id) => id.put(Node::get(node)?.number);
+    cuGraphNodeGetToolsId(node, id) => id.put(Node::get(node)?.id);
+
+    cuGraphKernelNodeGetAttribute(node, id, value) =>
+        value.put(grid(node)?.attributes.get(id)?);
+    cuGraphKernelNodeSetAttribute(node, id, value) => {
+        let mut attributes = grid(node)?.attributes.clone();
+        // SAFETY: the caller filled in the member for this id.
+        unsafe { attributes.set(id, given(value)?) }?;
+        set_attributes(node, attributes)
+    };
+    cuGraphKernelNodeCopyAttributes(to, from) =>
+        set_attributes(to, grid(from)?.attributes.clone());
 }
 
 /// # Safety
@@ -196,12 +170,12 @@ fn set_attributes(node: Handle, attributes: Attributes) -> Result {
 // The functions below take structures that only C callers fill in, pointers and all.
 
 /// A function runs in its own context, and a kernel in the one given or else the current one.
-fn kernel(wanted: Option<&(impl Into<KernelNodeParams> + Clone)>) -> Result<Work> {
+fn kernel(parameters: Option<&(impl Into<KernelNodeParams> + Clone)>) -> Result<Work> {
     let KernelNodeParams {
         mut call,
         kernel,
         context,
-    } = given(wanted)?.clone().into();
+    } = given(parameters)?.clone().into();
     let context = match (call.function, Function::get(call.function)) {
         (_, Ok(function)) => function.module.context.clone(),
         (Handle::NULL, _) => {
@@ -214,55 +188,55 @@ fn kernel(wanted: Option<&(impl Into<KernelNodeParams> + Clone)>) -> Result<Work
     unsafe { kernel_work(&call, &context, Attributes::default()) }
 }
 
-fn copy(wanted: Option<&Memcpy3D>, context: Handle) -> Result<Work> {
+fn copy(parameters: Option<&Memcpy3D>, context: Handle) -> Result<Work> {
     Context::named(context)?;
-    Ok(Work::Copy(Arc::new(Copy::new(given(wanted)?)?)))
+    Ok(Work::Copy(Arc::new(Copy::new(given(parameters)?)?)))
 }
 
-fn fill(wanted: Option<&Memset>, context: Handle) -> Result<Work> {
+fn fill(parameters: Option<&Memset>, context: Handle) -> Result<Work> {
     Context::named(context)?;
-    Ok(Work::Fill(Arc::new(Fill::new(given(wanted)?)?)))
+    Ok(Work::Fill(Arc::new(Fill::new(given(parameters)?)?)))
 }
 
-fn host(wanted: Option<&HostNodeParams>) -> Result<Work> {
-    let &HostNodeParams { function, data } = given(wanted)?;
+fn host(parameters: Option<&HostNodeParams>) -> Result<Work> {
+    let &HostNodeParams { function, data } = given(parameters)?;
     Ok(Work::Host {
         function: given(function)?,
         data,
     })
 }
 
-fn allocate(wanted: &mut AllocateNodeParams) -> Result<Work> {
+fn allocate(parameters: &mut AllocateNodeParams) -> Result<Work> {
     // SAFETY: the caller passed that many rules.
-    let rules = unsafe { list(wanted.rules, wanted.rule_count) }?;
-    let memory = GraphMemory::new(&wanted.properties, rules.to_vec(), wanted.bytes)?;
-    wanted.address = memory.address();
+    let rules = unsafe { list(parameters.rules, parameters.rule_count) }?;
+    let memory = GraphMemory::new(&parameters.properties, rules.to_vec(), parameters.bytes)?;
+    parameters.address = memory.address();
     Ok(Work::Allocate(memory))
 }
 
 /// The work of a node whose parameters can be set again.
 fn changeable(
-    wanted: Option<&NodeParams>,
+    parameters: Option<&NodeParams>,
     child: impl FnOnce(Arc<Graph>) -> Result<Work>,
 ) -> Result<Work> {
-    let wanted = given(wanted)?;
+    let parameters = given(parameters)?;
     // SAFETY: the caller filled in the member for the type.
     unsafe {
-        match wanted.node_type {
+        match parameters.node_type {
             node_type::EMPTY => Ok(Work::Empty),
-            node_type::KERNEL => kernel(Some(&wanted.get::<KernelNodeParams>())),
+            node_type::KERNEL => kernel(Some(&parameters.get::<KernelNodeParams>())),
             node_type::COPY => {
-                let node = wanted.get::<CopyNodeParams>();
+                let node = parameters.get::<CopyNodeParams>();
                 copy(Some(&node.copy), node.context)
             }
             node_type::MEMSET => {
-                let node = wanted.get::<MemsetNodeParams>();
+                let node = parameters.get::<MemsetNodeParams>();
                 fill(Some(&node.memset), node.context)
             }
-            node_type::HOST => host(Some(&wanted.get())),
-            node_type::CHILD => child(Graph::get(wanted.get())?),
-            node_type::RECORD_EVENT => Event::get(wanted.get()).map(Work::RecordEvent),
-            node_type::WAIT_EVENT => Event::get(wanted.get()).map(Work::WaitEvent),
+            node_type::HOST => host(Some(&parameters.get())),
+            node_type::CHILD => child(Graph::get(parameters.get())?),
+            node_type::RECORD_EVENT => Event::get(parameters.get()).map(Work::RecordEvent),
+            node_type::WAIT_EVENT => Event::get(parameters.get()).map(Work::WaitEvent),
             node_type::ALLOCATE | node_type::FREE | node_type::CONDITIONAL => {
                 Err(Error::NotSupported)
             }
@@ -274,27 +248,27 @@ fn changeable(
     }
 }
 
-/// The work of a new node, whose results go back into `wanted`.
-fn any(wanted: &mut NodeParams) -> Result<Work> {
+/// The work of a new node, whose results go back into `parameters`.
+fn any(parameters: &mut NodeParams) -> Result<Work> {
     // SAFETY: the caller filled in the member for the type.
     unsafe {
-        match wanted.node_type {
+        match parameters.node_type {
             node_type::ALLOCATE => {
-                let mut node = wanted.get();
-                allocate(&mut node).inspect(|_| wanted.set(node))
+                let mut node = parameters.get();
+                allocate(&mut node).inspect(|_| parameters.set(node))
             }
-            node_type::FREE => given(GraphMemory::at(wanted.get())).map(Work::Free),
+            node_type::FREE => given(GraphMemory::at(parameters.get())).map(Work::Free),
             node_type::CONDITIONAL => {
-                let node = wanted.get();
+                let node = parameters.get();
                 let conditional = Conditional::new(&node)?;
-                wanted.set(ConditionalNodeParams {
+                parameters.set(ConditionalNodeParams {
                     bodies: conditional.body_handles.as_ptr(),
                     ..node
                 });
                 Ok(Work::Conditional(Arc::new(conditional)))
             }
-            _ => changeable(Some(wanted), |child| {
-                child.embed(wanted.get::<ChildNodeParams>().moved == 1)
+            _ => changeable(Some(parameters), |child| {
+                child.embed(parameters.get::<ChildNodeParams>().moved == 1)
             }),
         }
     }

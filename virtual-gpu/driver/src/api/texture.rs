@@ -9,49 +9,43 @@ use crate::texture::Object;
 use crate::texture::array::{Array, Mipmap};
 
 entry_points! {
-    cuArrayCreate_v2 3020 (array: Out<Handle>, wanted: Option<&FlatArrayDescription>) => {
-        let &FlatArrayDescription { width, height, texel } = given(wanted)?;
+    cuArrayCreate_v2(array, parameters) => {
+        let &FlatArrayDescription { width, height, texel } = given(parameters)?;
         let extent = Extent { width, height, depth: 0 };
         array.put_with(|| Array::create(&ArrayDescription { extent, texel, flags: 0 }))
     };
-    cuArray3DCreate_v2 3020 (array: Out<Handle>, wanted: Option<&ArrayDescription>) =>
-        array.put_with(|| Array::create(given(wanted)?));
-    cuArrayDestroy 2000 (array: Handle) => Array::destroy(array);
-    cuArrayGetDescriptor_v2 3020 (found: Out<FlatArrayDescription>, array: Handle) => {
+    cuArray3DCreate_v2(array, parameters) => array.put_with(|| Array::create(given(parameters)?));
+    cuArrayDestroy(array) => Array::destroy(array);
+    cuArrayGetDescriptor_v2(found, array) => {
         let ArrayDescription { extent, texel, .. } = Array::get(array)?.description;
         ensure(extent.depth == 0, Error::InvalidValue)?;
         found.put(FlatArrayDescription { width: extent.width, height: extent.height, texel })
     };
-    cuArray3DGetDescriptor_v2 3020 (found: Out<ArrayDescription>, array: Handle) =>
-        found.put(Array::get(array)?.description);
+    cuArray3DGetDescriptor_v2(found, array) => found.put(Array::get(array)?.description);
 
-    cuMipmappedArrayCreate 5000
-        (mipmap: Out<Handle>, wanted: Option<&ArrayDescription>, levels: u32) =>
-        mipmap.put_with(|| Mipmap::create(given(wanted)?, levels));
-    cuMipmappedArrayDestroy 5000 (mipmap: Handle) => Mipmap::destroy(mipmap);
-    cuMipmappedArrayGetLevel 5000 (array: Out<Handle>, mipmap: Handle, level: u32) =>
+    cuMipmappedArrayCreate(mipmap, parameters, levels) =>
+        mipmap.put_with(|| Mipmap::create(given(parameters)?, levels));
+    cuMipmappedArrayDestroy(mipmap) => Mipmap::destroy(mipmap);
+    cuMipmappedArrayGetLevel(array, mipmap, level) =>
         array.put(given(Mipmap::get(mipmap)?.levels.get(level as usize))?.handle);
 
-    cuTexObjectCreate 5000 (
-        texture: Out<Handle>, resource: Option<&Resource>, sampling: Option<&Sampling>, view: usize,
-    ) => {
+    cuTexObjectCreate(texture, resource, sampling, view) => {
         if view != 0 {
             stop_unsupported("resource views of textures");
         }
         texture.put_with(|| Object::create(given(resource)?, Some(given(sampling)?)))
     };
-    cuSurfObjectCreate 5000 (surface: Out<Handle>, resource: Option<&Resource>) =>
+    cuSurfObjectCreate(surface, resource) =>
         surface.put_with(|| Object::create(given(resource)?, None));
-    cuTexObjectDestroy 5000, cuSurfObjectDestroy 5000 (object: Handle) => Object::destroy(object);
-    cuTexObjectGetResourceDesc 5000, cuSurfObjectGetResourceDesc 5000
-        (resource: Out<Resource>, object: Handle) => resource.put(Object::get(object)?.resource);
-    cuTexObjectGetTextureDesc 5000 (sampling: Out<Sampling>, texture: Handle) =>
+    cuTexObjectDestroy, cuSurfObjectDestroy(object) => Object::destroy(object);
+    cuTexObjectGetResourceDesc, cuSurfObjectGetResourceDesc
+        (resource, object) => resource.put(Object::get(object)?.resource);
+    cuTexObjectGetTextureDesc(sampling, texture) =>
         sampling.put(given(Object::get(texture)?.sampling)?);
 
-    cuTensorMapEncodeTiled 12000 (
-        map: Out<[u8; 128]>, data_type: u32, rank: u32, address: Address, sizes: *const u64,
-        strides: *const u64, box_sizes: *const u32, steps: *const u32, interleave: u32,
-        swizzle: u32, _cache_hint: u32, fill: u32,
+    cuTensorMapEncodeTiled(
+        map, data_type, rank, address, sizes, strides, box_sizes, steps, interleave, swizzle,
+        _cache_hint, fill
     ) => {
         Context::current()?;
         ensure(properties::has(DeviceAttribute::TensorMapAccessSupported), Error::NotSupported)?;
@@ -76,14 +70,14 @@ entry_points! {
         let dimensions = (0..rank).map(dimension).collect();
         map.put(given(TensorMap { address, data_type, swizzle, fills_nan, dimensions }.encode())?)
     };
-    cuTensorMapReplaceAddress 12000 (map: Out<Address>, address: Address) => {
+    cuTensorMapReplaceAddress(map, address) => {
         Context::current()?;
         ensure(address.is_multiple_of(16), Error::InvalidValue)?;
-        map.put(address)
+        given(map)?[..8].copy_from_slice(&address.to_le_bytes());
+        Ok(())
     };
 
-    cuDeviceGetTexture1DLinearMaxWidth 11010
-        (texels: Out<u64>, format: u32, channels: u32, device: i32) => {
+    cuDeviceGetTexture1DLinearMaxWidth(texels, format, channels, device) => {
         Gpu::get(device).and(Texel { format, channels }.bytes())?;
         texels.put(properties::value(DeviceAttribute::MaximumTexture1dLinearWidth).into())
     };

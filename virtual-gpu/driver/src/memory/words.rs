@@ -19,9 +19,6 @@ pub const WAIT_64: u32 = 4;
 pub const WRITE_64: u32 = 5;
 const BARRIER: u32 = 6;
 
-/// `CUstreamBatchMemOpParams`, as whole words: the operation, address, value and flags come first.
-pub type WordParameters = [u64; 6];
-
 pub struct Words {
     /// For a graph node to show.
     pub parameters: Vec<WordParameters>,

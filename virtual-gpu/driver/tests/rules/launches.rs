@@ -10,7 +10,7 @@ use crate::rig::*;
 #[test]
 fn functions_and_kernels_are_not_interchangeable() {
     on_gpu(|_| {
-        let library = get!(|out| cuLibraryLoadData(out, ptx_image()));
+        let library = library();
         let kernel = get!(|out| cuLibraryGetKernel(out, library, c"store".into()));
         let function = get!(|out| cuKernelGetFunction(out, kernel));
         let name = get!(|out| cuFuncGetName(out, function));
@@ -35,7 +35,7 @@ fn functions_and_kernels_are_not_interchangeable() {
 fn a_kernel_runs_in_its_streams_context() {
     on_gpu(|_| {
         let (memory, stream) = (device_memory(8), blocking_stream());
-        let library = get!(|out| cuLibraryLoadData(out, ptx_image()));
+        let library = library();
         Gpu::start(1);
         launch(
             get!(|out| cuLibraryGetKernel(out, library, c"store".into())),
@@ -52,7 +52,7 @@ fn a_kernel_runs_in_its_streams_context() {
 #[test]
 fn variables_start_afresh_in_each_module_but_a_librarys_managed_ones_are_shared() {
     on_gpu(|_| {
-        let library = get!(|out| cuLibraryLoadData(out, ptx_image()));
+        let library = library();
         let use_variables = |gpu: Gpu| {
             let module = get!(|out| cuLibraryGetModule(out, library));
             [c"counter", c"shared_total"].map(|name| {

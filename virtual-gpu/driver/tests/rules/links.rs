@@ -1,6 +1,6 @@
 //! The linker.
 
-use std::ptr::null;
+use std::ptr::{null, null_mut};
 
 use uvmprof_virtual_abi::{Error, Handle, Out, Result};
 
@@ -11,7 +11,12 @@ const PTX_INPUT: u32 = 1;
 const HEADER: &str = ".version 8.0\n.target sm_80\n.address_size 64\n";
 
 fn create(options: &[u32]) -> Result<Handle> {
-    ask!(|out| cuLinkCreate_v2(options.len() as u32, options.as_ptr(), 0, out))
+    ask!(|out| cuLinkCreate_v2(
+        options.len() as u32,
+        options.as_ptr().cast_mut(),
+        null_mut(),
+        out
+    ))
 }
 
 fn add(link: Handle, kind: u32, text: &str, options: &[u32]) -> Result {
@@ -23,7 +28,8 @@ fn add(link: Handle, kind: u32, text: &str, options: &[u32]) -> Result {
         text.len(),
         c"unit".into(),
         count,
-        options.as_ptr()
+        options.as_ptr().cast_mut(),
+        null_mut()
     ))
 }
 

@@ -51,28 +51,22 @@ fn a_bad_count_stops_the_run() {
 
 #[test]
 fn the_static_runtime_stops_the_run() {
-    stops(&[], "`-cudart shared`", || ok!(cuGetExportTable()));
+    stops(&[], "`-cudart shared`", || {
+        ok!(cuGetExportTable(Out::null(), None))
+    });
 }
 
 #[test]
 fn an_unsupported_function_stops_the_run() {
-    stops(&[], "cuIpcGetMemHandle", || {
-        let address = get!(|out| cuGetProcAddress_v2(
-            c"cuIpcGetMemHandle".into(),
-            out,
-            12060,
-            0,
-            Out::null()
-        ));
-        // SAFETY: it reads no argument.
-        unsafe { std::mem::transmute::<usize, extern "C" fn()>(address)() };
+    stops(&[], "cuLaunchGrid", || {
+        ok!(cuLaunchGrid(Handle::NULL, 1, 1))
     });
 }
 
 #[test]
 fn exit_does_not_wait_for_a_kernel() {
     on_gpu(|_| {
-        let library = get!(|out| cuLibraryLoadData(out, ptx_image()));
+        let library = library();
         let (relay, never) = (
             get!(|out| cuLibraryGetKernel(out, library, c"relay".into())),
             Word::new(),

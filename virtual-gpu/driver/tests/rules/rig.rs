@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, CString, c_void};
 use std::process::{Command, Output};
-use std::ptr::null;
+use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -92,6 +92,12 @@ pub fn seeded(cases: u32) -> TestRunner {
 
 pub fn ptx_image() -> *const c_void {
     CString::new(PTX).unwrap().into_raw().cast()
+}
+
+/// The test kernels, as a library.
+pub fn library() -> Handle {
+    let (options, values) = (null_mut(), null_mut());
+    get!(|out| cuLibraryLoadData(out, ptx_image(), options, values, 0, options, values, 0))
 }
 
 #[derive(Clone, Copy)]

@@ -95,7 +95,7 @@ fn loading_and_freeing_wait_for_running_kernels() {
     on_gpu(|gpu| {
         let (word, stream) = (Word::new(), independent_stream());
         let module = get!(|out| cuModuleLoadData(out, ptx_image()));
-        let library = get!(|out| cuLibraryLoadData(out, ptx_image()));
+        let library = library();
         let (memory, pinned) = (device_memory(8), get!(|out| cuMemAllocHost_v2(out, 8)));
         let calls: [&dyn Fn(); 7] = [
             &|| _ = get!(|out| cuModuleLoadData(out, ptx_image())),

@@ -38,7 +38,7 @@ unsafe extern "C" {
 entry_points! {
     at_once {
         abi11_cudaCreateTextureObject
-            (texture: usize, resource: usize, sampling: Option<&Sampling>, view: usize) => {
+            (texture: usize, resource: usize, sampling: In<Sampling>, view: usize) => {
             let longer = sampling.map(|it| std::array::from_fn(|at| *it.get(at).unwrap_or(&0)));
             let longer = longer.as_ref().map_or(ptr::null(), ptr::from_ref);
             // SAFETY: the caller's arguments, and a structure of the later size.

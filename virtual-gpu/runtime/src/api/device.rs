@@ -1,7 +1,5 @@
 //! Devices, their contexts and their properties.
 
-use std::ffi::c_char;
-
 use uvmprof_virtual_abi::*;
 
 use crate::driver::{self, ask};
@@ -48,12 +46,12 @@ entry_points! {
         cudaDeviceReset, cudaThreadExit () => context::reset_device();
         cudaInitDevice (device: i32, device_flags: u32, flags: u32) => {
             if flags & FLAGS_ARE_VALID != 0 {
-                driver::cuDevicePrimaryCtxSetFlags(device, device_flags)?;
+                driver::cuDevicePrimaryCtxSetFlags_v2(device, device_flags)?;
             }
             context::primary(device).map(drop)
         };
         cudaSetDeviceFlags (flags: u32) =>
-            driver::cuDevicePrimaryCtxSetFlags(context::device()?, flags);
+            driver::cuDevicePrimaryCtxSetFlags_v2(context::device()?, flags);
         cudaGetDeviceFlags (flags: Out<u32>) => {
             let device = context::device()?;
             let set = ask(|set| driver::cuDevicePrimaryCtxGetState(device, set, Out::new(&mut 0)))?;
@@ -72,13 +70,13 @@ entry_points! {
         };
         cudaDeviceGetAttribute (value: Out<i32>, attribute: u32, device: i32) =>
             driver::cuDeviceGetAttribute(value, attribute, device);
-        cudaDeviceGetPCIBusId (id: *mut c_char, room: i32, device: i32) =>
-            driver::cuDeviceGetPCIBusId(id, room, device);
+        cudaDeviceGetPCIBusId (id: *mut u8, capacity: i32, device: i32) =>
+            driver::cuDeviceGetPCIBusId(id, capacity, device);
         cudaDeviceGetByPCIBusId (device: Out<i32>, id: Text) =>
             driver::cuDeviceGetByPCIBusId(device, id);
         // The GPUs are all alike.
-        cudaChooseDevice (device: Out<i32>, wanted: Option<&u8>) =>
-            given(wanted).and(device.put(0));
+        cudaChooseDevice (device: Out<i32>, parameters: In<u8>) =>
+            given(parameters).and(device.put(0));
         cudaSetValidDevices (devices: *const i32, count: i32) =>
             // SAFETY: the caller passed that many.
             context::prefer(unsafe { list(devices, given(count.try_into().ok())?) }?);
@@ -110,9 +108,9 @@ entry_points! {
 }
 
 forwarded! {
-    cudaDeviceGetSharedMemConfig = cuCtxGetSharedMemConfig 4020 (banks);
-    cudaDeviceSetSharedMemConfig = cuCtxSetSharedMemConfig 4020 (banks);
-    cudaCtxResetPersistingL2Cache = cuCtxResetPersistingL2Cache 11000 ();
+    cudaDeviceGetSharedMemConfig = cuCtxGetSharedMemConfig;
+    cudaDeviceSetSharedMemConfig = cuCtxSetSharedMemConfig;
+    cudaCtxResetPersistingL2Cache = cuCtxResetPersistingL2Cache;
 }
 
 fn entry_point(

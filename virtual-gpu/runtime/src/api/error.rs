@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use uvmprof_virtual_abi::{Status, Text};
+use uvmprof_virtual_abi::{Status, StatusNames, Text};
 
 use super::LAST_ERROR;
 
@@ -20,16 +20,14 @@ extern "C" fn cudaPeekAtLastError() -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaGetErrorName(status: Status) -> Text<'static> {
-    status
-        .names()
+    StatusNames::of(status)
         .map_or(UNRECOGNIZED, |names| &names.runtime)
         .into()
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaGetErrorString(status: Status) -> Text<'static> {
-    status
-        .names()
+    StatusNames::of(status)
         .map_or(UNRECOGNIZED, |names| &names.description)
         .into()
 }

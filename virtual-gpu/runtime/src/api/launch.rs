@@ -75,7 +75,7 @@ entry_points! {
     with_driver {
         cudaGetKernel, __cudaGetKernel (kernel: Out<Handle>, host: Address) =>
             kernel.put(registry::kernel(host)?);
-        cudaFuncGetName (name: Out<Text>, host: Address) =>
+        cudaFuncGetName (name: Out<*const c_char>, host: Address) =>
             driver::cuKernelGetName(name, registry::kernel(host)?);
     }
 
@@ -99,8 +99,8 @@ entry_points! {
             )
         });
         cudaLaunchKernelExC, cudaLaunchKernelExC_ptsz
-            (wanted: Option<&ExtendedConfiguration>, host: Address, arguments: PointerList) =>
-            launch_extended(DEFAULT, wanted.ok_or(Error::InvalidValue)?, host, arguments);
+            (parameters: In<ExtendedConfiguration>, host: Address, arguments: PointerList) =>
+            launch_extended(DEFAULT, parameters.ok_or(Error::InvalidValue)?, host, arguments);
         cudaLaunchCooperativeKernelMultiDevice
             (launches: *const RuntimeLaunch, count: u32, flags: u32) => {
             // SAFETY: the caller passed that many.
@@ -131,14 +131,14 @@ entry_points! {
             driver::cuOccupancyAvailableDynamicSMemPerBlock(bytes, function, blocks, threads)
         };
         cudaOccupancyMaxPotentialClusterSize
-            (size: Out<i32>, host: Address, wanted: Option<&ExtendedConfiguration>) => {
-            let config = given(wanted)?.for_driver()?;
-            driver::cuOccupancyMaxPotentialClusterSize(size, registry::function(host)?, &config)
+            (size: Out<i32>, host: Address, parameters: In<ExtendedConfiguration>) => {
+            let (config, function) = (given(parameters)?.for_driver()?, registry::function(host)?);
+            driver::cuOccupancyMaxPotentialClusterSize(size, function, Some(&config))
         };
         cudaOccupancyMaxActiveClusters
-            (clusters: Out<i32>, host: Address, wanted: Option<&ExtendedConfiguration>) => {
-            let config = given(wanted)?.for_driver()?;
-            driver::cuOccupancyMaxActiveClusters(clusters, registry::function(host)?, &config)
+            (clusters: Out<i32>, host: Address, parameters: In<ExtendedConfiguration>) => {
+            let (config, function) = (given(parameters)?.for_driver()?, registry::function(host)?);
+            driver::cuOccupancyMaxActiveClusters(clusters, function, Some(&config))
         };
         cudaFuncGetParamInfo (host: Address, index: usize, offset: Out<usize>, bytes: Out<usize>) =>
             driver::cuFuncGetParamInfo(registry::function(host)?, index, offset, bytes);
@@ -152,16 +152,14 @@ entry_points! {
 }
 
 forwarded! {
-    cudaLibraryLoadData = cuLibraryLoadData 12000
-        (library, image, compiler_options, compiler_values, compiler_count, options, values, count);
-    cudaLibraryLoadFromFile = cuLibraryLoadFromFile 12000
-        (library, path, compiler_options, compiler_values, compiler_count, options, values, count);
-    cudaLibraryUnload = cuLibraryUnload 12000 (library);
-    cudaLibraryGetKernel = cuLibraryGetKernel 12000 (kernel, library, name);
-    cudaLibraryGetKernelCount = cuLibraryGetKernelCount 12040 (count, library);
-    cudaLibraryEnumerateKernels = cuLibraryEnumerateKernels 12040 (kernels, room, library);
-    cudaLibraryGetGlobal = cuLibraryGetGlobal 12000 (address, bytes, library, name);
-    cudaLibraryGetManaged = cuLibraryGetManaged 12000 (address, bytes, library, name);
+    cudaLibraryLoadData = cuLibraryLoadData;
+    cudaLibraryLoadFromFile = cuLibraryLoadFromFile;
+    cudaLibraryUnload = cuLibraryUnload;
+    cudaLibraryGetKernel = cuLibraryGetKernel;
+    cudaLibraryGetKernelCount = cuLibraryGetKernelCount;
+    cudaLibraryEnumerateKernels = cuLibraryEnumerateKernels;
+    cudaLibraryGetGlobal = cuLibraryGetGlobal;
+    cudaLibraryGetManaged = cuLibraryGetManaged;
 }
 
 impl ExtendedConfiguration {
@@ -191,7 +189,8 @@ impl RuntimeLaunch {
             shared_bytes,
             stream,
         } = self;
-        let context = ask(|context| driver::cuStreamGetCtx(stream, context))?;
+        let context =
+            ask(|context| driver::cuStreamGetCtx(DefaultStream::Legacy, stream, context))?;
         let (function, shape) = (
             function_in(context, host)?,
             shape(grid, block, shared_bytes)?,
@@ -206,9 +205,9 @@ impl RuntimeLaunch {
 }
 
 fn function_in(context: Handle, host: Address) -> Result<Handle> {
-    driver::cuCtxPushCurrent(context)?;
+    driver::cuCtxPushCurrent_v2(context)?;
     let function = registry::function(host);
-    driver::cuCtxPopCurrent(Out::null()).and(function)
+    driver::cuCtxPopCurrent_v2(Out::null()).and(function)
 }
 
 fn shape(grid: Dim3, block: Dim3, shared_bytes: u64) -> Result<Shape> {
@@ -273,7 +272,7 @@ fn launch_extended(
         basic.grid,
         basic.block,
         basic.shared_bytes,
-        |function, _| driver::cuLaunchKernelEx(default, &config, function, arguments, null()),
+        |function, _| driver::cuLaunchKernelEx(default, Some(&config), function, arguments, null()),
     )
 }
 

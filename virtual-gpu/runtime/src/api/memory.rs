@@ -20,10 +20,10 @@ const MANAGED: u32 = 3;
 entry_points! {
     with_context {
         cudaMalloc (address: Out<Address>, bytes: u64) =>
-            allocate(address, bytes, |address| driver::cuMemAlloc(address, bytes));
+            allocate(address, bytes, |address| driver::cuMemAlloc_v2(address, bytes));
         cudaMallocPitch (address: Out<Address>, pitch: Out<u64>, width: u64, height: u64) =>
             allocate(address, width.min(height), |address| {
-                driver::cuMemAllocPitch(address, pitch, width, height, 4)
+                driver::cuMemAllocPitch_v2(address, pitch, width, height, 4)
             });
         cudaMallocManaged (address: Out<Address>, bytes: u64, flags: u32) =>
             allocate(address, bytes, |address| driver::cuMemAllocManaged(address, bytes, flags));
@@ -45,22 +45,22 @@ entry_points! {
             let mut made = Pitched { width, height, ..Pitched::default() };
             if !extent.is_empty() {
                 let (address, pitch) = (Out::new(&mut made.address), Out::new(&mut made.pitch));
-                driver::cuMemAllocPitch(address, pitch, width, height.saturating_mul(depth), 4)?;
+                driver::cuMemAllocPitch_v2(address, pitch, width, height.saturating_mul(depth), 4)?;
             }
             Ok(made)
         });
         cudaHostRegister (address: Address, bytes: u64, flags: u32) =>
-            driver::cuMemHostRegister(address, bytes, flags);
+            driver::cuMemHostRegister_v2(address, bytes, flags);
 
-        cudaFree (address: Address) => free(address, driver::cuMemFree);
+        cudaFree (address: Address) => free(address, driver::cuMemFree_v2);
         cudaFreeHost (address: Address) => free(address, driver::cuMemFreeHost);
         cudaFreeAsync, cudaFreeAsync_ptsz (address: Address, stream: Handle) =>
             free(address, |address| driver::cuMemFreeAsync(DEFAULT, address, stream));
         cudaHostUnregister (address: Address) => driver::cuMemHostUnregister(address);
 
-        cudaMemGetInfo (free: Out<u64>, total: Out<u64>) => driver::cuMemGetInfo(free, total);
+        cudaMemGetInfo (free: Out<u64>, total: Out<u64>) => driver::cuMemGetInfo_v2(free, total);
         cudaHostGetDevicePointer (device: Out<Address>, host: Address, flags: u32) =>
-            driver::cuMemHostGetDevicePointer(device, host, flags);
+            driver::cuMemHostGetDevicePointer_v2(device, host, flags);
         cudaHostGetFlags (flags: Out<u32>, host: Address) => driver::cuMemHostGetFlags(flags, host);
         cudaPointerGetAttributes (attributes: Out<PointerAttributes>, address: Address) =>
             attributes.put(pointer_attributes(address)?);
@@ -71,16 +71,16 @@ entry_points! {
 
         abi12_cudaMemPrefetchAsync, abi12_cudaMemPrefetchAsync_ptsz
             (address: Address, bytes: u64, device: i32, stream: Handle) =>
-            driver::cuMemPrefetchAsync(DEFAULT, address, bytes, Location::of(device), 0, stream);
+            driver::cuMemPrefetchAsync_v2(DEFAULT, address, bytes, Location::of(device), 0, stream);
         abi13_cudaMemPrefetchAsync, abi13_cudaMemPrefetchAsync_ptsz,
         cudaMemPrefetchAsync_v2, cudaMemPrefetchAsync_v2_ptsz
             (address: Address, bytes: u64, location: Location, flags: u32, stream: Handle) =>
-            driver::cuMemPrefetchAsync(DEFAULT, address, bytes, location, flags, stream);
+            driver::cuMemPrefetchAsync_v2(DEFAULT, address, bytes, location, flags, stream);
         abi12_cudaMemAdvise (address: Address, bytes: u64, advice: u32, device: i32) =>
-            driver::cuMemAdvise(address, bytes, advice, Location::of(device));
+            driver::cuMemAdvise_v2(address, bytes, advice, Location::of(device));
         abi13_cudaMemAdvise, cudaMemAdvise_v2
             (address: Address, bytes: u64, advice: u32, location: Location) =>
-            driver::cuMemAdvise(address, bytes, advice, location);
+            driver::cuMemAdvise_v2(address, bytes, advice, location);
         cudaStreamAttachMemAsync, cudaStreamAttachMemAsync_ptsz
             (stream: Handle, address: Address, bytes: u64, flags: u32) =>
             driver::cuStreamAttachMemAsync(DEFAULT, stream, address, bytes, flags);
@@ -88,33 +88,27 @@ entry_points! {
 }
 
 forwarded! {
-    cudaMemRangeGetAttribute = cuMemRangeGetAttribute 8000 (value, room, attribute, address, bytes);
-    cudaMemRangeGetAttributes = cuMemRangeGetAttributes 8000
-        (values, rooms, attributes, count, address, bytes);
+    cudaMemRangeGetAttribute = cuMemRangeGetAttribute;
+    cudaMemRangeGetAttributes = cuMemRangeGetAttributes;
 
-    cudaMemPoolCreate = cuMemPoolCreate 11020 (pool, wanted);
-    cudaMemPoolDestroy = cuMemPoolDestroy 11020 (pool);
-    cudaMemPoolTrimTo = cuMemPoolTrimTo 11020 (pool, bytes);
-    cudaMemPoolGetAttribute = cuMemPoolGetAttribute 11020 (pool, attribute, value);
-    cudaMemPoolSetAttribute = cuMemPoolSetAttribute 11020 (pool, attribute, value);
-    cudaMemPoolGetAccess = cuMemPoolGetAccess 11020 (access, pool, location);
-    cudaMemPoolSetAccess = cuMemPoolSetAccess 11020 (pool, rules, count);
-    cudaDeviceGetDefaultMemPool = cuDeviceGetDefaultMemPool 11020 (pool, device);
-    cudaDeviceGetMemPool = cuDeviceGetMemPool 11020 (pool, device);
-    cudaDeviceSetMemPool = cuDeviceSetMemPool 11020 (device, pool);
-    cudaMemGetDefaultMemPool = cuMemGetDefaultMemPool 13000 (pool, location, kind);
-    cudaMemGetMemPool = cuMemGetMemPool 13000 (pool, location, kind);
-    cudaMemSetMemPool = cuMemSetMemPool 13000 (location, kind, pool);
-}
+    cudaMemPoolCreate = cuMemPoolCreate;
+    cudaMemPoolDestroy = cuMemPoolDestroy;
+    cudaMemPoolTrimTo = cuMemPoolTrimTo;
+    cudaMemPoolGetAttribute = cuMemPoolGetAttribute;
+    cudaMemPoolSetAttribute = cuMemPoolSetAttribute;
+    cudaMemPoolGetAccess = cuMemPoolGetAccess;
+    cudaMemPoolSetAccess = cuMemPoolSetAccess;
+    cudaDeviceGetDefaultMemPool = cuDeviceGetDefaultMemPool;
+    cudaDeviceGetMemPool = cuDeviceGetMemPool;
+    cudaDeviceSetMemPool = cuDeviceSetMemPool;
+    cudaMemGetDefaultMemPool = cuMemGetDefaultMemPool;
+    cudaMemGetMemPool = cuMemGetMemPool;
+    cudaMemSetMemPool = cuMemSetMemPool;
 
-forwarded_with_stream! {
-    cudaMemPrefetchBatchAsync cudaMemPrefetchBatchAsync_ptsz = cuMemPrefetchBatchAsync 13000 13000
-        (addresses, sizes, count, locations, firsts, location_count, flags, stream);
+    cudaMemPrefetchBatchAsync cudaMemPrefetchBatchAsync_ptsz = cuMemPrefetchBatchAsync;
     cudaMemDiscardAndPrefetchBatchAsync cudaMemDiscardAndPrefetchBatchAsync_ptsz =
-        cuMemDiscardAndPrefetchBatchAsync 13000 13000
-        (addresses, sizes, count, locations, firsts, location_count, flags, stream);
-    cudaMemDiscardBatchAsync cudaMemDiscardBatchAsync_ptsz = cuMemDiscardBatchAsync 13000 13000
-        (addresses, sizes, count, flags, stream);
+        cuMemDiscardAndPrefetchBatchAsync;
+    cudaMemDiscardBatchAsync cudaMemDiscardBatchAsync_ptsz = cuMemDiscardBatchAsync;
 }
 
 /// Unlike the driver, the runtime gives null for no bytes.
@@ -145,8 +139,10 @@ fn pointer_attributes(address: Address) -> Result<PointerAttributes> {
     ]
     .map(|name| name as u32);
     // The driver writes only the low half of a narrow value.
-    let mut values = [0; 5];
-    let places = values.each_mut().map(std::ptr::from_mut);
+    let mut values = [0_u64; 5];
+    let places = values
+        .each_mut()
+        .map(|value| std::ptr::from_mut(value).cast());
     driver::cuPointerGetAttributes(names.len() as u32, names.as_ptr(), places.as_ptr(), address)?;
     let [memory_type, managed, device, device_address, host_address] = values;
     Ok(PointerAttributes {

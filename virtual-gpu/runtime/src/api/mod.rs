@@ -16,30 +16,20 @@ macro_rules! entry_points {
     };
 }
 
-/// Entry points that only pass their arguments to a driver function of some version. Each
-/// argument is an integer or pointer, which takes one register or stack slot whatever its width.
+/// Entry points that only pass their arguments to a driver function, whose signature they share.
 macro_rules! forwarded {
-    ($($($symbol:ident)+ = $function:ident $version:literal ($($name:ident),*);)*) => {
-        entry_points! { with_context {$(
-            $($symbol),+ ($($name: usize),*) => {
-                let address = address!($function $version)?;
-                call!(address, $($name: usize),*)
-            };
-        )*}}
+    ($($($symbol:ident)+ = $function:ident;)*) => {
+        $(signature!($function, forwarded, $($symbol)+);)*
     };
-}
-
-/// Like `forwarded!`, with the version of the per-thread form too.
-macro_rules! forwarded_with_stream {
-    ($(
-        $($symbol:ident)+ = $function:ident $legacy:literal $per_thread:literal ($($name:ident),*);
-    )*) => {
-        entry_points! { with_context {$(
-            $($symbol),+ ($($name: usize),*) => {
-                let address = address!($function $legacy $per_thread DEFAULT)?;
-                call!(address, $($name: usize),*)
-            };
-        )*}}
+    ([$function:ident] ($($name:ident: $type:ty),*) $($symbol:ident)+) => {
+        entry_points! { with_context {
+            $($symbol),+ ($($name: $type),*) => crate::driver::$function($($name),*);
+        }}
+    };
+    ([$function:ident $per_thread:ident] ($($name:ident: $type:ty),*) $($symbol:ident)+) => {
+        entry_points! { with_context {
+            $($symbol),+ ($($name: $type),*) => crate::driver::$function(DEFAULT, $($name),*);
+        }}
     };
 }
 

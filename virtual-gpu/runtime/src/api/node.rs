@@ -27,9 +27,9 @@ macro_rules! node_entry_points {
 
 node_entry_points! {
     cudaGraphAddKernelNode cudaGraphKernelNodeSetParams cudaGraphExecKernelNodeSetParams
-        (wanted: Option<&KernelCall>) => registry::node_parameters(*given(wanted)?)?;
+        (parameters: In<KernelCall>) => registry::node_parameters(*given(parameters)?)?;
     cudaGraphAddMemcpyNode cudaGraphMemcpyNodeSetParams cudaGraphExecMemcpyNodeSetParams
-        (wanted: Option<&Solid>) => given(wanted)?.for_driver()?;
+        (parameters: In<Solid>) => given(parameters)?.for_driver()?;
     cudaGraphAddMemcpyNode1D cudaGraphMemcpyNodeSetParams1D cudaGraphExecMemcpyNodeSetParams1D
         (to: Address, from: Address, bytes: u64, kind: u32) =>
         Linear::new(to, from, bytes, kind)?.solid();
@@ -46,17 +46,17 @@ node_entry_points! {
 entry_points! {
     with_context {
         cudaGraphKernelNodeGetParams (node: Handle, found: Out<KernelCall>) =>
-            found.put(registry::host_call(ask(|found| cuGraphKernelNodeGetParams(node, found))?)?);
+            found.put(registry::host_call(ask(|found| cuGraphKernelNodeGetParams_v2(node, found))?)?);
         cudaGraphMemcpyNodeGetParams (node: Handle, found: Out<Solid>) =>
             found.put(Solid::from_driver(&ask(|found| cuGraphMemcpyNodeGetParams(node, found))?)?);
         cudaGraphAddMemsetNode (
             node: Out<Handle>, graph: Handle, after: *const Handle, count: usize,
-            wanted: Option<&Memset>,
+            parameters: In<Memset>,
         ) =>
-            cuGraphAddMemsetNode(node, graph, after, count, given(wanted)?, current()?);
+            cuGraphAddMemsetNode(node, graph, after, count, parameters, current()?);
         cudaGraphExecMemsetNodeSetParams
-            (executable: Handle, node: Handle, wanted: Option<&Memset>) =>
-            cuGraphExecMemsetNodeSetParams(executable, node, given(wanted)?, current()?);
+            (executable: Handle, node: Handle, parameters: In<Memset>) =>
+            cuGraphExecMemsetNodeSetParams(executable, node, parameters, current()?);
 
         cudaGraphConditionalHandleCreate
             (condition: Out<Handle>, graph: Handle, default: u32, flags: u32) =>
@@ -70,21 +70,21 @@ entry_points! {
 
         abi12_cudaGraphAddNode (
             node: Out<Handle>, graph: Handle, after: *const Handle, count: usize,
-            wanted: Option<&mut NodeParams>,
-        ) => translated(given(wanted)?, |wanted| {
-            cuGraphAddNode(node, graph, after, null(), count, wanted)
+            parameters: InOut<NodeParams>,
+        ) => translated(given(parameters)?, |parameters| {
+            cuGraphAddNode_v2(node, graph, after, null(), count, Some(parameters))
         });
         abi13_cudaGraphAddNode, cudaGraphAddNode_v2 (
             node: Out<Handle>, graph: Handle, after: *const Handle, data: *const EdgeData,
-            count: usize, wanted: Option<&mut NodeParams>,
-        ) => translated(given(wanted)?, |wanted| {
-            cuGraphAddNode(node, graph, after, data, count, wanted)
+            count: usize, parameters: InOut<NodeParams>,
+        ) => translated(given(parameters)?, |parameters| {
+            cuGraphAddNode_v2(node, graph, after, data, count, Some(parameters))
         });
-        cudaGraphNodeSetParams (node: Handle, wanted: Option<&mut NodeParams>) =>
-            translated(given(wanted)?, |wanted| cuGraphNodeSetParams(node, wanted));
+        cudaGraphNodeSetParams (node: Handle, parameters: InOut<NodeParams>) =>
+            translated(given(parameters)?, |it| cuGraphNodeSetParams(node, Some(it)));
         cudaGraphExecNodeSetParams
-            (executable: Handle, node: Handle, wanted: Option<&mut NodeParams>) =>
-            translated(given(wanted)?, |wanted| cuGraphExecNodeSetParams(executable, node, wanted));
+            (executable: Handle, node: Handle, parameters: InOut<NodeParams>) =>
+            translated(given(parameters)?, |it| cuGraphExecNodeSetParams(executable, node, Some(it)));
     }
 }
 
@@ -96,29 +96,29 @@ trait Description {
 
 impl Description for KernelNodeParams {
     fn add(&self, node: Out<Handle>, graph: Handle, after: *const Handle, count: usize) -> Result {
-        cuGraphAddKernelNode(node, graph, after, count, self)
+        cuGraphAddKernelNode_v2(node, graph, after, count, Some(self))
     }
 
     fn set(&self, node: Handle) -> Result {
-        cuGraphKernelNodeSetParams(node, self)
+        cuGraphKernelNodeSetParams_v2(node, Some(self))
     }
 
     fn update(&self, executable: Handle, node: Handle) -> Result {
-        cuGraphExecKernelNodeSetParams(executable, node, self)
+        cuGraphExecKernelNodeSetParams_v2(executable, node, Some(self))
     }
 }
 
 impl Description for Memcpy3D {
     fn add(&self, node: Out<Handle>, graph: Handle, after: *const Handle, count: usize) -> Result {
-        cuGraphAddMemcpyNode(node, graph, after, count, self, current()?)
+        cuGraphAddMemcpyNode(node, graph, after, count, Some(self), current()?)
     }
 
     fn set(&self, node: Handle) -> Result {
-        cuGraphMemcpyNodeSetParams(node, self)
+        cuGraphMemcpyNodeSetParams(node, Some(self))
     }
 
     fn update(&self, executable: Handle, node: Handle) -> Result {
-        cuGraphExecMemcpyNodeSetParams(executable, node, self, current()?)
+        cuGraphExecMemcpyNodeSetParams(executable, node, Some(self), current()?)
     }
 }
 
@@ -126,18 +126,18 @@ fn current() -> Result<Handle> {
     ask(cuCtxGetCurrent)
 }
 
-/// Gives `call` the driver's form of `wanted`, which then gets any results.
-fn translated(wanted: &mut NodeParams, call: impl FnOnce(&mut NodeParams) -> Result) -> Result {
-    let (kind, context) = (wanted.node_type, current()?);
+/// Gives `call` the driver's form of `parameters`, which then gets any results.
+fn translated(parameters: &mut NodeParams, call: impl FnOnce(&mut NodeParams) -> Result) -> Result {
+    let (kind, context) = (parameters.node_type, current()?);
     // SAFETY: the C caller filled in the member for the type.
     unsafe {
         match kind {
             node_type::KERNEL => call(&mut NodeParams::new(
                 kind,
-                registry::node_parameters(wanted.get())?,
+                registry::node_parameters(parameters.get())?,
             )),
             node_type::COPY => {
-                let CopyNodeParams::<Solid> { flags, copy, .. } = wanted.get();
+                let CopyNodeParams::<Solid> { flags, copy, .. } = parameters.get();
                 call(&mut NodeParams::new(
                     kind,
                     CopyNodeParams {
@@ -150,12 +150,12 @@ fn translated(wanted: &mut NodeParams, call: impl FnOnce(&mut NodeParams) -> Res
             node_type::MEMSET => call(&mut NodeParams::new(
                 kind,
                 MemsetNodeParams {
-                    memset: wanted.get(),
+                    memset: parameters.get(),
                     context,
                 },
             )),
             node_type::CONDITIONAL => {
-                let original: ConditionalNodeParams = wanted.get();
+                let original: ConditionalNodeParams = parameters.get();
                 let mut node = NodeParams::new(
                     kind,
                     ConditionalNodeParams {
@@ -164,13 +164,13 @@ fn translated(wanted: &mut NodeParams, call: impl FnOnce(&mut NodeParams) -> Res
                     },
                 );
                 call(&mut node)?;
-                wanted.set(ConditionalNodeParams {
+                parameters.set(ConditionalNodeParams {
                     context: original.context,
                     ..node.get()
                 });
                 Ok(())
             }
-            _ => call(wanted),
+            _ => call(parameters),
         }
     }
 }

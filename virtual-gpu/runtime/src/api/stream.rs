@@ -12,38 +12,29 @@ entry_points! {
 }
 
 forwarded! {
-    cudaStreamCreateWithFlags = cuStreamCreate 2000 (stream, flags);
-    cudaStreamCreateWithPriority = cuStreamCreateWithPriority 5050 (stream, flags, priority);
-    cudaStreamDestroy = cuStreamDestroy 4000 (stream);
-    cudaEventCreateWithFlags = cuEventCreate 2000 (event, flags);
-    cudaEventDestroy = cuEventDestroy 4000 (event);
-    cudaEventSynchronize = cuEventSynchronize 2000 (event);
-    cudaEventQuery = cuEventQuery 2000 (event);
-    cudaEventElapsedTime cudaEventElapsedTime_v2 = cuEventElapsedTime 2000 (milliseconds, start, end);
-}
+    cudaStreamCreateWithFlags = cuStreamCreate;
+    cudaStreamCreateWithPriority = cuStreamCreateWithPriority;
+    cudaStreamDestroy = cuStreamDestroy_v2;
+    cudaEventCreateWithFlags = cuEventCreate;
+    cudaEventDestroy = cuEventDestroy_v2;
+    cudaEventSynchronize = cuEventSynchronize;
+    cudaEventQuery = cuEventQuery;
+    cudaEventElapsedTime cudaEventElapsedTime_v2 = cuEventElapsedTime;
 
-forwarded_with_stream! {
-    cudaStreamSynchronize cudaStreamSynchronize_ptsz = cuStreamSynchronize 2000 7000 (stream);
-    cudaStreamQuery cudaStreamQuery_ptsz = cuStreamQuery 2000 7000 (stream);
-    cudaStreamGetDevice cudaStreamGetDevice_ptsz = cuStreamGetDevice 12080 12080 (stream, device);
-    cudaStreamGetId cudaStreamGetId_ptsz = cuStreamGetId 12000 12000 (stream, id);
-    cudaStreamGetFlags cudaStreamGetFlags_ptsz = cuStreamGetFlags 5050 7000 (stream, flags);
-    cudaStreamGetPriority cudaStreamGetPriority_ptsz =
-        cuStreamGetPriority 5050 7000 (stream, priority);
-    cudaStreamGetAttribute cudaStreamGetAttribute_ptsz =
-        cuStreamGetAttribute 11000 11000 (stream, id, value);
-    cudaStreamSetAttribute cudaStreamSetAttribute_ptsz =
-        cuStreamSetAttribute 11000 11000 (stream, id, value);
-    cudaStreamCopyAttributes cudaStreamCopyAttributes_ptsz =
-        cuStreamCopyAttributes 11000 11000 (to, from);
-    cudaStreamWaitEvent cudaStreamWaitEvent_ptsz =
-        cuStreamWaitEvent 3020 7000 (stream, event, flags);
-    cudaStreamAddCallback cudaStreamAddCallback_ptsz =
-        cuStreamAddCallback 5000 7000 (stream, callback, data, flags);
+    cudaStreamSynchronize cudaStreamSynchronize_ptsz = cuStreamSynchronize;
+    cudaStreamQuery cudaStreamQuery_ptsz = cuStreamQuery;
+    cudaStreamGetDevice cudaStreamGetDevice_ptsz = cuStreamGetDevice;
+    cudaStreamGetId cudaStreamGetId_ptsz = cuStreamGetId;
+    cudaStreamGetFlags cudaStreamGetFlags_ptsz = cuStreamGetFlags;
+    cudaStreamGetPriority cudaStreamGetPriority_ptsz = cuStreamGetPriority;
+    cudaStreamGetAttribute cudaStreamGetAttribute_ptsz = cuStreamGetAttribute;
+    cudaStreamSetAttribute cudaStreamSetAttribute_ptsz = cuStreamSetAttribute;
+    cudaStreamCopyAttributes cudaStreamCopyAttributes_ptsz = cuStreamCopyAttributes;
+    cudaStreamWaitEvent cudaStreamWaitEvent_ptsz = cuStreamWaitEvent;
+    cudaStreamAddCallback cudaStreamAddCallback_ptsz = cuStreamAddCallback;
     // The last argument of the second form only chooses between spinning and blocking.
     cudaLaunchHostFunc cudaLaunchHostFunc_ptsz cudaLaunchHostFunc_v2 cudaLaunchHostFunc_v2_ptsz =
-        cuLaunchHostFunc 10000 10000 (stream, function, data);
-    cudaEventRecord cudaEventRecord_ptsz = cuEventRecord 2000 7000 (event, stream);
-    cudaEventRecordWithFlags cudaEventRecordWithFlags_ptsz =
-        cuEventRecordWithFlags 11010 11010 (event, stream, flags);
+        cuLaunchHostFunc;
+    cudaEventRecord cudaEventRecord_ptsz = cuEventRecord;
+    cudaEventRecordWithFlags cudaEventRecordWithFlags_ptsz = cuEventRecordWithFlags;
 }

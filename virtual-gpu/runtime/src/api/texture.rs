@@ -56,19 +56,19 @@ extern "C" fn cudaCreateChannelDesc(x: u32, y: u32, z: u32, w: u32, kind: u32) -
 entry_points! {
     with_context {
         cudaMallocArray (
-            array: Out<Handle>, channels: Option<&Channels>, width: u64, height: u64, flags: u32,
+            array: Out<Handle>, channels: In<Channels>, width: u64, height: u64, flags: u32,
         ) => {
             let extent = Extent { width, height, depth: 0 };
-            cuArray3DCreate(array, &description(channels, extent, flags)?)
+            cuArray3DCreate_v2(array, Some(&description(channels, extent, flags)?))
         };
         cudaMalloc3DArray
-            (array: Out<Handle>, channels: Option<&Channels>, extent: Extent, flags: u32) =>
-            cuArray3DCreate(array, &description(channels, extent, flags)?);
+            (array: Out<Handle>, channels: In<Channels>, extent: Extent, flags: u32) =>
+            cuArray3DCreate_v2(array, Some(&description(channels, extent, flags)?));
         cudaMallocMipmappedArray (
-            mipmap: Out<Handle>, channels: Option<&Channels>, extent: Extent, levels: u32,
+            mipmap: Out<Handle>, channels: In<Channels>, extent: Extent, levels: u32,
             flags: u32,
         ) =>
-            cuMipmappedArrayCreate(mipmap, &description(channels, extent, flags)?, levels);
+            cuMipmappedArrayCreate(mipmap, Some(&description(channels, extent, flags)?), levels);
         cudaFreeArray (array: Handle) =>
             if array == Handle::NULL { Ok(()) } else { cuArrayDestroy(array) };
         cudaFreeMipmappedArray (mipmap: Handle) =>
@@ -85,14 +85,15 @@ entry_points! {
         };
 
         abi12_cudaCreateTextureObject (
-            texture: Out<Handle>, resource: Option<&RuntimeResource>,
-            sampling: Option<&RuntimeSampling>, view: usize,
+            texture: Out<Handle>, resource: In<RuntimeResource>,
+            sampling: In<RuntimeSampling>, view: usize,
         ) => {
             let resource = given(resource)?.for_driver()?;
-            cuTexObjectCreate(texture, &resource, &given(sampling)?.for_driver(&resource)?, view)
+            let sampling = given(sampling)?.for_driver(&resource)?;
+            cuTexObjectCreate(texture, Some(&resource), Some(&sampling), view)
         };
-        cudaCreateSurfaceObject (surface: Out<Handle>, resource: Option<&RuntimeResource>) =>
-            cuSurfObjectCreate(surface, &given(resource)?.for_driver()?);
+        cudaCreateSurfaceObject (surface: Out<Handle>, resource: In<RuntimeResource>) =>
+            cuSurfObjectCreate(surface, Some(&given(resource)?.for_driver()?));
         cudaGetTextureObjectResourceDesc (found: Out<RuntimeResource>, texture: Handle) => {
             let resource = ask(|found| cuTexObjectGetResourceDesc(found, texture))?;
             found.put(RuntimeResource::of(resource))
@@ -104,7 +105,7 @@ entry_points! {
         abi12_cudaGetTextureObjectTextureDesc (found: Out<RuntimeSampling>, texture: Handle) =>
             found.put(RuntimeSampling::of(ask(|found| cuTexObjectGetTextureDesc(found, texture))?));
         cudaDeviceGetTexture1DLinearMaxWidth
-            (texels: Out<u64>, channels: Option<&Channels>, device: i32) => {
+            (texels: Out<u64>, channels: In<Channels>, device: i32) => {
             let texel = given(channels)?.texel()?;
             cuDeviceGetTexture1DLinearMaxWidth(texels, texel.format, texel.channels, device)
         };
@@ -112,16 +113,12 @@ entry_points! {
 }
 
 forwarded! {
-    cudaGetMipmappedArrayLevel = cuMipmappedArrayGetLevel 5000 (array, mipmap, level);
-    cudaDestroyTextureObject = cuTexObjectDestroy 5000 (texture);
-    cudaDestroySurfaceObject = cuSurfObjectDestroy 5000 (surface);
+    cudaGetMipmappedArrayLevel = cuMipmappedArrayGetLevel;
+    cudaDestroyTextureObject = cuTexObjectDestroy;
+    cudaDestroySurfaceObject = cuSurfObjectDestroy;
 }
 
-fn description(
-    channels: Option<&Channels>,
-    extent: Extent,
-    flags: u32,
-) -> Result<ArrayDescription> {
+fn description(channels: In<Channels>, extent: Extent, flags: u32) -> Result<ArrayDescription> {
     Ok(ArrayDescription {
         extent,
         texel: given(channels)?.texel()?,

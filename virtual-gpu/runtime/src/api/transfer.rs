@@ -73,9 +73,9 @@ transfers! {
         copy_wrapping(Operand::Rows(to, 0), Operand::Array(from, x, y), bytes, kind);
 
     cudaMemcpy3D cudaMemcpy3D_ptds, cudaMemcpy3DAsync cudaMemcpy3DAsync_ptsz
-        (wanted: Option<&Solid>) => copy_3d(&given(wanted)?.for_driver()?);
+        (parameters: In<Solid>) => copy_3d(&given(parameters)?.for_driver()?);
     cudaMemcpy3DPeer cudaMemcpy3DPeer_ptds, cudaMemcpy3DPeerAsync cudaMemcpy3DPeerAsync_ptsz
-        (wanted: Option<&PeerSolid>) => copy_3d_between(&given(wanted)?.for_driver()?);
+        (parameters: In<PeerSolid>) => copy_3d_between(&given(parameters)?.for_driver()?);
 
     cudaMemset cudaMemset_ptds, cudaMemsetAsync cudaMemsetAsync_ptsz
         (to: Address, value: i32, bytes: u64) => fill(to, value as u8, bytes);
@@ -104,11 +104,9 @@ entry_points! {
     }
 }
 
-forwarded_with_stream! {
-    cudaMemcpyBatchAsync cudaMemcpyBatchAsync_ptsz = cuMemcpyBatchAsync 13000 13000
-        (to, from, sizes, count, attributes, firsts, attribute_count, stream);
-    cudaMemcpy3DBatchAsync cudaMemcpy3DBatchAsync_ptsz = cuMemcpy3DBatchAsync 13000 13000
-        (count, copies, flags, stream);
+forwarded! {
+    cudaMemcpyBatchAsync cudaMemcpyBatchAsync_ptsz = cuMemcpyBatchAsync_v2;
+    cudaMemcpy3DBatchAsync cudaMemcpy3DBatchAsync_ptsz = cuMemcpy3DBatchAsync_v2;
 }
 
 /// One end of a 2D copy: an address and a pitch, or an array and a byte and row in it.
@@ -163,9 +161,30 @@ fn copy(
     }: Linear,
 ) -> Result {
     match direction {
-        HostToDevice => either!(queue, cuMemcpyHtoD, cuMemcpyHtoDAsync, to, from, bytes),
-        DeviceToHost => either!(queue, cuMemcpyDtoH, cuMemcpyDtoHAsync, to, from, bytes),
-        DeviceToDevice => either!(queue, cuMemcpyDtoD, cuMemcpyDtoDAsync, to, from, bytes),
+        HostToDevice => either!(
+            queue,
+            cuMemcpyHtoD_v2,
+            cuMemcpyHtoDAsync_v2,
+            to,
+            from,
+            bytes
+        ),
+        DeviceToHost => either!(
+            queue,
+            cuMemcpyDtoH_v2,
+            cuMemcpyDtoHAsync_v2,
+            to,
+            from,
+            bytes
+        ),
+        DeviceToDevice => either!(
+            queue,
+            cuMemcpyDtoD_v2,
+            cuMemcpyDtoDAsync_v2,
+            to,
+            from,
+            bytes
+        ),
         HostToHost | Inferred => either!(queue, cuMemcpy, cuMemcpyAsync, to, from, bytes),
     }
 }
@@ -199,7 +218,12 @@ fn copy_2d(queue: Queue, to: Operand, from: Operand, width: u64, height: u64, ki
         extent,
     }
     .flattened();
-    either!(queue, cuMemcpy2DUnaligned, cuMemcpy2DAsync, &copy)
+    either!(
+        queue,
+        cuMemcpy2DUnaligned_v2,
+        cuMemcpy2DAsync_v2,
+        Some(&copy)
+    )
 }
 
 /// The oldest copies treat an array's rows as one run of bytes.
@@ -215,21 +239,21 @@ fn copy_wrapping(queue: Queue, to: Operand, from: Operand, bytes: u64, kind: u32
 }
 
 fn copy_3d(queue: Queue, copy: &Memcpy3D) -> Result {
-    either!(queue, cuMemcpy3D, cuMemcpy3DAsync, copy)
+    either!(queue, cuMemcpy3D_v2, cuMemcpy3DAsync_v2, Some(copy))
 }
 
 fn copy_3d_between(queue: Queue, copy: &Memcpy3D) -> Result {
-    either!(queue, cuMemcpy3DPeer, cuMemcpy3DPeerAsync, copy)
+    either!(queue, cuMemcpy3DPeer, cuMemcpy3DPeerAsync, Some(copy))
 }
 
 fn fill(queue: Queue, to: Address, value: u8, bytes: u64) -> Result {
-    either!(queue, cuMemsetD8, cuMemsetD8Async, to, value, bytes)
+    either!(queue, cuMemsetD8_v2, cuMemsetD8Async, to, value, bytes)
 }
 
 fn fill_2d(queue: Queue, to: Address, pitch: u64, value: u8, width: u64, rows: u64) -> Result {
     either!(
         queue,
-        cuMemsetD2D8,
+        cuMemsetD2D8_v2,
         cuMemsetD2D8Async,
         to,
         pitch,

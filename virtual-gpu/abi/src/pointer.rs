@@ -6,22 +6,11 @@ use std::mem::MaybeUninit;
 
 use crate::{Error, Result, Status};
 
-/// An address in the space that the host and all GPUs share.
-pub type Address = u64;
+/// One value that a caller passes by pointer. It may be null.
+pub type In<'a, T> = Option<&'a T>;
 
-/// Any opaque handle: a context, stream, event, module, function or graph.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-#[repr(transparent)]
-pub struct Handle(pub usize);
-
-impl Handle {
-    /// No object; as a stream, the entry point's default.
-    pub const NULL: Self = Self(0);
-    /// `CU_STREAM_LEGACY`.
-    pub const LEGACY_STREAM: Self = Self(1);
-    /// `CU_STREAM_PER_THREAD`.
-    pub const PER_THREAD_STREAM: Self = Self(2);
-}
+/// The same, for a value that is written back.
+pub type InOut<'a, T> = Option<&'a mut T>;
 
 /// Where a caller wants a result. It may be null.
 #[repr(transparent)]

@@ -1,37 +1,5 @@
 //! Defining C entry points.
 
-use crate::Handle;
-
-/// What a null stream means to an entry point.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum DefaultStream {
-    /// The context's one stream that orders itself against all blocking streams.
-    Legacy,
-    /// The calling thread's own stream.
-    PerThread,
-}
-
-impl DefaultStream {
-    /// The meaning for the entry point named `symbol`, which its suffix tells.
-    pub const fn of(symbol: &str) -> Self {
-        match symbol.as_bytes() {
-            [.., b'_', b'p', b't', b's', b'z'] | [.., b'_', b'p', b't', b'd', b's'] => {
-                Self::PerThread
-            }
-            _ => Self::Legacy,
-        }
-    }
-
-    /// `stream`, with null replaced by the handle that names this default.
-    pub fn resolve(self, stream: Handle) -> Handle {
-        match (stream, self) {
-            (Handle::NULL, Self::Legacy) => Handle::LEGACY_STREAM,
-            (Handle::NULL, Self::PerThread) => Handle::PER_THREAD_STREAM,
-            _ => stream,
-        }
-    }
-}
-
 /// Defines each `$symbol` as a C function that passes `$body` to `$call` as a closure.
 ///
 /// The body gives a `Result`, and sees the symbol's [`DefaultStream`] as `DEFAULT`.

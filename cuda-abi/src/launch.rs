@@ -1,4 +1,4 @@
-//! Structures, callbacks and constants of `cuda.h`.
+//! Descriptions of launches, and callbacks.
 
 use std::ffi::c_void;
 
@@ -58,41 +58,14 @@ pub struct DeviceLaunch {
     pub arguments: PointerList,
 }
 
-/// `CUmemLocation`, and the runtime's `cudaMemLocation`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-#[repr(C)]
-pub struct Location {
-    pub kind: u32,
-    pub id: i32,
-}
-
-impl Location {
-    /// `CUmemLocationType`.
-    pub const NONE: u32 = 0;
-    pub const DEVICE: u32 = 1;
-    pub const HOST: u32 = 2;
-    pub const NUMA_NODE: u32 = 3;
-    pub const CURRENT_NUMA_NODE: u32 = 4;
-
-    /// What the older functions mean by a device number, where -1 is the CPU.
-    pub fn of(device: i32) -> Self {
-        let kind = if device == -1 {
-            Self::HOST
-        } else {
-            Self::DEVICE
-        };
-        Self { kind, id: device }
-    }
-}
-
 /// `CUhostFn`.
 pub type HostFunction = Option<extern "C" fn(data: usize)>;
 
 /// `CUstreamCallback`.
 pub type StreamCallback = Option<extern "C" fn(stream: Handle, status: Status, data: usize)>;
 
-/// `CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM`.
-pub const PER_THREAD_LOOKUP: u64 = 2;
-
 /// `CU_MODULE_EAGER_LOADING`.
 pub const EAGER_LOADING: u32 = 1;
+
+/// `CUoccupancyB2DSize`.
+pub type SharedBytesFor = Option<extern "C" fn(block_threads: i32) -> u64>;

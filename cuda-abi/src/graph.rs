@@ -3,7 +3,8 @@
 use std::mem::MaybeUninit;
 
 use crate::{
-    AccessRule, Address, Handle, HostFunction, Memcpy3D, Memset, PointerList, PoolProperties, Shape,
+    AccessRule, Address, Handle, HostFunction, Memcpy3D, Memset, PointerList, PoolProperties,
+    Shape, WordParameters,
 };
 
 /// `CUgraphNodeType`.
@@ -97,6 +98,16 @@ pub struct AllocateNodeParams {
     pub bytes: u64,
     /// The driver fills this in.
     pub address: Address,
+}
+
+/// `CUDA_BATCH_MEM_OP_NODE_PARAMS`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct WordNodeParams {
+    pub context: Handle,
+    pub count: u32,
+    pub operations: *const WordParameters,
+    pub flags: u32,
 }
 
 /// `CUDA_CONDITIONAL_NODE_PARAMS`.

@@ -242,3 +242,19 @@ pub struct BatchOperand {
     /// A pointer, its row length, its layer height and a hint; or an array and an offset in it.
     pub words: [u64; 4],
 }
+
+/// `CUmemDecompressParams`.
+#[repr(C)]
+pub struct Decompression {
+    pub source_bytes: u64,
+    /// Zero if the program did not say.
+    pub destination_bytes: u64,
+    /// Where the number of bytes written goes.
+    pub written: Address,
+    pub source: Address,
+    pub destination: Address,
+    pub algorithm_and_padding: [u64; 3],
+}
+
+/// `CUstreamBatchMemOpParams`, as whole words: the operation, address, value and flags come first.
+pub type WordParameters = [u64; 6];

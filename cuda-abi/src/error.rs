@@ -1,9 +1,5 @@
 //! Status codes. The driver and the runtime number them alike, and name them differently.
 
-use std::collections::HashMap;
-use std::ffi::{CStr, CString};
-use std::sync::LazyLock;
-
 /// The outcome of a CUDA call.
 pub type Result<T = ()> = std::result::Result<T, Error>;
 
@@ -29,48 +25,17 @@ impl Status {
             Self(code) => Err(Error::from_code(code).unwrap_or(Error::Unknown)),
         }
     }
-
-    /// What the two APIs call this code, if they know it.
-    pub fn names(self) -> Option<&'static StatusNames> {
-        static NAMES: LazyLock<HashMap<i32, StatusNames>> = LazyLock::new(|| {
-            let names = ROWS.iter();
-            let names =
-                names.map(|&(code, runtime, driver)| (code, StatusNames::new(runtime, driver)));
-            let success = StatusNames {
-                runtime: c"cudaSuccess".into(),
-                driver: Some(c"CUDA_SUCCESS".into()),
-                description: c"no error".into(),
-            };
-            names.chain([(0, success)]).collect()
-        });
-        NAMES.get(&self.0)
-    }
 }
 
 impl From<Result> for Status {
     fn from(result: Result) -> Self {
-        result.map_or_else(|error| Self(error as i32), |()| Self::SUCCESS)
+        result.map_or_else(Error::status, |()| Self::SUCCESS)
     }
 }
 
-/// The texts for one status code.
-pub struct StatusNames {
-    /// Its name in `cudaError_t`.
-    pub runtime: Box<CStr>,
-    /// Its name in `CUresult`, unless only the runtime has it.
-    pub driver: Option<Box<CStr>>,
-    /// Its name in plain words.
-    pub description: Box<CStr>,
-}
-
-impl StatusNames {
-    fn new(runtime: &str, driver: &str) -> Self {
-        let text = |text: String| CString::new(text).expect("identifiers hold no NUL").into();
-        Self {
-            runtime: text(format!("cudaError{runtime}")),
-            driver: (!driver.is_empty()).then(|| text(format!("CUDA_ERROR_{driver}"))),
-            description: text(heck::ToSnakeCase::to_snake_case(runtime).replace('_', " ")),
-        }
+impl From<Error> for Status {
+    fn from(error: Error) -> Self {
+        error.status()
     }
 }
 
@@ -85,6 +50,11 @@ macro_rules! errors {
         }
 
         impl Error {
+            /// Its code.
+            pub const fn status(self) -> Status {
+                Status(self as i32)
+            }
+
             fn from_code(code: i32) -> Option<Self> {
                 match code {
                     $($code => Some(Self::$runtime),)*
@@ -93,7 +63,8 @@ macro_rules! errors {
             }
         }
 
-        const ROWS: &[(i32, &str, &str)] =
+        /// Each error's code, and the ends of its names in the runtime and, if it has one, the driver.
+        pub const ERROR_NAMES: &[(i32, &str, &str)] =
             &[$(($code, stringify!($runtime), stringify!($($driver)?)),)*];
     };
 }

@@ -1,6 +1,6 @@
 //! Descriptions of arrays and textures.
 
-use crate::{Error, Extent, Result, ensure};
+use crate::Extent;
 
 /// A `CUarray_format` and a number of channels.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -8,42 +8,6 @@ use crate::{Error, Extent, Result, ensure};
 pub struct Texel {
     pub format: u32,
     pub channels: u32,
-}
-
-/// `cudaChannelFormatKind`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Number {
-    Signed,
-    Unsigned,
-    Float,
-}
-
-/// The plain formats, with the type and bits of a channel.
-pub const FORMATS: [(u32, Number, u32); 8] = [
-    (0x01, Number::Unsigned, 8),
-    (0x02, Number::Unsigned, 16),
-    (0x03, Number::Unsigned, 32),
-    (0x08, Number::Signed, 8),
-    (0x09, Number::Signed, 16),
-    (0x0a, Number::Signed, 32),
-    (0x10, Number::Float, 16),
-    (0x20, Number::Float, 32),
-];
-
-impl Texel {
-    /// The type and bits of each channel.
-    pub fn channel(self) -> Result<(Number, u32)> {
-        if self.format > 0x20 {
-            crate::stop_unsupported(format_args!("the array format {:#x}", self.format));
-        }
-        ensure(matches!(self.channels, 1 | 2 | 4), Error::InvalidValue)?;
-        let row = FORMATS.iter().find(|row| row.0 == self.format);
-        row.map(|row| (row.1, row.2)).ok_or(Error::InvalidValue)
-    }
-
-    pub fn bytes(self) -> Result<u64> {
-        Ok((self.channel()?.1 / 8 * self.channels).into())
-    }
 }
 
 /// `CUDA_ARRAY_DESCRIPTOR`.
