@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use uvmprof_trace::{AllocationId, Epoch, EventKind, KernelId, PageSet, Probes, WindowKind, Work};
+use uvmprof_trace::{
+    AllocationId, Epoch, EventKind, KernelId, Lifetimes, PageSet, Probes, WindowKind, Work,
+};
 
 use crate::View;
-use crate::lifetimes::Lifetimes;
 
 #[derive(Debug, PartialEq)]
 pub struct Coverage {

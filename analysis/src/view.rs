@@ -1,8 +1,8 @@
 //! The part of a trace that the user asked about.
 
-use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::RangeInclusive;
+use std::sync::OnceLock;
 
 use uvmprof_trace::{
     Allocation, AllocationId, Call, Collection, Epoch, EventKind, KernelId, Launch, Memory, NameId,
@@ -10,7 +10,7 @@ use uvmprof_trace::{
 };
 
 use crate::attribution::Credits;
-use crate::memory::{Audit, Source, Standing};
+use crate::memory::{Audit, Completeness, Source};
 use crate::names::SymbolName;
 use crate::ranges::{Phase, Scope, Submission, find_phases};
 use crate::{Activity, PackedPages};
@@ -74,10 +74,10 @@ pub struct View<'t> {
     kernels: BTreeSet<KernelId>,
     /// Of the selected range or phase.
     pub(crate) scope: Option<Scope>,
-    phases: OnceCell<Vec<Phase>>,
-    pub(crate) credits: OnceCell<Credits>,
-    packed_pages: OnceCell<PackedPages>,
-    audit: OnceCell<Audit>,
+    phases: OnceLock<Vec<Phase>>,
+    pub(crate) credits: OnceLock<Credits>,
+    packed_pages: OnceLock<PackedPages>,
+    audit: OnceLock<Audit>,
 }
 
 impl<'t> View<'t> {
@@ -120,7 +120,7 @@ impl<'t> View<'t> {
         }
 
         let allocations = select_allocations(trace, &filter)?;
-        let phases = OnceCell::new();
+        let phases = OnceLock::new();
         let found = || phases.get_or_init(|| find_phases(trace)).as_slice();
         let scope = (filter.range.as_ref()).map(|wanted| Scope::select(trace, found, wanted));
         let mut view = Self {
@@ -136,9 +136,9 @@ impl<'t> View<'t> {
             kernels,
             scope: scope.transpose()?,
             phases,
-            credits: OnceCell::new(),
-            packed_pages: OnceCell::new(),
-            audit: OnceCell::new(),
+            credits: OnceLock::new(),
+            packed_pages: OnceLock::new(),
+            audit: OnceLock::new(),
         };
         view.collections = trace
             .collections
@@ -168,7 +168,7 @@ impl<'t> View<'t> {
         match view.filter.source {
             Some(_) if view.histories().next().or(view.fault_history()).is_some() => Ok(view),
             Some(Source::Measured) => {
-                let why = view.standing(EventKind::Migrations).why();
+                let why = view.completeness(EventKind::Migrations).why();
                 Err(NoMatch::Measured(
                     why.unwrap_or("none were recorded").into(),
                 ))
@@ -220,16 +220,16 @@ impl<'t> View<'t> {
     }
 
     /// Whether the trace has all of a kind of event, whatever the filter.
-    pub fn standing(&self, channel: EventKind) -> Standing<'_> {
+    pub fn completeness(&self, channel: EventKind) -> Completeness<'_> {
         let audit = self.audit.get_or_init(|| Audit::of(self.trace));
-        audit.standing(self.trace, channel)
+        audit.completeness(self.trace, channel)
     }
 
     /// Whether anything tells which pages the CPU took back from the GPUs.
     pub fn knows_cpu(&self) -> bool {
         let channels = [EventKind::Migrations, EventKind::CpuFaults];
         self.trace.has(EventKind::HostAccesses)
-            || channels.iter().any(|it| self.standing(*it).is_whole())
+            || channels.iter().any(|it| self.completeness(*it).is_whole())
     }
 
     /// The events behind [`Self::copies`].

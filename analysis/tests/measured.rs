@@ -129,7 +129,7 @@ fn ping_pong_takes_two_returns_within_one_lifetime() {
         panic!("not one run");
     };
     assert_eq!((run.address, run.bytes), (18 << 12, 2 << 12));
-    assert_eq!((run.travels.moves, run.travels.returns), (3, 2));
+    assert_eq!((run.counts.moves, run.counts.returns), (3, 2));
 }
 
 #[test]
@@ -188,12 +188,12 @@ fn a_touch_faulted_only_if_its_own_agent_faulted_on_it_in_its_epoch() {
     );
 }
 
-fn standing(trace: &Trace, channel: EventKind) -> String {
+fn completeness(trace: &Trace, channel: EventKind) -> String {
     format!(
         "{:?}",
         View::new(trace, Filter::default())
             .unwrap()
-            .standing(channel)
+            .completeness(channel)
     )
 }
 
@@ -201,7 +201,7 @@ fn standing(trace: &Trace, channel: EventKind) -> String {
 fn a_page_that_leaves_where_it_is_not_shows_that_events_are_missing() {
     let twice = |between: Option<Event>| {
         let moves = [5000, 7000].map(|time| migration(time, 16, 2, CPU, GPU0));
-        standing(
+        completeness(
             &history(moves.into_iter().chain(between)),
             EventKind::Migrations,
         )
@@ -234,7 +234,8 @@ fn silence_is_zero_only_where_nothing_had_to_happen() {
         let source = Movement::of(&View::new(&trace, Filter::default()).unwrap())
             .unwrap()
             .source;
-        let kinds = [EventKind::Migrations, EventKind::GpuFaults].map(|it| standing(&trace, it));
+        let kinds =
+            [EventKind::Migrations, EventKind::GpuFaults].map(|it| completeness(&trace, it));
         (
             source.unwrap(),
             kinds

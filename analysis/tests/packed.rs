@@ -1,6 +1,6 @@
 //! Small allocations on one page.
 
-use uvmprof_analysis::memory::{Cost, Model, Movement, Policy, advise};
+use uvmprof_analysis::memory::{Model, Movement, advise};
 use uvmprof_analysis::*;
 use uvmprof_trace::*;
 
@@ -74,7 +74,7 @@ fn touched(sharing: &Sharing) -> Vec<&[u64]> {
 
 fn ping_pong(view: &View<'_>) -> Vec<(Vec<AllocationId>, u64)> {
     let runs = Movement::of(view).unwrap().ping_pong.into_iter();
-    runs.map(|it| (it.allocations, it.travels.moves)).collect()
+    runs.map(|it| (it.allocations, it.counts.moves)).collect()
 }
 
 #[test]
@@ -120,10 +120,10 @@ fn the_pages_cost_and_advice_are_its_users() {
         view(&trace, None, PageSize::KiB4),
         Model::of(&trace).unwrap(),
     );
-    let costs = model.costs_under(Policy::AsRecorded);
+    let costs = model.costs();
     let faults = |ids: &[AllocationId]| {
         let allocations = ids.iter().map(|id| &trace.allocations[id]);
-        Cost::of(allocations, &costs, view.packed_pages()).faults
+        view.packed_pages().cost_of(allocations, costs).faults
     };
     let each = [&[SPARE][..], &[LEFT], &[RIGHT], &[SPARE, LEFT, RIGHT]].map(faults);
     assert_eq!(each, [0, 20, 20, 20]);

@@ -1,13 +1,13 @@
 //! Coverage in words, the same in every format.
 
-use uvmprof_analysis::memory::{Source, Standing};
+use uvmprof_analysis::memory::{Completeness, Source};
 use uvmprof_analysis::{Coverage, SymbolName, View};
 use uvmprof_trace::{EventKind, Probes, Trace, WindowKind};
 
 use crate::words::{CHANNELS, allocation_name, listed};
 use crate::{Report, Table};
 
-const MOST_NAMES: usize = 5;
+const MAX_NAMES: usize = 5;
 
 /// `1 page`, `2 pages`.
 pub fn counted(count: u64, noun: &str) -> String {
@@ -36,9 +36,9 @@ pub fn unprobed(probes: &Probes) -> Vec<String> {
 
 /// `None` if the trace has all of a channel's events.
 pub(crate) fn why_off<'v>(view: &'v View<'_>, channel: EventKind) -> Option<&'v str> {
-    let standing = view.standing(channel);
-    (!standing.is_whole()).then(|| {
-        standing.why().unwrap_or(match channel {
+    let completeness = view.completeness(channel);
+    (!completeness.is_whole()).then(|| {
+        completeness.why().unwrap_or(match channel {
             EventKind::HostAccesses => "build with --uvmprof-host to record them",
             EventKind::Calls | EventKind::Ranges => "they were not recorded",
             _ if view.trace.process.virtual_gpus => "virtual GPUs have no driver that reports them",
@@ -64,13 +64,13 @@ pub(crate) fn partly_measured(view: &View<'_>) -> Vec<String> {
 
 fn by_reason<'v>(
     view: &'v View<'_>,
-    is_wanted: fn(Standing<'_>) -> bool,
+    is_wanted: fn(Completeness<'_>) -> bool,
 ) -> Vec<(&'v str, Vec<&'static str>)> {
     let mut groups: Vec<(&str, Vec<&str>)> = Vec::new();
     for (channel, _, name) in CHANNELS {
         let is_drivers = !matches!(channel, EventKind::KernelAccesses | EventKind::HostAccesses);
         if let Some(why) =
-            why_off(view, channel).filter(|_| is_drivers && is_wanted(view.standing(channel)))
+            why_off(view, channel).filter(|_| is_drivers && is_wanted(view.completeness(channel)))
         {
             match groups.iter_mut().find(|(reason, _)| *reason == why) {
                 Some((_, names)) => names.push(name),
@@ -94,7 +94,11 @@ pub(crate) fn source_label(view: &View<'_>, source: Source, channels: &[EventKin
 
 /// An ending for a label.
 pub(crate) fn incomplete(view: &View<'_>, source: Source, channels: &[EventKind]) -> &'static str {
-    match source == Source::Measured && channels.iter().any(|it| view.standing(*it).is_partial()) {
+    match source == Source::Measured
+        && channels
+            .iter()
+            .any(|it| view.completeness(*it).is_partial())
+    {
         true => INCOMPLETE,
         false => "",
     }
@@ -146,7 +150,7 @@ impl Table {
             lines.push(format!(
                 "The table is empty because there are no accesses to model, and migrations were not measured: {why}."
             ));
-        } else if let Standing::Absent(Some(why)) = view.standing(EventKind::Migrations)
+        } else if let Completeness::Absent(Some(why)) = view.completeness(EventKind::Migrations)
             && is_history
             && trace.has(EventKind::Migrations)
         {
@@ -174,12 +178,8 @@ fn with_damage_and_gaps(trace: &Trace, lines: Vec<String>) -> Vec<String> {
 }
 
 pub(crate) fn some_of(names: &[&str]) -> String {
-    let more = if names.len() > MOST_NAMES {
-        ", …"
-    } else {
-        ""
-    };
-    names[..names.len().min(MOST_NAMES)].join(", ") + more
+    let more = if names.len() > MAX_NAMES { ", …" } else { "" };
+    names[..names.len().min(MAX_NAMES)].join(", ") + more
 }
 
 fn missed_accesses(view: &View<'_>, coverage: &Coverage) -> Vec<String> {

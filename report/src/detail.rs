@@ -9,7 +9,7 @@ use uvmprof_trace::{AllocationId, Counts, LineId};
 use crate::Report;
 use crate::caveats::counted;
 use crate::tables::{Rows, hex, one_of, rows};
-use crate::text::layout::{MOST_ROWS, paragraph, remainder, table};
+use crate::text::layout::{MAX_ROWS, paragraph, remainder, table};
 use crate::words::{allocation_names, id_list};
 
 /// Of one allocation, or of several on one page together.
@@ -81,7 +81,7 @@ impl Report<'_> {
     }
 
     fn counts_section(&self, details: &[Entry]) -> String {
-        let rows = details.iter().take(MOST_ROWS).map(|(ids, detail)| {
+        let rows = details.iter().take(MAX_ROWS).map(|(ids, detail)| {
             let mut total = Counts::default();
             detail.by_gpu.values().for_each(|counts| total += *counts);
             let shared =
@@ -122,7 +122,7 @@ impl Report<'_> {
         uses.sort_by_key(|(ids, line, counts)| {
             (Reverse(counts.total()), ids.clone(), line.clone())
         });
-        let rows = (uses.iter().take(MOST_ROWS)).map(|(ids, line, counts)| {
+        let rows = (uses.iter().take(MAX_ROWS)).map(|(ids, line, counts)| {
             [
                 &self.label(ids)[..],
                 std::slice::from_ref(line),

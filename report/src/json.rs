@@ -28,7 +28,7 @@ impl Report<'_> {
         let channels = CHANNELS.map(|(channel, key, _)| {
             let (why, partial) = (
                 why_off(self.view, channel),
-                self.view.standing(channel).is_partial(),
+                self.view.completeness(channel).is_partial(),
             );
             (
                 key,

@@ -62,9 +62,9 @@ fn ping_pong(movement: &Movement, trace: &Trace) -> Value {
             "names": (!run.allocations.is_empty()).then(|| allocation_names(trace, &run.allocations)),
             "address": hex(run.address),
             "bytes": run.bytes,
-            "agents": Value::from_iter(run.travels.agents.iter().map(ToString::to_string)),
-            "moves": run.travels.moves,
-            "returns": run.travels.returns,
+            "agents": Value::from_iter(run.counts.agents.iter().map(ToString::to_string)),
+            "moves": run.counts.moves,
+            "returns": run.counts.returns,
         })
     }))
 }

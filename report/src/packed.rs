@@ -12,7 +12,7 @@ use crate::text::layout::paragraph;
 use crate::text::sharing::ordinal_ranges;
 use crate::words::allocation_names;
 
-const MOST_IN_TEXT: usize = 10;
+const MAX_IN_TEXT: usize = 10;
 const REMEDY: &str = "A page moves as one, whichever of its allocations is touched. To part them, give \
     each 2 MiB, or use cudaMalloc for what one GPU keeps to itself.";
 
@@ -42,12 +42,12 @@ impl Report<'_> {
         pages.retain(|it| {
             is_managed(it) || it.gpus().len() > 1 || self.view.filter.allocation.is_some()
         });
-        let lines = pages.iter().take(MOST_IN_TEXT).map(|page| {
+        let lines = pages.iter().take(MAX_IN_TEXT).map(|page| {
             let address = hex(PageSize::KiB4.address_of(page.page));
             paragraph(&format!("  {address}  "), &self.account_of(page))
         });
         let mut text = String::from_iter(lines);
-        if let more @ 1.. = pages.len().saturating_sub(MOST_IN_TEXT) {
+        if let more @ 1.. = pages.len().saturating_sub(MAX_IN_TEXT) {
             text += &format!("  … and {more} more; --format json has them all.\n");
         }
         if pages

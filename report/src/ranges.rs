@@ -7,7 +7,7 @@ use uvmprof_analysis::{Part, Sharing, View, variable_name};
 use uvmprof_trace::{AllocationId, RangeKind};
 
 use crate::tables::{Rows, rows};
-use crate::text::layout::{MOST_ROWS, paragraph, remainder, table};
+use crate::text::layout::{MAX_ROWS, paragraph, remainder, table};
 use crate::{Report, counted};
 
 const MOST_ALLOCATIONS_PER_CLASS: usize = 6;
@@ -22,7 +22,7 @@ impl Report<'_> {
         }
         let (count, has_sharing) = (parts.len(), parts.iter().any(|it| it.sharing.is_some()));
         parts.retain(|part| part.sharing.is_some() || !has_sharing);
-        parts.truncate(MOST_ROWS);
+        parts.truncate(MAX_ROWS);
 
         let phases = parts.iter().filter(|part| part.phase.is_some()).count();
         let title = match phases {

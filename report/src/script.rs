@@ -8,7 +8,7 @@ use uvmprof_analysis::{SymbolName, View, file_name};
 use uvmprof_trace::{LaunchId, Trace};
 
 use crate::Report;
-use crate::text::layout::{MOST_ROWS, remainder, table};
+use crate::text::layout::{MAX_ROWS, remainder, table};
 
 pub fn site_of(trace: &Trace, launch: Option<LaunchId>) -> Option<&str> {
     Some(trace.name(*trace.launch_sites.get(&launch?)?))
@@ -39,7 +39,7 @@ fn lines<'v>(view: &'v View<'v>) -> Vec<(&'v str, &'v SymbolName, usize)> {
 impl Report<'_> {
     pub(crate) fn script_section(&self) -> Option<String> {
         let lines = lines(self.view);
-        let rows = (lines.iter().take(MOST_ROWS)).map(|(site, kernel, launches)| {
+        let rows = (lines.iter().take(MAX_ROWS)).map(|(site, kernel, launches)| {
             vec![
                 file_name(site).into(),
                 kernel.short.clone(),

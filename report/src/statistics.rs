@@ -11,7 +11,7 @@ use crate::caveats::INCOMPLETE;
 use crate::tables::{Rows, rows};
 use crate::text::layout::{duration, paragraph, table};
 
-const MOST_ITEMS: usize = 10;
+const MAX_ITEMS: usize = 10;
 
 pub(crate) fn rows<'v>(view: &'v View<'v>) -> Rows<'v> {
     let statistics = Statistics::of(view);
@@ -116,7 +116,7 @@ fn metric_section(statistics: &Statistics, lines: &[Line<'_>]) -> Option<String>
     let (all, items) = lines.split_last()?;
     let category = all.category?;
     let names = matched(&[statistics], category);
-    let rows = items.iter().take(MOST_ITEMS).filter_map(|line| {
+    let rows = items.iter().take(MAX_ITEMS).filter_map(|line| {
         let item = line.item?;
         let (name, _) =
             (names.iter()).find(|(_, it)| it[0].is_some_and(|it| it.name == item.name))?;
@@ -157,7 +157,7 @@ fn count_section(statistics: &Statistics) -> Option<String> {
     let counts = |category| {
         let mut items = Vec::from_iter(statistics.items_of(category));
         items.sort_by_key(|item| (std::cmp::Reverse(item.count), &item.name));
-        let rows = items.iter().take(MOST_ITEMS);
+        let rows = items.iter().take(MAX_ITEMS);
         let rows = rows.map(|item| vec![item.name.clone(), item.count.to_string()]);
         (!items.is_empty())
             .then(|| table(&[category.name(), "count"], 1, rows) + &more(items.len()))
@@ -204,7 +204,7 @@ fn row(name: &str, share: Option<f64>, line: &Line<'_>) -> Vec<String> {
 }
 
 fn more(items: usize) -> String {
-    match items.saturating_sub(MOST_ITEMS) {
+    match items.saturating_sub(MAX_ITEMS) {
         0 => String::new(),
         more => format!("  … and {more} more; the `statistics` table has them all.\n"),
     }

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use bytesize::ByteSize;
 use serde_json::{Value, json};
-use uvmprof_analysis::memory::{Happening, Source, Story};
+use uvmprof_analysis::memory::{PageEvent, Source, Story};
 use uvmprof_analysis::{Activity, Kind, Via, variable_name};
 use uvmprof_trace::{Agent, Collection, ContentionKind, Epoch, HintKind, Nanos};
 
@@ -119,7 +119,7 @@ impl Report<'_> {
             .map(move |(time, event)| (*time, self.story_line(*time, event, &epochs)))
     }
 
-    fn story_line(&self, time: Nanos, event: &Happening<'_>, epochs: &Epochs<'_>) -> Line {
+    fn story_line(&self, time: Nanos, event: &PageEvent<'_>, epochs: &Epochs<'_>) -> Line {
         let range = |address, bytes| format!("{} at {}", ByteSize(bytes), hex(address));
         let programs = |event, agent, end, detail| Line {
             event,
@@ -133,7 +133,7 @@ impl Report<'_> {
             ..programs(event, agent, Some(end), detail)
         };
         match *event {
-            Happening::Allocated(it) => {
+            PageEvent::Allocated(it) => {
                 let site = &self.view.trace.sites[&it.site];
                 let mut parts = vec![format!("allocation {}", it.id)];
                 parts.extend(variable_name(site));
@@ -141,13 +141,13 @@ impl Report<'_> {
                 parts.extend([it.memory.name().into(), range(it.address, it.bytes)]);
                 programs("allocate", None, None, parts.join(", "))
             }
-            Happening::Freed(it) => programs("free", None, None, format!("allocation {}", it.id)),
-            Happening::Hinted(it) => {
+            PageEvent::Freed(it) => programs("free", None, None, format!("allocation {}", it.id)),
+            PageEvent::Hinted(it) => {
                 let (event, agent, what) = hint(it.kind);
                 let detail = format!("{what}{}", range(it.address, it.bytes));
                 programs(event, agent, None, detail)
             }
-            Happening::Accessed(ref it, kind, ref credited) => {
+            PageEvent::Accessed(ref it, kind, ref credited) => {
                 let event = if kind == Kind::Read { "read" } else { "write" };
                 let mut detail = self.access(it, epochs);
                 if !credited.is_empty() {
@@ -156,12 +156,12 @@ impl Report<'_> {
                 }
                 programs(event, Some(it.agent), Some(it.end), detail)
             }
-            Happening::Faulted(it) => {
+            PageEvent::Faulted(it) => {
                 let (count, kind) = (counted(it.count, "fault"), access_type(it.access_type));
                 let detail = format!("{count} ({kind}) at {}", hex(it.address));
                 drivers("fault", Some(it.agent), it.end, detail)
             }
-            Happening::Contended(it) => {
+            PageEvent::Contended(it) => {
                 let range = range(it.address, it.bytes);
                 match it.kind {
                     ContentionKind::Thrashing => drivers("thrashing", None, it.end, range),
@@ -172,12 +172,12 @@ impl Report<'_> {
                     }
                 }
             }
-            Happening::Migrated(it) => {
+            PageEvent::Migrated(it) => {
                 let (cause, range) = (it.cause.name(), range(it.address, it.bytes));
                 let detail = format!("from {} ({cause}), {range}", it.from);
                 drivers("migrate", Some(it.to), it.end, detail)
             }
-            Happening::Held { by, until } => {
+            PageEvent::Held { by, until } => {
                 let span = duration(Nanos(until.0.saturating_sub(time.0)));
                 drivers("hold", Some(by), until, format!("for {span}"))
             }

@@ -4,7 +4,7 @@ use uvmprof_analysis::{Filter, variable_name};
 use uvmprof_trace::{AllocationId, EventKind, Trace};
 
 /// As many as a page has room for, at the usual alignment.
-const MOST_NAMES: usize = 16;
+const MAX_NAMES: usize = 16;
 
 /// Each with its key in JSON, and its name in a sentence.
 pub const CHANNELS: [(EventKind, &str, &str); 9] = [
@@ -92,7 +92,7 @@ pub fn allocation_names(trace: &Trace, ids: &[AllocationId]) -> String {
     for name in ids.iter().map(|id| allocation_name(trace, *id)) {
         if names.contains(&name) {
             continue;
-        } else if names.len() == MOST_NAMES {
+        } else if names.len() == MAX_NAMES {
             return names.join(", ") + ", …";
         }
         names.push(name);

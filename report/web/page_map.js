@@ -25,7 +25,7 @@ import { TimePlot } from "uvmprof/time_plot.js";
 
 const LABEL_PIXELS = 12;
 const NEAR_PIXELS = 2;
-const MOST_LINES = 8;
+const MAX_LINES = 8;
 const HEIGHT = Math.min(460, 260 + 20 * bands.length);
 
 /** @type {[Colouring, string][]} */
@@ -141,7 +141,7 @@ const plot = new TimePlot("map", "Pages by time. The keys are listed below the p
     eachMarkOn(position, now, (marks, mark) => events.add(`${roleOf(marks, mark)}: ${agentName(marks.agent[mark])}`));
     return [`${bandName(band)}, page ${count(offset)}`, address, describeSharing(position), ...events]
       .filter(Boolean)
-      .slice(0, MOST_LINES);
+      .slice(0, MAX_LINES);
   },
   click: (_, y, view) => pick(positionNear(y, view)),
   press(event) {

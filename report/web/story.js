@@ -20,7 +20,7 @@ import { bandName, pageAt } from "uvmprof/map_layout.js";
 import { sharing } from "uvmprof/matrix.js";
 import { wholeRun } from "uvmprof/state.js";
 
-/** @typedef {{time: number, event: string, agent: number | null, detail: string, isDrivers: boolean}} Happening */
+/** @typedef {{time: number, event: string, agent: number | null, detail: string, isDrivers: boolean}} PageEvent */
 
 const FIRST_EVENTS = 60;
 const starts = summed(data.stories?.start_steps ?? []);
@@ -52,7 +52,7 @@ export function describeSharing(position) {
   return `Shared${rows.shared_written[row] > 0 ? " and written" : ", read-only"}${when}.`;
 }
 
-/** @param {Stories} stories @param {number} page @returns {Happening[]} */
+/** @param {Stories} stories @param {number} page @returns {PageEvent[]} */
 function exactStory(stories, page) {
   return stories.first_page.flatMap((first, index) => {
     if (page < first || page >= first + stories.pages[index]) return [];
@@ -69,7 +69,7 @@ function exactStory(stories, page) {
 
 /** From the map's own marks. @param {number} position */
 function outline(position) {
-  /** @type {Happening[]} */
+  /** @type {PageEvent[]} */
   const events = [];
   eachMarkOn(position, wholeRun, (marks, mark) => {
     const detail = `until ${(marks.end[mark] / 1e6).toFixed(3)}`;
@@ -88,7 +88,7 @@ function outline(position) {
 const agentCell = (agent) =>
   agent !== null && element("span", { class: "agent" }, swatch(agentColour(agent)), agentName(agent));
 
-/** @param {Happening[]} events */
+/** @param {PageEvent[]} events */
 function summary(events) {
   const moves = events.filter((it) => it.event === "migrate").length;
   const parts = ["read", "write"].flatMap((kind) => {
@@ -104,10 +104,10 @@ export function story(position) {
   const { band, number, offset, address } = pageAt(position);
   const events = data.stories ? exactStory(data.stories, number) : outline(position);
   const columns = {
-    ms: (/** @type {Happening} */ it) => (it.time / 1e6).toFixed(3),
-    event: (/** @type {Happening} */ it) => `${it.event}${it.isDrivers ? "*" : ""}`,
-    agent: (/** @type {Happening} */ it) => agentCell(it.agent),
-    detail: (/** @type {Happening} */ it) => it.detail,
+    ms: (/** @type {PageEvent} */ it) => (it.time / 1e6).toFixed(3),
+    event: (/** @type {PageEvent} */ it) => `${it.event}${it.isDrivers ? "*" : ""}`,
+    agent: (/** @type {PageEvent} */ it) => agentCell(it.agent),
+    detail: (/** @type {PageEvent} */ it) => it.detail,
   };
   const reduced =
     "The run is too large for this file to hold each page's story. This is an outline of the page and its neighbours; the command tells it all.";

@@ -12,7 +12,7 @@ import { placeRows } from "uvmprof/timeline_rows.js";
 /** @typedef {import("uvmprof/timeline_rows.js").PlacedRow} PlacedRow */
 
 const NEAR_PIXELS = 3;
-const MOST_LINKS = 200;
+const MAX_LINKS = 200;
 
 let rows = placeRows();
 /** The bar that was picked, then those that it is linked to. @type {Bar[]} */
@@ -33,7 +33,7 @@ function linksOf({ lane: own, index }) {
     for (let at = lane.call.indexOf(call); at >= 0; at = lane.call.indexOf(call, at + 1))
       links.push({ lane, index: at });
   }
-  return links.slice(0, MOST_LINKS);
+  return links.slice(0, MAX_LINKS);
 }
 
 /** @param {Bar} bar */
@@ -111,7 +111,7 @@ function pick(bar) {
       button("Zoom to it", () => zoomTo(all, 0.15)),
     ),
     links.length > 1 &&
-      note(`It queued ${links.length === MOST_LINKS ? "at least " : ""}${links.length} pieces of work.`),
+      note(`It queued ${links.length === MAX_LINKS ? "at least " : ""}${links.length} pieces of work.`),
   ]);
   bringIntoView(spanOf(bar));
   plot.redraw();

@@ -21,6 +21,7 @@ mod event;
 mod faulted;
 mod file;
 mod ids;
+mod lifetimes;
 mod limits;
 mod measured;
 mod names;
@@ -47,6 +48,7 @@ pub use ids::{
     AllocationId, CallId, Epoch, GpuId, KernelId, LaunchId, LineId, NameId, Nanos, RangeId, SiteId,
     StreamId, ThreadId,
 };
+pub use lifetimes::{AddressMap, Lifetimes};
 pub use limits::{Excess, MAX_BYTES};
 pub use measured::{EventKind, Timing, Work};
 pub use names::Names;

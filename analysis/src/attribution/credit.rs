@@ -11,10 +11,11 @@ use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use uvmprof_trace::{Allocation, AllocationId, Nanos, Page, PageSize, Trace, WORD_BYTES};
+use uvmprof_trace::{
+    AddressMap, Allocation, AllocationId, Lifetimes, Nanos, Page, PageSize, Trace, WORD_BYTES,
+};
 
-use super::{Kind, Packing, Run, addresses_of, pages_of, partial_pages};
-use crate::lifetimes::{AddressMap, Lifetimes};
+use super::{Kind, Packing, Run, addresses_of, pages_of};
 use crate::{Activity, Via};
 
 const SIZE: PageSize = PageSize::KiB4;
@@ -36,7 +37,7 @@ impl<'t> Creditor<'t> {
             let on = move |page| {
                 (times.into_iter().flatten()).map(move |time| ((page, time, it.id), it))
             };
-            partial_pages(it).flat_map(on)
+            it.partial_pages().flat_map(on)
         });
         Self {
             trace,
@@ -188,7 +189,7 @@ fn packed(page: Page, tenants: Vec<AllocationId>) -> Run {
 }
 
 /// Cuts 4 KiB pages where their allocations change. Nobody is credited yet.
-pub(crate) fn split(pages: RangeInclusive<Page>, map: &AddressMap<'_>) -> Vec<Run> {
+fn split(pages: RangeInclusive<Page>, map: &AddressMap<'_>) -> Vec<Run> {
     let run = |allocation, first: u64, last: u64| Run::plain(allocation, Page(first)..=Page(last));
     let (first, last) = pages.clone().into_inner();
     let mut runs: Vec<Run> = Vec::new();

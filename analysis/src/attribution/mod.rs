@@ -16,12 +16,10 @@ mod packed;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 
-use uvmprof_trace::{Allocation, AllocationId, Nanos, Page, PageSize, Trace};
+use uvmprof_trace::{AddressMap, Allocation, AllocationId, Nanos, Page, PageSize, Trace};
 
 use self::credit::Creditor;
-pub(crate) use self::credit::split;
-pub use self::packed::{Owner, PackedPage, PackedPages};
-use crate::lifetimes::AddressMap;
+pub use self::packed::{PackedPage, PackedPages};
 use crate::{Activity, Via, View};
 
 /// How many of a large page's allocations a run lists.
@@ -268,15 +266,4 @@ pub(crate) fn pages_of(allocation: &Allocation, size: PageSize) -> RangeInclusiv
 
 fn addresses_of(pages: &RangeInclusive<Page>, size: PageSize) -> RangeInclusive<u64> {
     size.address_of(*pages.start())..=size.address_of(*pages.end()) + (size.bytes() - 1)
-}
-
-/// The 4 KiB pages that an allocation has only a part of.
-fn partial_pages(allocation: &Allocation) -> impl Iterator<Item = Page> + use<> {
-    let (first, last) = pages_of(allocation, PageSize::KiB4).into_inner();
-    let own = allocation.address..=allocation.last_address();
-    let edges = std::iter::once(first).chain((last != first).then_some(last));
-    edges.filter(move |page| {
-        let whole = addresses_of(&(*page..=*page), PageSize::KiB4);
-        !own.contains(whole.start()) || !own.contains(whole.end())
-    })
 }

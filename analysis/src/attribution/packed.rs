@@ -1,21 +1,14 @@
 //! The 4 KiB pages that hold several allocations, and who uses each. The driver moves such a page
 //! as one, so what it costs belongs to all its users together.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
-use uvmprof_trace::{Allocation, AllocationId, GpuId, Nanos, Page, PageSize, Trace};
+use uvmprof_model::{Cost, Costs, Owner, Owners};
+use uvmprof_trace::{Allocation, AllocationId, GpuId, Page, PageSize, Trace};
 
+use super::Run;
 use super::credit::Creditor;
-use super::{Run, pages_of, partial_pages};
 use crate::{Activity, Filter, Via, View};
-
-/// Whom a fault or a move is charged to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Owner {
-    Allocation(AllocationId),
-    /// An index of [`PackedPages::all`].
-    Packed(usize),
-}
 
 /// A page, for as long as it is never without an allocation.
 #[derive(Debug, PartialEq)]
@@ -80,44 +73,29 @@ impl PackedPage {
 #[derive(Debug, Default)]
 pub struct PackedPages {
     pub all: Vec<PackedPage>,
-    indices: HashMap<(AllocationId, Page), usize, foldhash::fast::RandomState>,
+    owners: Owners,
 }
 
 impl PackedPages {
-    /// From the allocations alone, as if nothing were touched.
-    pub(crate) fn unused(trace: &Trace) -> Self {
-        let stays = (trace.allocations.values())
-            .flat_map(|it| partial_pages(it).map(|page| (page, it.start, it.id)));
-        let mut stays = Vec::from_iter(stays);
-        stays.sort_unstable();
-        let end = |id| *trace.frees.get(&id).unwrap_or(&Nanos(u64::MAX));
-        let (mut stays, mut pages) = (stays.into_iter().peekable(), Self::default());
-        while let Some((page, _, first)) = stays.next() {
-            let (mut tenants, mut until) = (vec![first], end(first));
-            while let Some((.., id)) = stays.next_if(|it| it.0 == page && it.1 < until) {
-                tenants.push(id);
-                until = until.max(end(id));
-            }
-            if tenants.len() > 1 {
-                let index = pages.all.len();
-                (pages.indices).extend(tenants.iter().map(|id| ((*id, page), index)));
-                pages.all.push(PackedPage {
-                    page,
-                    tenants,
-                    told: BTreeMap::new(),
-                    untold: BTreeSet::new(),
-                    by_others: BTreeSet::new(),
-                    contenders: BTreeSet::new(),
-                    waiting: BTreeSet::new(),
-                });
-            }
-        }
-        pages
-    }
-
     /// Over the whole run.
     pub(crate) fn of(trace: &Trace) -> Self {
-        let mut pages = Self::unused(trace);
+        let owners = Owners::of(trace);
+        let untouched = owners
+            .packed_pages
+            .iter()
+            .map(|(page, tenants)| PackedPage {
+                page: *page,
+                tenants: tenants.clone(),
+                told: BTreeMap::new(),
+                untold: BTreeSet::new(),
+                by_others: BTreeSet::new(),
+                contenders: BTreeSet::new(),
+                waiting: BTreeSet::new(),
+            });
+        let mut pages = Self {
+            all: untouched.collect(),
+            owners,
+        };
         let view = (!pages.all.is_empty()).then(|| View::new(trace, Filter::default()).ok());
         let Some(view) = view.flatten() else {
             return pages;
@@ -127,8 +105,8 @@ impl PackedPages {
             for run in creditor.runs_of(&activity).iter().flatten() {
                 for page in run.edges(PageSize::KiB4) {
                     for id in run.credited() {
-                        if let Some(index) = pages.indices.get(&(*id, page)) {
-                            pages.all[*index].add(*id, &activity, run);
+                        if let Some(index) = pages.owners.packed_index(*id, page) {
+                            pages.all[index].add(*id, &activity, run);
                         }
                     }
                 }
@@ -142,15 +120,18 @@ impl PackedPages {
         &self,
         allocation: &Allocation,
     ) -> impl Iterator<Item = (Owner, std::ops::Range<u64>)> + use<> {
-        let (first, last) = pages_of(allocation, PageSize::KiB4).into_inner();
-        let packed = |page: Page| {
-            let index = self.indices.get(&(allocation.id, page))?;
-            Some((Owner::Packed(*index), page.0..page.0 + 1))
-        };
-        let (low, high) = (packed(first), packed(last).filter(|_| last != first));
-        let own = first.0 + u64::from(low.is_some())..last.0 + 1 - u64::from(high.is_some());
-        let own = (!own.is_empty()).then_some((Owner::Allocation(allocation.id), own));
-        [low, own, high].into_iter().flatten()
+        self.owners.parts_of(allocation)
+    }
+
+    /// Of some allocations together, with the packed pages that they use.
+    pub fn cost_of<'a>(
+        &self,
+        allocations: impl IntoIterator<Item = &'a Allocation>,
+        costs: &Costs,
+    ) -> Cost {
+        let owners =
+            BTreeSet::from_iter(allocations.into_iter().flat_map(|it| self.owners_for(it)));
+        owners.iter().filter_map(|it| costs.get(it)).copied().sum()
     }
 
     /// Itself, and the packed pages that it uses.

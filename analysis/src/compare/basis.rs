@@ -100,7 +100,7 @@ impl Run<'_> {
             faults.any(|(agent, count)| (*agent == Agent::Cpu) == on_cpu && count.is_some())
         };
         let source = movement.and_then(|it| it.source);
-        let is_partial = |channel| self.view.standing(channel).is_partial();
+        let is_partial = |channel| self.view.completeness(channel).is_partial();
 
         let seen = if is_imported {
             Basis::Imported

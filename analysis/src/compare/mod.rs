@@ -118,7 +118,7 @@ impl Row {
 pub fn common_source(traces: &[Trace]) -> Option<Source> {
     let has = |trace, source| match source {
         Source::Measured => Audit::of(trace)
-            .standing(trace, EventKind::Migrations)
+            .completeness(trace, EventKind::Migrations)
             .is_whole(),
         Source::Modelled => Model::can_replay(trace),
     };

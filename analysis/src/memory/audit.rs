@@ -1,22 +1,22 @@
-//! Whether the driver's events are all there. A channel that was on can still lose some, or all.
+//! Whether the driver's events are all there. A kind of event that was recorded can still lose some, or all.
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use uvmprof_trace::{Agent, Cause, EventKind, Memory, Nanos, PageSize, Trace, Work};
 
-use super::conservation::first_breach;
+use super::conservation::first_violation;
 use super::{Model, Row};
 
 /// Each has its reason in words for the user, if there is one.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing<'a> {
+pub enum Completeness<'a> {
     Whole,
     Partial(&'a str),
     Absent(Option<&'a str>),
 }
 
-impl<'a> Standing<'a> {
+impl<'a> Completeness<'a> {
     pub const fn is_whole(self) -> bool {
         matches!(self, Self::Whole)
     }
@@ -44,16 +44,16 @@ const AUDITED: [EventKind; 3] = [
     EventKind::GpuFaults,
 ];
 
-/// Agents, by the channel that has their faults, or the migrations that name them.
-type Parties = BTreeSet<(EventKind, Agent)>;
+/// Agents, by the kind of event that has their faults, or the migrations that name them.
+type KindsByAgent = BTreeSet<(EventKind, Agent)>;
 
 pub(crate) struct Audit {
-    reported: Parties,
-    /// Why events must be missing from a channel that was on.
+    reported: KindsByAgent,
+    /// Why events must be missing from a kind that was recorded.
     doubts: BTreeMap<EventKind, String>,
 }
 
-pub(super) const fn fault_channel(agent: Agent) -> EventKind {
+pub(super) const fn fault_kind(agent: Agent) -> EventKind {
     match agent {
         Agent::Cpu => EventKind::CpuFaults,
         Agent::Gpu(_) => EventKind::GpuFaults,
@@ -62,8 +62,8 @@ pub(super) const fn fault_channel(agent: Agent) -> EventKind {
 
 impl Audit {
     pub fn of(trace: &Trace) -> Self {
-        let mut reported = Parties::new();
-        reported.extend((trace.faults.iter()).map(|it| (fault_channel(it.agent), it.agent)));
+        let mut reported = KindsByAgent::new();
+        reported.extend((trace.faults.iter()).map(|it| (fault_kind(it.agent), it.agent)));
         let movers = trace.migrations.iter().flat_map(|it| [it.from, it.to]);
         reported.extend(movers.map(|agent| (EventKind::Migrations, agent)));
         let mut audit = Self {
@@ -77,54 +77,51 @@ impl Audit {
         audit
     }
 
-    pub fn standing<'a>(&'a self, trace: &'a Trace, channel: EventKind) -> Standing<'a> {
-        let has_events = match channel {
+    pub fn completeness<'a>(&'a self, trace: &'a Trace, kind: EventKind) -> Completeness<'a> {
+        let has_events = match kind {
             EventKind::Contention => !trace.contentions.is_empty(),
             EventKind::Times => !trace.timings.is_empty(),
             EventKind::Calls => !trace.calls.is_empty(),
             EventKind::Ranges => !trace.ranges.is_empty(),
             EventKind::HostAccesses => !trace.host_epochs.is_empty(),
-            _ => self.has_events(channel),
+            _ => self.has_events(kind),
         };
-        let stated = trace
-            .channels
-            .get(&channel)
-            .and_then(|it| it.as_ref().err());
-        match stated.or(self.doubts.get(&channel)) {
-            Some(why) if has_events => Standing::Partial(why),
-            Some(why) => Standing::Absent(Some(why)),
-            None if has_events || trace.has(channel) => Standing::Whole,
-            None => Standing::Absent(None),
+        let stated = trace.channels.get(&kind).and_then(|it| it.as_ref().err());
+        match stated.or(self.doubts.get(&kind)) {
+            Some(why) if has_events => Completeness::Partial(why),
+            Some(why) => Completeness::Absent(Some(why)),
+            None if has_events || trace.has(kind) => Completeness::Whole,
+            None => Completeness::Absent(None),
         }
     }
 
-    fn has_events(&self, channel: EventKind) -> bool {
-        self.reported.iter().any(|it| it.0 == channel)
+    fn has_events(&self, kind: EventKind) -> bool {
+        self.reported.iter().any(|it| it.0 == kind)
     }
 
     fn doubt(
         &self,
         trace: &Trace,
-        channel: EventKind,
-        modelled: &LazyCell<Parties, impl FnOnce() -> Parties>,
+        kind: EventKind,
+        modelled: &LazyCell<KindsByAgent, impl FnOnce() -> KindsByAgent>,
     ) -> Option<String> {
         if trace.damage.is_some() {
             return Some("the trace ends before the driver had reported all".into());
         }
-        let is_migrations = channel == EventKind::Migrations;
-        if let Some(breach) = is_migrations.then(|| first_breach(trace)).flatten() {
+        let is_migrations = kind == EventKind::Migrations;
+        if let Some(breach) = is_migrations.then(|| first_violation(trace)).flatten() {
             return Some(breach);
         }
         // Only those that did something can be missed, which spares most traces a replay.
         let mut suspects =
             BTreeSet::from_iter(trace.collections.iter().map(|it| Agent::Gpu(it.gpu)));
         suspects.extend((!trace.host_epochs.is_empty()).then_some(Agent::Cpu));
-        let implied = implied(trace, channel);
+        let implied = implied(trace, kind);
         suspects.extend(&implied);
-        suspects.retain(|agent| is_migrations || fault_channel(*agent) == channel);
-        suspects.retain(|agent| !self.reported.contains(&(channel, *agent)));
-        suspects.retain(|agent| implied.contains(agent) || modelled.contains(&(channel, *agent)));
-        match (suspects.first(), self.has_events(channel)) {
+        suspects.retain(|agent| is_migrations || fault_kind(*agent) == kind);
+        suspects.retain(|agent| !self.reported.contains(&(kind, *agent)));
+        suspects.retain(|agent| implied.contains(agent) || modelled.contains(&(kind, *agent)));
+        match (suspects.first(), self.has_events(kind)) {
             (Some(agent), true) => Some(format!(
                 "the driver reported none for {agent}, which must have had some"
             )),
@@ -140,16 +137,14 @@ impl Audit {
     }
 
     /// Those that the recorded accesses call for.
-    fn modelled(&self, trace: &Trace) -> Parties {
+    fn modelled(&self, trace: &Trace) -> KindsByAgent {
         // Otherwise a GPU that faults on new memory may well take nothing from the CPU.
         let trusts_fills =
             trace.has(EventKind::HostAccesses) || !self.has_events(EventKind::GpuFaults);
-        let mut parties = Parties::new();
+        let mut parties = KindsByAgent::new();
         if let Some(model) = Model::of(trace) {
             model.each_row(&mut |row| match row {
-                Row::Fault(it) => {
-                    _ = parties.insert((fault_channel(it.first.agent), it.first.agent))
-                }
+                Row::Fault(it) => _ = parties.insert((fault_kind(it.first.agent), it.first.agent)),
                 Row::Move(it) if it.from != Agent::Cpu || trusts_fills => {
                     parties.extend([it.from, it.to].map(|agent| (EventKind::Migrations, agent)));
                 }
@@ -160,9 +155,9 @@ impl Audit {
     }
 }
 
-/// The agents that the driver's other events say must be in a channel.
-fn implied(trace: &Trace, channel: EventKind) -> BTreeSet<Agent> {
-    match channel {
+/// The agents that the driver's other events say must occur among this kind.
+fn implied(trace: &Trace, kind: EventKind) -> BTreeSet<Agent> {
+    match kind {
         EventKind::CpuFaults => (trace.faulted_epochs.iter().take(1))
             .map(|_| Agent::Cpu)
             .collect(),

@@ -22,7 +22,7 @@ enum Step<'t> {
 }
 
 /// In words for the user, with the number of such migrations.
-pub(super) fn first_breach(trace: &Trace) -> Option<String> {
+pub(super) fn first_violation(trace: &Trace) -> Option<String> {
     trace.migrations.first()?;
     let managed = || (trace.allocations.values()).filter(|it| it.memory == Memory::Managed);
     let (mut checked, mut duplicated) = (RangeSet::new(), RangeSet::new());

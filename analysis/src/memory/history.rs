@@ -1,12 +1,12 @@
 //! One account of where pages went. A modelled one can have 10⁸ rows, so none is stored: each
 //! pass through it replays the run.
 
-use std::ops::RangeInclusive;
-
-use uvmprof_trace::{Agent, EventKind, Fault, Migration, Nanos, Page, PageSize, Trace};
+use uvmprof_model::observer::Placed;
+use uvmprof_model::{Model, Repeated, Residence, Row};
+use uvmprof_trace::{EventKind, Fault, Migration, PageSize, Trace};
 
 use super::spans::join_neighbours;
-use super::{Model, Selection, measured};
+use super::{Selection, measured};
 use crate::View;
 
 const BLOCK_BYTES: u64 = PageSize::MiB2.bytes();
@@ -35,30 +35,6 @@ impl Source {
             Self::Modelled => self.name(),
         }
     }
-}
-
-/// The same row in each of some consecutive 2 MiB blocks.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Repeated<T> {
-    pub first: T,
-    pub times: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Row {
-    Fault(Repeated<Fault>),
-    Migration(Repeated<Migration>),
-    /// The same migrations again, joined into long ranges. The cause is that of the first.
-    Move(Migration),
-}
-
-/// A span in which an agent held a copy of some 4 KiB pages.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Residence {
-    pub start: Nanos,
-    pub end: Nanos,
-    pub pages: RangeInclusive<Page>,
-    pub agent: Agent,
 }
 
 pub struct History<'t> {
@@ -135,7 +111,7 @@ impl<'t> View<'t> {
     /// The selected part of each account of migrations that the trace has, the measured one first.
     pub fn histories(&self) -> impl Iterator<Item = History<'t>> {
         let exists = |source: &Source| match source {
-            Source::Measured => !self.standing(EventKind::Migrations).is_absent(),
+            Source::Measured => !self.completeness(EventKind::Migrations).is_absent(),
             Source::Modelled => Model::can_replay(self.trace),
         };
         (Source::ALL.into_iter().filter(exists)).filter_map(|source| self.history(source))
@@ -143,8 +119,8 @@ impl<'t> View<'t> {
 
     /// The one whose faults to show. Faults can be measured where migrations are not.
     pub fn fault_history(&self) -> Option<History<'t>> {
-        let channels = [EventKind::CpuFaults, EventKind::GpuFaults];
-        let are_measured = channels.iter().any(|it| !self.standing(*it).is_absent());
+        let kinds = [EventKind::CpuFaults, EventKind::GpuFaults];
+        let are_measured = kinds.iter().any(|it| !self.completeness(*it).is_absent());
         let measured = are_measured.then(|| self.history(Source::Measured));
         measured.flatten().or_else(|| self.histories().next())
     }
@@ -176,52 +152,6 @@ impl<'t> View<'t> {
             trace: self.trace,
             selection: Selection::of(self),
         })
-    }
-}
-
-/// What can be repeated: it has a time and an address.
-pub trait Placed: Copy {
-    fn start(&self) -> Nanos;
-    fn address(&self) -> u64;
-    fn at(self, address: u64) -> Self;
-}
-
-macro_rules! placed {
-    ($($row:ty),*) => {$(
-        impl Placed for $row {
-            fn start(&self) -> Nanos {
-                self.start
-            }
-
-            fn address(&self) -> u64 {
-                self.address
-            }
-
-            fn at(self, address: u64) -> Self {
-                Self { address, ..self }
-            }
-        }
-    )*};
-}
-placed!(Fault, Migration);
-
-impl<T: Placed> Repeated<T> {
-    pub const fn once(first: T) -> Self {
-        Self { first, times: 1 }
-    }
-
-    fn nth(&self, n: u64) -> T {
-        self.first.at(self.first.address() + n * BLOCK_BYTES)
-    }
-
-    /// The only one that could share a page with `address`, or else all.
-    pub(super) fn near(&self, address: Option<u64>) -> impl Iterator<Item = T> {
-        let only = address.map(|address| {
-            let blocks = (address / BLOCK_BYTES).saturating_sub(self.first.address() / BLOCK_BYTES);
-            blocks.min(self.times - 1)
-        });
-        only.map_or(0..self.times, |n| n..n + 1)
-            .map(|n| self.nth(n))
     }
 }
 

@@ -19,13 +19,12 @@ use std::ops::Range;
 
 use rangemap::RangeMap;
 use uvmprof_trace::{
-    Agent, Allocation, Cause, Fault, HintKind, Memory, Migration, Nanos, Page, Trace,
+    Agent, Allocation, Cause, Fault, HintKind, Lifetimes, Memory, Migration, Nanos, Page, Trace,
 };
 
 use super::audit::managed_allocation_calls;
 use super::spans::{page_numbers, update};
 use super::{Repeated, Residence, Row};
-use crate::lifetimes::Lifetimes;
 
 pub(super) fn each_row(trace: &Trace, accept: &mut dyn FnMut(Row)) {
     (trace.faults.iter()).for_each(|it| accept(Row::Fault(Repeated::once(*it))));

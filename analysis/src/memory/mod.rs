@@ -1,9 +1,12 @@
 //! Where managed pages lived, and why they moved.
 
+mod advice;
 mod audit;
+mod classes;
 mod conservation;
 mod history;
 mod measured;
+mod model_error;
 mod movement;
 mod ping_pong;
 mod selection;
@@ -11,23 +14,17 @@ mod spans;
 mod story;
 mod unfaulted;
 
-mod advice;
-mod classes;
-mod model;
-mod policies;
-
+pub use advice::{Advice, Launches, Place, Plan, Remedy, advise, unseen_on_cpu};
 pub(crate) use audit::Audit;
-pub use audit::Standing;
-pub use history::{History, Placed, Repeated, Residence, Row, Source};
+pub use audit::Completeness;
+pub use classes::{Class, Usage, Users};
+pub use history::{History, Source};
+pub use model_error::{Compared, ModelError};
 pub use movement::{Contended, Movement, Tally};
 pub(crate) use ping_pong::owners;
-pub use ping_pong::{PingPong, Travels};
+pub use ping_pong::{MoveCounts, PingPong};
 pub(crate) use selection::{Selection, span};
 pub use spans::regroup;
-pub use story::{Happening, Story};
+pub use story::{PageEvent, Story};
 pub use unfaulted::Touches;
-
-pub use advice::{Advice, Launches, Place, Plan, Remedy, advise, unseen_on_cpu};
-pub use classes::{Class, Usage, Users};
-pub use model::{Compared, Cost, Costs, Model, ModelError};
-pub use policies::Policy;
+pub use uvmprof_model::{Cost, Costs, Model, Policy, Repeated, Residence, Row};

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use uvmprof_trace::{Agent, Cause, ContentionKind, EventKind, Fault, Nanos};
 
-use super::audit::fault_channel;
-use super::ping_pong::{PingPong, TravelLog};
+use super::audit::fault_kind;
+use super::ping_pong::{MoveCounter, PingPong};
 use super::unfaulted::{TouchCounter, Touches};
 use super::{Repeated, Row, Selection, Source};
 use crate::View;
@@ -58,7 +58,7 @@ impl Movement {
             .map(Agent::Gpu)
             .chain([Agent::Cpu]);
         let mut faults: BTreeMap<_, _> = agents.map(|it| (it, zero_if_known(it))).collect();
-        let (mut touches, mut travels) = (TouchCounter::new(view), TravelLog::new(view));
+        let (mut touches, mut moves) = (TouchCounter::new(view), MoveCounter::new(view));
         view.each_row(|_, row| match row {
             Row::Migration(Repeated { first: it, times }) => {
                 let total = traffic.entry((it.from, it.to, it.cause)).or_default();
@@ -75,11 +75,11 @@ impl Movement {
                     touches.add(fault);
                 }
             }
-            Row::Move(migration) => travels.add(&migration),
+            Row::Move(migration) => moves.add(&migration),
         });
-        let (ping_pong, ping_pong_runs) = travels.finish();
+        let (ping_pong, ping_pong_runs) = moves.finish();
         let has_all_faults = |agent| {
-            fault_source == Source::Modelled || view.standing(fault_channel(agent)).is_whole()
+            fault_source == Source::Modelled || view.completeness(fault_kind(agent)).is_whole()
         };
         Some(Self {
             source: view.histories().next().map(|it| it.source),
@@ -97,7 +97,7 @@ impl Movement {
 
 fn has_faults(view: &View<'_>, source: Source, agent: Agent) -> bool {
     match (source, agent) {
-        (Source::Measured, _) => !view.standing(fault_channel(agent)).is_absent(),
+        (Source::Measured, _) => !view.completeness(fault_kind(agent)).is_absent(),
         (Source::Modelled, Agent::Cpu) => view.knows_cpu(),
         (Source::Modelled, Agent::Gpu(_)) => view.trace.has(EventKind::KernelAccesses),
     }
@@ -115,7 +115,7 @@ pub struct Contended {
 impl Contended {
     /// `None` if it was not recorded, or only the model is asked for.
     pub fn of(view: &View<'_>) -> Option<Self> {
-        if view.standing(EventKind::Contention).is_absent()
+        if view.completeness(EventKind::Contention).is_absent()
             || view.filter.source == Some(Source::Modelled)
         {
             return None;

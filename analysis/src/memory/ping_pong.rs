@@ -11,14 +11,13 @@ use std::ops::Range;
 
 use itertools::Itertools;
 use rangemap::RangeMap;
-use uvmprof_trace::{Agent, AllocationId, Memory, Migration, PageSize};
+use uvmprof_trace::{AddressMap, Agent, AllocationId, Lifetimes, Memory, Migration, PageSize};
 
 use super::spans::{page_numbers, update};
-use crate::lifetimes::{AddressMap, Lifetimes};
 use crate::{Owner, PackedPages, View};
 
-const FEWEST_RETURNS: u32 = 2;
-const MOST_RUNS: usize = 1000;
+const MIN_RETURNS: u32 = 2;
+const MAX_RUNS: usize = 1000;
 const PAGE_BYTES: u64 = PageSize::KiB4.bytes();
 
 /// Consecutive 4 KiB pages of one allocation that moved alike, or one packed page.
@@ -28,25 +27,25 @@ pub struct PingPong {
     pub allocations: Vec<AllocationId>,
     pub address: u64,
     pub bytes: u64,
-    pub travels: Travels,
+    pub counts: MoveCounts,
 }
 
 /// Of one page.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Travels {
+pub struct MoveCounts {
     pub moves: u64,
-    /// Moves to an agent that had held it before.
+    /// MoveCounts to an agent that had held it before.
     pub returns: u64,
     pub agents: BTreeSet<Agent>,
 }
 
 impl PingPong {
     pub const fn moved_bytes(&self) -> u64 {
-        self.bytes.saturating_mul(self.travels.moves)
+        self.bytes.saturating_mul(self.counts.moves)
     }
 }
 
-pub(super) struct TravelLog<'t> {
+pub(super) struct MoveCounter<'t> {
     lifetimes: Lifetimes<'t>,
     packed: &'t PackedPages,
     /// In the order in which they turned up. No process has so many that bits run out.
@@ -54,7 +53,7 @@ pub(super) struct TravelLog<'t> {
     by_owner: BTreeMap<Option<Owner>, RangeMap<u64, Stamps>>,
 }
 
-/// [`Travels`] with a bit for each agent, as there may be a million of them.
+/// [`MoveCounts`] with a bit for each agent, as there may be a million of them.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Stamps {
     moves: u32,
@@ -62,7 +61,7 @@ struct Stamps {
     agents: u64,
 }
 
-impl<'t> TravelLog<'t> {
+impl<'t> MoveCounter<'t> {
     pub fn new(view: &'t View<'t>) -> Self {
         let mut managed = view.allocations.clone();
         managed.retain(|allocation| allocation.memory == Memory::Managed);
@@ -98,9 +97,9 @@ impl<'t> TravelLog<'t> {
         let restless = || {
             let runs = (self.by_owner.iter())
                 .flat_map(|(owner, runs)| runs.iter().map(move |run| (*owner, run)));
-            runs.filter(|(_, (_, it))| it.returns >= FEWEST_RETURNS)
+            runs.filter(|(_, (_, it))| it.returns >= MIN_RETURNS)
         };
-        let worst = restless().k_smallest_by_key(MOST_RUNS, |(owner, (pages, it))| {
+        let worst = restless().k_smallest_by_key(MAX_RUNS, |(owner, (pages, it))| {
             (
                 Reverse((pages.end - pages.start).saturating_mul(it.moves.into())),
                 *owner,
@@ -115,7 +114,7 @@ impl<'t> TravelLog<'t> {
                 allocations: owner.map(|it| self.packed.users_of(it)).unwrap_or_default(),
                 address: pages.start * PAGE_BYTES,
                 bytes: (pages.end - pages.start).saturating_mul(PAGE_BYTES),
-                travels: Travels {
+                counts: MoveCounts {
                     moves: it.moves.into(),
                     returns: it.returns.into(),
                     agents: agents.map(|(_, agent)| *agent).collect(),

@@ -13,11 +13,11 @@ use crate::{Activity, Kind, NoMatch, Via, View};
 pub struct Story<'t> {
     /// Of the page, in the view's page size.
     pub address: u64,
-    pub events: Vec<(Nanos, Happening<'t>)>,
+    pub events: Vec<(Nanos, PageEvent<'t>)>,
 }
 
 #[derive(Clone, Debug)]
-pub enum Happening<'t> {
+pub enum PageEvent<'t> {
     Allocated(&'t Allocation),
     Hinted(&'t Hint),
     /// On a packed page, with the allocations that it may have been to.
@@ -32,7 +32,7 @@ pub enum Happening<'t> {
     Freed(&'t Allocation),
 }
 
-impl Happening<'_> {
+impl PageEvent<'_> {
     /// Those of one instant are told in this order, causes before their effects.
     const fn rank(&self) -> u8 {
         match self {
@@ -50,7 +50,7 @@ impl Happening<'_> {
 
 impl<'t> Story<'t> {
     pub fn of(view: &View<'t>, address: u64) -> Result<Self, NoMatch> {
-        let events = view.happenings(Some(address)).into_iter();
+        let events = view.page_events(Some(address)).into_iter();
         let events = Vec::from_iter(events.map(|(time, _, what)| (time, what)));
         if events.is_empty() {
             return Err(NoMatch::Page(address));
@@ -65,11 +65,11 @@ impl<'t> Story<'t> {
 
 impl<'t> View<'t> {
     /// On the page at `address`, or else on all. Each has the pages in whose story it is.
-    pub fn happenings(
+    pub fn page_events(
         &self,
         address: Option<u64>,
-    ) -> Vec<(Nanos, RangeInclusive<Page>, Happening<'t>)> {
-        use Happening::*;
+    ) -> Vec<(Nanos, RangeInclusive<Page>, PageEvent<'t>)> {
+        use PageEvent::*;
         let (trace, size) = (self.trace, self.filter.page_size);
         let is_wanted = |pages: &RangeInclusive<Page>| {
             address.is_none_or(|address| pages.contains(&size.page_at(address)))

@@ -8,7 +8,7 @@ use uvmprof_trace::{Agent, Nanos};
 use super::{Layer, Limits, Mark, Role, cells};
 
 /// Bounds the memory for a map with very many bands.
-const MOST_CELLS: usize = 1 << 20;
+const MAX_CELLS: usize = 1 << 20;
 
 pub(super) struct Grid {
     rows: Vec<u64>,
@@ -39,7 +39,7 @@ type Column = BTreeMap<(Agent, Role), Vec<u64>>;
 impl Grid {
     /// Half of the bins follow `times`, and half the clock, so that bursts and lulls both show.
     pub fn new(rows: Vec<u64>, mut times: Vec<Nanos>, limits: Limits) -> Self {
-        let count = limits.bins.min(MOST_CELLS / rows.len().max(1)).max(1);
+        let count = limits.bins.min(MAX_CELLS / rows.len().max(1)).max(1);
         times.sort_unstable();
         times.dedup();
         if let [first, .., last] = times[..]

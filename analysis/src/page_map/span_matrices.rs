@@ -9,7 +9,7 @@ use super::rows::union;
 use super::{Mark, cells};
 
 /// One bit each.
-const MOST_STEPS: usize = u64::BITS as usize;
+const MAX_STEPS: usize = u64::BITS as usize;
 
 #[derive(Debug, PartialEq)]
 pub struct SpanMatrices {
@@ -20,7 +20,7 @@ pub struct SpanMatrices {
 
 impl SpanMatrices {
     pub(super) fn of(accesses: Vec<Mark>, gpus: &[GpuId], bins: &[Nanos]) -> Self {
-        let stride = bins.len().saturating_sub(1).div_ceil(MOST_STEPS).max(1);
+        let stride = bins.len().saturating_sub(1).div_ceil(MAX_STEPS).max(1);
         let mut edges = Vec::from_iter(bins.iter().step_by(stride).chain(bins.last()).copied());
         edges.dedup();
         let steps = edges.len().saturating_sub(1);

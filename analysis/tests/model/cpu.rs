@@ -49,7 +49,7 @@ fn the_drivers_events_stand_in_for_the_cpus_accesses() {
     assert!(!remedies(&known).unwrap().contains(&Remedy::ReadMostly));
     for (channels, has_kinds) in [(BOTH, true), (BOTH, false), (&BOTH[..1], false)] {
         let trace = as_measured(&rewriting, channels, has_kinds);
-        let moved = |trace| cost(trace, Policy::AsRecorded).migrated_bytes;
+        let moved = |trace| cost(trace, Policy::AS_RECORDED).migrated_bytes;
         assert_eq!(moved(&trace), moved(&known));
         assert_eq!(remedies(&trace), remedies(&known));
     }

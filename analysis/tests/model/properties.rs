@@ -139,7 +139,7 @@ fn check(steps: Vec<Step>, room: u64, counters: u8) {
         }
     }
 
-    let recorded = cost(&trace, Policy::AsRecorded);
+    let recorded = cost(&trace, Policy::AS_RECORDED);
     assert_eq!(recorded.faults, history.faults.len() as u64);
     assert_eq!(
         recorded.migrated_bytes,

@@ -34,7 +34,7 @@ fn a_thousand_sweeps_of_32_gib_are_counted_exactly() {
             .write(GPU1, 0..blocks * BLOCK);
     }
     assert_eq!(
-        program.figures(Policy::AsRecorded),
+        program.figures(Policy::AS_RECORDED),
         [6000 * blocks, 999 * blocks * BLOCK, 0]
     );
 }
@@ -49,7 +49,7 @@ fn sweeps_of_more_than_fits_evict_all_that_they_bring() {
     }
     let moved = (40 * blocks - room) * BLOCK;
     assert_eq!(
-        program.figures(Policy::AsRecorded),
+        program.figures(Policy::AS_RECORDED),
         [21 * 6 * blocks, moved, 0]
     );
 }
@@ -90,7 +90,7 @@ fn a_read_duplicates_a_read_mostly_page_and_a_write_collapses_it() {
     program.write(GPU0, 3..5).read(GPU1, 0..16);
     assert_eq!(program.moves()[2..], [(GPU0, GPU1, 2)]);
     // One to fill, one for each first read, one for each written page, and one to read them again.
-    assert_eq!(program.figures(Policy::AsRecorded)[0], 6);
+    assert_eq!(program.figures(Policy::AS_RECORDED)[0], 6);
 }
 
 #[test]
@@ -117,7 +117,7 @@ fn a_preferred_location_holds_pages_only_for_those_who_can_map_it() {
         .peer(1, 0, true);
     program.read(GPU1, 0..16).read(GPU1, 0..4);
     assert_eq!(program.moves(), [(CPU, GPU0, 16)]);
-    assert_eq!(program.figures(Policy::AsRecorded), [2, 16, 20]);
+    assert_eq!(program.figures(Policy::AS_RECORDED), [2, 16, 20]);
     program.peer(1, 0, false).read(GPU1, 0..16).read(CPU, 0..16);
     assert_eq!(program.moves()[1..], [(GPU0, GPU1, 16), (GPU1, CPU, 16)]);
 }
@@ -129,7 +129,7 @@ fn the_first_touch_at_the_preferred_location_fills_the_block() {
     program
         .hint(0..BLOCK, PreferredLocation(Some(GPU0)))
         .write(GPU0, 0..BLOCK);
-    assert_eq!(program.figures(Policy::AsRecorded), [1, 0, 0]);
+    assert_eq!(program.figures(Policy::AS_RECORDED), [1, 0, 0]);
 }
 
 #[test]
@@ -141,7 +141,7 @@ fn accessed_by_maps_a_page_wherever_it_goes_without_a_fault() {
         .write(GPU0, 0..16)
         .read(GPU1, 0..16);
     assert_eq!(program.moves(), [(CPU, GPU0, 16)]);
-    assert_eq!(program.figures(Policy::AsRecorded), [2, 16, 32]);
+    assert_eq!(program.figures(Policy::AS_RECORDED), [2, 16, 32]);
 }
 
 #[test]
@@ -152,7 +152,7 @@ fn access_counters_move_a_block_only_where_they_are_on() {
     assert_eq!(program.read(GPU0, 0..7).read(GPU0, 7..20).moves(), []);
     program.setting("access_counter_mimc_migration_enable", "1");
     assert_eq!(program.rows(Cause::AccessCounter), [0..BLOCK]);
-    assert_eq!(program.figures(Policy::AsRecorded)[2], 8);
+    assert_eq!(program.figures(Policy::AS_RECORDED)[2], 8);
     assert_eq!(
         program.setting("access_counter_threshold", "641").moves(),
         []
@@ -184,7 +184,7 @@ fn exact_counts_drive_the_counters_and_the_remote_traffic() {
                 },
             )
         });
-        let remote = cost(&program.0.build(), Policy::AsRecorded).remote_bytes;
+        let remote = cost(&program.0.build(), Policy::AS_RECORDED).remote_bytes;
         (program.rows(Cause::AccessCounter), remote)
     };
     assert_eq!(run(1), (vec![], 128));
@@ -216,9 +216,12 @@ fn a_gpu_with_access_counters_goes_on_mapping_what_it_evicts() {
         .room_for(1)
         .setting("access_counter_migration_enable", "1");
     program.read(GPU0, 0..2 * BLOCK).read(GPU0, 0..1);
-    assert_eq!(program.figures(Policy::AsRecorded), [24, 3 * BLOCK, 1]);
+    assert_eq!(program.figures(Policy::AS_RECORDED), [24, 3 * BLOCK, 1]);
     program.setting("map_remote_on_eviction", "0");
-    assert_eq!(program.figures(Policy::AsRecorded), [25, 4 * BLOCK + 16, 0]);
+    assert_eq!(
+        program.figures(Policy::AS_RECORDED),
+        [25, 4 * BLOCK + 16, 0]
+    );
 }
 
 #[test]
@@ -323,7 +326,9 @@ fn each_policy_gives_its_own_figures_for_a_producer_and_a_consumer() {
 fn the_error_compares_only_what_was_measured() {
     let mut program = Program::filled(1, 16);
     let error = |program: &Program| {
-        ModelError::of(&View::new(&program.0.build(), Filter::default()).unwrap())
+        let trace = program.0.build();
+        let view = View::new(&trace, Filter::default()).unwrap();
+        ModelError::of(&view, &Model::of(&trace).unwrap())
     };
     assert_eq!(error(program.read(GPU0, 0..16)), None);
     program.push(|_| Event::Recording(EventKind::Migrations, Ok(())));

@@ -12,7 +12,7 @@ use crate::html::shell::{Shell, escape};
 use crate::statistics::title;
 
 /// In each of a topic's two tables.
-const MOST_ROWS: usize = 300;
+const MAX_ROWS: usize = 300;
 
 /// `content` is markup.
 fn element(tag: &str, class: &str, content: &str) -> String {
@@ -150,7 +150,7 @@ impl ComparisonReport<'_> {
         let header = line("th", [titles(rows[0].topic).1, "figure"], &|run| {
             [&self.names[run], "change", "significant"].map(|text| (text.into(), "number"))
         });
-        let lines = rows.iter().take(MOST_ROWS).map(|row| {
+        let lines = rows.iter().take(MAX_ROWS).map(|row| {
             line("td", [subject(row), row.figure.describe().1], &|run| {
                 let (change, sureness) = verdict(row, run);
                 [
@@ -160,7 +160,7 @@ impl ComparisonReport<'_> {
                 ]
             })
         });
-        let more = match rows.len().saturating_sub(MOST_ROWS) {
+        let more = match rows.len().saturating_sub(MAX_ROWS) {
             0 => String::new(),
             more => element(
                 "p",

@@ -73,7 +73,7 @@ impl ComparisonReport<'_> {
                 spots.entry(spot).or_default().push(name);
             }
             if run.view.filter.source == Some(Source::Modelled)
-                && run.view.standing(EventKind::Migrations).is_whole()
+                && run.view.completeness(EventKind::Migrations).is_whole()
             {
                 lines.push(format!(
                     "{name} has measured migrations, but all runs are compared in the model."

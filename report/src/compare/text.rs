@@ -7,7 +7,7 @@ use uvmprof_analysis::statistics::Metric;
 
 use super::notes::origin;
 use super::{ComparisonReport, LEGEND, ranked, sources, subject, titles, value, verdict};
-use crate::text::layout::{MOST_ROWS, paragraph, printable, remainder, table};
+use crate::text::layout::{MAX_ROWS, paragraph, printable, remainder, table};
 use crate::words::listed;
 
 const LONGEST_HEADING: usize = 14;
@@ -89,7 +89,7 @@ impl ComparisonReport<'_> {
             "significant",
         ];
         let header = &header[..5 + usize::from(is_tested)];
-        let cells = rows.iter().take(MOST_ROWS).map(|row| {
+        let cells = rows.iter().take(MAX_ROWS).map(|row| {
             let (change, sureness) = verdict(row, run);
             let names = [subject(row), row.figure.describe().1].map(String::from);
             let figures = [value(row, 0), value(row, run), change, sureness];

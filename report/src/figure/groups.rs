@@ -9,7 +9,7 @@ use super::palette::{FAINT, INK, series};
 use super::sheet::{Point, Sheet};
 use super::{Axis, Drawing, Unit};
 
-const MOST_ROWS: usize = 16;
+const MAX_ROWS: usize = 16;
 const TICKS: usize = 7;
 pub(super) const VIOLIN_NOTE: &str =
     " The axis is logarithmic. A bar joins the quartiles; the dot and the label are the median.";
@@ -30,10 +30,10 @@ pub struct Groups<T> {
 /// Cuts rows to those that fit, and gives a sentence that says so.
 pub(super) fn first_rows<T>(rows: &mut Vec<T>) -> String {
     let all = rows.len();
-    rows.truncate(MOST_ROWS);
+    rows.truncate(MAX_ROWS);
     match all {
-        ..=MOST_ROWS => String::new(),
-        _ => format!(" The first {MOST_ROWS} of {all} rows."),
+        ..=MAX_ROWS => String::new(),
+        _ => format!(" The first {MAX_ROWS} of {all} rows."),
     }
 }
 
@@ -42,7 +42,7 @@ impl Groups<f64> {
         let values = self
             .rows
             .iter()
-            .take(MOST_ROWS)
+            .take(MAX_ROWS)
             .flat_map(|(_, row)| row)
             .flatten();
         let axis = Axis::linear(self.unit, 0.0..values.copied().fold(0.0, f64::max), TICKS);
@@ -53,7 +53,7 @@ impl Groups<f64> {
 impl Groups<Violin> {
     pub fn violins(mut self) -> Drawing {
         self.note += VIOLIN_NOTE;
-        let axis = violin_axis(self.unit, self.rows.iter().take(MOST_ROWS));
+        let axis = violin_axis(self.unit, self.rows.iter().take(MAX_ROWS));
         draw(self, axis)
     }
 }

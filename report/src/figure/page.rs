@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use plotters::style::RGBAColor;
-use uvmprof_analysis::memory::{Happening, Story};
+use uvmprof_analysis::memory::{PageEvent, Story};
 use uvmprof_analysis::{Kind, View};
 use uvmprof_trace::{Agent, EventKind};
 
@@ -25,13 +25,13 @@ pub fn page(view: &View<'_>, address: Option<u64>) -> Result<Drawing, NoFigure> 
     let story = Story::of(view, address.ok_or(NoFigure::NoPage)?)?;
     let mut spans: BTreeMap<(usize, Agent), Vec<_>> = BTreeMap::new();
     let mut owners = Vec::new();
-    for (start, happening) in &story.events {
-        let (layer, agent, end) = match happening {
-            Happening::Held { by, until } => (0, *by, *until),
-            Happening::Accessed(it, Kind::Read, _) => (1, it.agent, it.end),
-            Happening::Accessed(it, Kind::Write, _) => (2, it.agent, it.end),
-            Happening::Faulted(it) => (3, it.agent, *start),
-            Happening::Allocated(it) => {
+    for (start, event) in &story.events {
+        let (layer, agent, end) = match event {
+            PageEvent::Held { by, until } => (0, *by, *until),
+            PageEvent::Accessed(it, Kind::Read, _) => (1, it.agent, it.end),
+            PageEvent::Accessed(it, Kind::Write, _) => (2, it.agent, it.end),
+            PageEvent::Faulted(it) => (3, it.agent, *start),
+            PageEvent::Allocated(it) => {
                 owners.push(allocation_label(view, Some(it.id)));
                 continue;
             }

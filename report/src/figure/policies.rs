@@ -13,14 +13,14 @@ pub fn policies(view: &View<'_>) -> Result<Drawing, NoFigure> {
     let model = model_of(view).ok_or(NoFigure::Nothing("accesses to managed memory to model"))?;
     let costs = policy_costs(view, &model);
     let stacks = |title: &str, unit: Unit, parts, values: fn(Cost) -> Vec<u64>| {
-        let rows = costs.map(|(policy, cost)| {
+        let rows = costs.iter().map(|&(policy, cost)| {
             let values = Vec::from_iter(values(cost).into_iter().map(|it| it as f64));
             let label = unit.show(values.iter().sum());
-            (policy.name().into(), values, label)
+            (policy.name.into(), values, label)
         });
         Stacks {
             parts,
-            rows: rows.into(),
+            rows: rows.collect(),
             unit,
             axis_title: title.into(),
         }

@@ -32,8 +32,8 @@ const MAP_LIMITS: Limits = Limits {
     bins: 256,
     marks: 200_000,
 };
-const MOST_BARS: usize = 300_000;
-const MOST_ENTRIES: usize = 2000;
+const MAX_BARS: usize = 300_000;
+const MAX_ENTRIES: usize = 2000;
 
 /// Each imports the others as `uvmprof/NAME.js`.
 macro_rules! modules {
@@ -101,7 +101,7 @@ impl Report<'_> {
         let map = PageMap::of(view, MAP_LIMITS);
         let (marks, map_json) = (exact_marks(&map), map::json(view, &map));
         drop(map);
-        let timeline = Timeline::of(view, MOST_BARS);
+        let timeline = Timeline::of(view, MAX_BARS);
         let [moves, faults, holders] = memory_labels(view);
         object!(
             "heading": trimmed(self.heading_lines()),
@@ -133,7 +133,7 @@ fn shorten(report: &mut Value) -> Map<String, Value> {
         "/packed",
     ] {
         let list = report.pointer_mut(path).and_then(Value::as_array_mut);
-        if let Some(list) = list.filter(|list| list.len() > MOST_ENTRIES) {
+        if let Some(list) = list.filter(|list| list.len() > MAX_ENTRIES) {
             lengths.insert(path.into(), list.len().into());
             list.sort_by_key(|it| {
                 let keys = [
@@ -145,7 +145,7 @@ fn shorten(report: &mut Value) -> Map<String, Value> {
                 ];
                 Reverse((it["sharing"] == "shared", keys.map(|key| it[key].as_u64())))
             });
-            list.truncate(MOST_ENTRIES);
+            list.truncate(MAX_ENTRIES);
         }
     }
     lengths

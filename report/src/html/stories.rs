@@ -7,7 +7,7 @@ use uvmprof_analysis::timeline::{Timeline, Track};
 use super::columns::{Steps, Words, agent_number, columns};
 use crate::Report;
 
-const MOST_EVENTS: u64 = 200_000;
+const MAX_EVENTS: u64 = 200_000;
 
 /// How many the map has, unless it was reduced.
 pub(super) fn exact_marks(map: &PageMap) -> Option<u64> {
@@ -22,11 +22,11 @@ impl Report<'_> {
         let drivers =
             lanes.filter(|it| matches!(it.track, Track::Migrations(_) | Track::Faults(_)));
         let rows: u64 = drivers.flat_map(|it| &it.bars).map(|bar| bar.count).sum();
-        if exact_marks.is_none_or(|marks| marks + rows > MOST_EVENTS) {
+        if exact_marks.is_none_or(|marks| marks + rows > MAX_EVENTS) {
             return "null".into();
         }
-        let happenings = self.view.happenings(None).into_iter();
-        let (pages, events): (Vec<_>, _) = happenings.map(|it| (it.1, (it.0, it.2))).unzip();
+        let page_events = self.view.page_events(None).into_iter();
+        let (pages, events): (Vec<_>, _) = page_events.map(|it| (it.1, (it.0, it.2))).unzip();
         let all = Story { address: 0, events };
         let lines = Vec::from_iter(self.story_lines(&all).zip(pages));
         let (mut starts, mut words) = (Steps::default(), Words::default());

@@ -28,9 +28,9 @@ impl Report<'_> {
             .into();
         memory["model_error"] = modelled.and_then(|it| it.error.as_ref()).map(error).into();
         let policies = |it: &Modelled| {
-            Value::from_iter(it.policies.map(|(policy, figures)| {
+            Value::from_iter(it.policies.iter().map(|&(policy, figures)| {
                 joined(
-                    json!({ "policy": policy.name(), "source": SOURCE }),
+                    json!({ "policy": policy.name, "source": SOURCE }),
                     cost(figures),
                 )
             }))

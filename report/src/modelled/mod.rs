@@ -16,7 +16,7 @@ pub(crate) struct Modelled {
     assumptions: Vec<String>,
     error: Option<ModelError>,
     /// Of the selected allocations, over the whole run.
-    policies: [(Policy, Cost); Policy::ALL.len()],
+    policies: Vec<(Policy<'static>, Cost)>,
     advice: Vec<Advice>,
     /// Why none was tried, for some allocations or for all.
     withheld: Option<String>,
@@ -41,11 +41,20 @@ fn why_withheld(view: &View<'_>) -> Option<String> {
 impl Modelled {
     pub(crate) fn of(view: &View<'_>) -> Option<Self> {
         let model = model_of(view)?;
+        let (advice, (policies, error)) = rayon::join(
+            || advise(view, &model).unwrap_or_default(),
+            || {
+                rayon::join(
+                    || policy_costs(view, &model),
+                    || ModelError::of(view, &model),
+                )
+            },
+        );
         Some(Self {
             assumptions: model.assumptions(),
-            error: ModelError::of(view),
-            policies: policy_costs(view, &model),
-            advice: advise(view, &model).unwrap_or_default(),
+            error,
+            policies,
+            advice,
             withheld: why_withheld(view),
         })
     }
@@ -63,13 +72,9 @@ pub(crate) fn model_of<'t>(view: &View<'t>) -> Option<Model<'t>> {
     Model::of(view.trace)
 }
 
-pub(crate) fn policy_costs(
-    view: &View<'_>,
-    model: &Model<'_>,
-) -> [(Policy, Cost); Policy::ALL.len()] {
-    Policy::ALL.map(|policy| {
-        let costs = model.costs_under(policy);
-        let selected = view.allocations.iter().copied();
-        (policy, Cost::of(selected, &costs, view.packed_pages()))
-    })
+pub(crate) fn policy_costs(view: &View<'_>, model: &Model<'_>) -> Vec<(Policy<'static>, Cost)> {
+    let of_selected =
+        |costs| (view.packed_pages()).cost_of(view.allocations.iter().copied(), &costs);
+    let costs = model.costs_under_each().into_iter().map(of_selected);
+    Policy::ALL.into_iter().zip(costs).collect()
 }

@@ -9,7 +9,7 @@ use uvmprof_analysis::variable_name;
 use super::Modelled;
 use super::calls::{self, Toolkit};
 use crate::Report;
-use crate::text::layout::{MOST_ROWS, paragraph, printable, remainder, table};
+use crate::text::layout::{MAX_ROWS, paragraph, printable, remainder, table};
 use crate::text::sharing::short_site;
 use crate::words::allocation_names;
 
@@ -36,7 +36,7 @@ impl Report<'_> {
         let trace = self.view.trace;
         let mut classes = Vec::from_iter(Class::of_each(self.view, &self.sharing));
         classes.sort_by_key(|(id, _)| Reverse(trace.allocations[id].bytes));
-        let rows = classes.iter().take(MOST_ROWS).map(|(id, class)| {
+        let rows = classes.iter().take(MAX_ROWS).map(|(id, class)| {
             let name = variable_name(&trace.sites[&trace.allocations[id].site]);
             let [sharing, access] = class.names().map(String::from);
             vec![
@@ -121,7 +121,7 @@ impl Modelled {
     fn policy_section(&self) -> String {
         let rows = self.policies.iter().map(|(policy, cost)| {
             let traffic = [cost.migrated_bytes, cost.remote_bytes, cost.traffic()].map(bytes);
-            [policy.name().into(), cost.faults.to_string()]
+            [policy.name.into(), cost.faults.to_string()]
                 .into_iter()
                 .chain(traffic)
                 .collect()
@@ -158,16 +158,13 @@ fn error_section(error: &ModelError) -> String {
     ];
     let mut routes = Vec::from_iter(&error.routes);
     routes.sort_by_key(|(_, it)| Reverse(it.measured.max(it.modelled)));
-    let largest = routes
-        .iter()
-        .take(MOST_ROWS)
-        .map(|((from, to, cause), it)| {
-            row(
-                format!("  {from} → {to}, {}", cause.name()),
-                Some(**it),
-                bytes,
-            )
-        });
+    let largest = routes.iter().take(MAX_ROWS).map(|((from, to, cause), it)| {
+        row(
+            format!("  {from} → {to}, {}", cause.name()),
+            Some(**it),
+            bytes,
+        )
+    });
     let caveat = match error.is_measured_whole {
         true => "",
         false => ", against measurements that are incomplete",

@@ -6,12 +6,12 @@ use comfy_table::CellAlignment;
 use uvmprof_trace::Nanos;
 
 const WIDTH: usize = 100;
-pub const MOST_ROWS: usize = 20;
+pub const MAX_ROWS: usize = 20;
 /// The lower limit leaves any address or count whole.
 const CELL_LIMITS: RangeInclusive<usize> = 20..=44;
 
 pub fn remainder(rows: usize) -> String {
-    match rows.saturating_sub(MOST_ROWS) {
+    match rows.saturating_sub(MAX_ROWS) {
         0 => String::new(),
         more => format!("  … and {more} more; --format json has them all.\n"),
     }

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 
 use uvmprof_trace::{EventKind, Probes};
 
-use self::layout::{MOST_ROWS, remainder, span, table};
+use self::layout::{MAX_ROWS, remainder, span, table};
 use crate::Report;
 
 impl Report<'_> {
@@ -37,7 +37,7 @@ impl Report<'_> {
     }
 
     fn kernel_section(&self) -> String {
-        let rows = self.coverage.kernels.iter().take(MOST_ROWS).map(|kernel| {
+        let rows = self.coverage.kernels.iter().take(MAX_ROWS).map(|kernel| {
             let probes = match &kernel.probes {
                 Probes::Absent => "none",
                 probes if *probes == Probes::COMPLETE => "all",

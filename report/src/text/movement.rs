@@ -14,7 +14,7 @@ use crate::tables::hex;
 use crate::words::{allocation_names, remote_map_cause};
 use crate::{Report, counted};
 
-const MOST_RUNS: usize = 10;
+const MAX_RUNS: usize = 10;
 
 impl Report<'_> {
     pub(super) fn movement_sections(&self) -> Vec<String> {
@@ -91,7 +91,7 @@ impl Report<'_> {
     fn ping_pong_section(&self, movement: &Movement, source: Source) -> Option<String> {
         let (trace, runs) = (self.view.trace, &movement.ping_pong);
         let worst = runs.first()?;
-        let rows = runs.iter().take(MOST_RUNS).map(|run| {
+        let rows = runs.iter().take(MAX_RUNS).map(|run| {
             let owner = match run.allocations[..] {
                 [] => "-".into(),
                 [id] => {
@@ -103,14 +103,14 @@ impl Report<'_> {
             vec![
                 hex(run.address),
                 owner,
-                agents(&run.travels.agents),
+                agents(&run.counts.agents),
                 ByteSize(run.bytes).to_string(),
-                run.travels.moves.to_string(),
+                run.counts.moves.to_string(),
                 ByteSize(run.moved_bytes()).to_string(),
             ]
         });
         let header = ["address", "allocation", "between", "size", "moves", "moved"];
-        let more = match movement.ping_pong_runs.saturating_sub(MOST_RUNS) {
+        let more = match movement.ping_pong_runs.saturating_sub(MAX_RUNS) {
             0 => String::new(),
             more => format!("  … and {more} more; --format json has the worst 1,000.\n"),
         };

@@ -129,7 +129,9 @@ impl Report<'_> {
         const DRIVERS: &str = "as far as the driver's faults and migrations show them";
         let (view, trace) = (self.view, self.view.trace);
         let channels = [EventKind::Migrations, EventKind::CpuFaults];
-        let has_drivers = channels.iter().any(|it| !view.standing(*it).is_absent());
+        let has_drivers = channels
+            .iter()
+            .any(|it| !view.completeness(*it).is_absent());
         match (why_off(view, EventKind::HostAccesses), has_drivers) {
             (None, _) if trace.has(EventKind::WatchedPages) => {
                 format!("to managed memory {LISTED}")

@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use uvmprof_analysis::{AllocationSharing, file_name, variable_name};
 use uvmprof_trace::Site;
 
-use super::layout::{MOST_ROWS, remainder, span, table};
+use super::layout::{MAX_ROWS, remainder, span, table};
 use crate::{Report, counted};
 
 impl Report<'_> {
@@ -68,7 +68,7 @@ impl Report<'_> {
                 &header,
                 5,
                 rows.iter()
-                    .take(MOST_ROWS)
+                    .take(MAX_ROWS)
                     .map(|row| self.allocation_row(row)),
             )
             + &remainder(rows.len())

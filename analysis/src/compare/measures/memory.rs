@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use uvmprof_trace::{Agent, Memory, PageSize};
+use uvmprof_trace::{Agent, Lifetimes, Memory, PageSize};
 
 use super::Measures;
 use crate::compare::sites::Labels;
 use crate::compare::{Aspect, Figure, HintGiven, Run, Topic};
-use crate::lifetimes::Lifetimes;
-use crate::memory::{Model, Policy, Row, owners};
+use crate::memory::{Model, Row, owners};
 use crate::{Owner, Sharing};
 
 pub const BETWEEN_GPUS: &str = "all between GPUs";
@@ -160,7 +159,7 @@ impl Measures<'_> {
         let Some(model) = is_known.then(|| Model::of(run.view.trace)).flatten() else {
             return;
         };
-        for (owner, cost) in model.costs_under(Policy::AsRecorded) {
+        for (&owner, cost) in model.costs() {
             let mut add = |topic, name, figure| {
                 self.add(Aspect::Remote, topic, name, figure, cost.remote_bytes)
             };

@@ -4,22 +4,22 @@
 //! Allocations can share a block or a full GPU, so each winner is then replayed on top of only
 //! the advice before it. Those are the figures that are reported.
 
-mod habits;
+mod gpu_usage;
 mod plans;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use rayon::prelude::*;
+use uvmprof_model::{AddedCalls, Cost, Costs, Model};
 use uvmprof_trace::{
-    Agent, Allocation, AllocationId, EventKind, GpuId, Hint, HintKind, PageSize, PeerAccess, Trace,
+    Agent, Allocation, AllocationId, EventKind, GpuId, Hint, HintKind, Lifetimes, PageSize,
+    PeerAccess, Trace,
 };
 
-use self::habits::Habits;
+use self::gpu_usage::GpuUsage;
 use self::plans::Planner;
 pub use self::plans::{Launches, Place, Plan, Remedy};
-use super::model::Additions;
-use super::{Cost, Costs, Model, Policy};
-use crate::lifetimes::Lifetimes;
 use crate::{PackedPages, View};
 
 /// An allocation gets at most one remedy of each row.
@@ -32,14 +32,14 @@ const STAGES: [&[Remedy]; 3] = [
     ],
     &[Remedy::FetchBackOnce, Remedy::FetchBackEachTime],
 ];
-const MOST_PER_STAGE: usize = 6;
-const MOST_ALLOCATIONS: usize = 1000;
+const MAX_PER_STAGE: usize = 6;
+const MAX_ALLOCATIONS: usize = 1000;
 
 /// These only rank remedies. A fault weighs as much as the 64 KiB that it moves at least, and a
 /// remote page weighs more than a migrated one because a kernel may read it many times.
 const FAULT_WEIGHT: u64 = 64 << 10;
 const REMOTE_WEIGHT: u64 = 4;
-const LEAST_GAIN: u64 = 4 * FAULT_WEIGHT;
+const MIN_GAIN: u64 = 4 * FAULT_WEIGHT;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Advice {
@@ -72,7 +72,7 @@ fn gain(plan: &Plan, before: Cost, after: Cost) -> Option<u64> {
     } else {
         traffic_weight(after) <= traffic_weight(before) + before.traffic() / 100
     };
-    (gain >= LEAST_GAIN && is_traffic_good).then_some(gain)
+    (gain >= MIN_GAIN && is_traffic_good).then_some(gain)
 }
 
 /// One plan for the allocations of one site.
@@ -87,8 +87,8 @@ struct Adviser<'a> {
     model: &'a Model<'a>,
     packed: &'a PackedPages,
     planner: Planner<'a>,
-    habits: BTreeMap<AllocationId, Habits>,
-    accepted: Additions,
+    usage: BTreeMap<AllocationId, GpuUsage>,
+    accepted: AddedCalls,
     /// With what is accepted.
     costs: Costs,
 }
@@ -99,13 +99,13 @@ pub fn advise(view: &View<'_>, model: &Model<'_>) -> Option<Vec<Advice>> {
     if !view.knows_cpu() {
         return None;
     }
-    let (costs, packed) = (model.costs_under(Policy::AsRecorded), view.packed_pages());
-    let burden = |it: &Allocation| weight(Cost::of([it], &costs, packed));
+    let (costs, packed) = (model.costs().clone(), view.packed_pages());
+    let cost_weight = |it: &Allocation| weight(packed.cost_of([it], &costs));
     let mut costly = view.allocations.clone();
     let unseen = unseen_on_cpu(view);
-    costly.retain(|it| !unseen.contains(&it.id) && burden(it) >= LEAST_GAIN);
-    costly.sort_by_cached_key(|it| Reverse(burden(it)));
-    costly.truncate(MOST_ALLOCATIONS);
+    costly.retain(|it| !unseen.contains(&it.id) && cost_weight(it) >= MIN_GAIN);
+    costly.sort_by_cached_key(|it| Reverse(cost_weight(it)));
+    costly.truncate(MAX_ALLOCATIONS);
     costly.sort_by_key(|it| it.id);
     if costly.is_empty() {
         return Some(Vec::new());
@@ -115,8 +115,8 @@ pub fn advise(view: &View<'_>, model: &Model<'_>) -> Option<Vec<Advice>> {
         model,
         packed,
         planner: Planner::new(view.trace),
-        habits: Habits::of_each(view.trace),
-        accepted: Additions::default(),
+        usage: GpuUsage::of_each(view.trace),
+        accepted: AddedCalls::default(),
         costs,
     };
     let mut advice = Vec::new();
@@ -124,7 +124,7 @@ pub fn advise(view: &View<'_>, model: &Model<'_>) -> Option<Vec<Advice>> {
         let proposals = adviser
             .propose(remedies, &costly)
             .into_iter()
-            .take(MOST_PER_STAGE);
+            .take(MAX_PER_STAGE);
         advice.extend(proposals.filter_map(|proposal| adviser.confirm(proposal)));
     }
     Some(advice)
@@ -138,7 +138,7 @@ pub fn unseen_on_cpu(view: &View<'_>) -> BTreeSet<AllocationId> {
         HintKind::Prefetch(agent) | HintKind::PreferredLocation(Some(agent)) => agent == Agent::Cpu,
         HintKind::AccessedBy(agent, on) => on && agent != Agent::Cpu,
         // A write to the CPU's own copy faults, but moves nothing.
-        HintKind::ReadMostly(on) => on && !view.standing(EventKind::CpuFaults).is_whole(),
+        HintKind::ReadMostly(on) => on && !view.completeness(EventKind::CpuFaults).is_whole(),
         HintKind::PreferredLocation(None) => false,
     };
     let mut hints = Vec::from_iter(view.trace.hints.iter().filter(hides));
@@ -160,24 +160,14 @@ pub fn unseen_on_cpu(view: &View<'_>) -> BTreeSet<AllocationId> {
 impl<'a> Adviser<'a> {
     /// The most gainful first.
     fn propose(&self, remedies: &[Remedy], allocations: &[&'a Allocation]) -> Vec<Proposal<'a>> {
+        let trials: Vec<_> = (remedies.par_iter())
+            .map(|remedy| self.try_on_all(*remedy, allocations))
+            .collect();
         let mut best = BTreeMap::<AllocationId, (u64, Plan)>::new();
-        for remedy in remedies {
-            let plan = |it: &&'a Allocation| {
-                Some((
-                    *it,
-                    self.planner.plan(*remedy, it, self.habits.get(&it.id)?)?,
-                ))
-            };
-            let plans: Vec<_> = allocations.iter().filter_map(plan).collect();
-            if plans.is_empty() {
-                continue;
-            }
-            let costs = self
-                .model
-                .costs_with(&self.with(plans.iter().map(|(it, plan)| (*it, plan))));
+        for (plans, costs) in trials.into_iter().flatten() {
             for (allocation @ Allocation { id, .. }, plan) in plans {
                 let [before, after] =
-                    [&self.costs, &costs].map(|it| Cost::of([allocation], it, self.packed));
+                    [&self.costs, &costs].map(|it| self.packed.cost_of([allocation], it));
                 let to_beat = best.get(id).map_or(weight(before) / 100, |(gain, _)| *gain);
                 if let Some(gain) = gain(&plan, before, after).filter(|gain| *gain > to_beat) {
                     best.insert(*id, (gain, plan));
@@ -205,19 +195,34 @@ impl<'a> Adviser<'a> {
         proposals
     }
 
+    /// The allocations that the remedy fits, with the costs if all of them get it.
+    fn try_on_all(
+        &self,
+        remedy: Remedy,
+        allocations: &[&'a Allocation],
+    ) -> Option<(Vec<(&'a Allocation, Plan)>, Costs)> {
+        let plan = |it: &Allocation| self.planner.plan(remedy, it, self.usage.get(&it.id)?);
+        let plans = Vec::from_iter(allocations.iter().filter_map(|it| Some((*it, plan(it)?))));
+        if plans.is_empty() {
+            return None;
+        }
+        let added = self.with(plans.iter().map(|(it, plan)| (*it, plan)));
+        Some((plans, self.model.costs_with(&added)))
+    }
+
     fn confirm(
         &mut self,
         Proposal {
             allocations, plan, ..
         }: Proposal<'_>,
     ) -> Option<Advice> {
-        let additions = self.with(allocations.iter().map(|it| (*it, &plan)));
-        let costs = self.model.costs_with(&additions);
+        let added = self.with(allocations.iter().map(|it| (*it, &plan)));
+        let costs = self.model.costs_with(&added);
         let [before, after] = [&self.costs, &costs].map(|it| it.values().copied().sum());
         gain(&plan, before, after)?;
-        let new_peers = &additions.peers[self.accepted.peers.len()..];
+        let new_peers = &added.peers[self.accepted.peers.len()..];
         let peers_below = new_peers.iter().map(|it| it.from.0 + 1).max();
-        (self.accepted, self.costs) = (additions, costs);
+        (self.accepted, self.costs) = (added, costs);
         let owners =
             BTreeSet::from_iter(allocations.iter().flat_map(|it| self.packed.owners_for(it)));
         let users = BTreeSet::from_iter(owners.into_iter().flat_map(|it| self.packed.users_of(it)));
@@ -236,13 +241,12 @@ impl<'a> Adviser<'a> {
     }
 
     /// What is accepted, and these plans too.
-    fn with<'p>(&self, plans: impl Iterator<Item = (&'p Allocation, &'p Plan)>) -> Additions {
-        let mut additions = self.accepted.clone();
+    fn with<'p>(&self, plans: impl Iterator<Item = (&'p Allocation, &'p Plan)>) -> AddedCalls {
+        let mut added = self.accepted.clone();
         for (allocation, plan) in plans {
-            additions.hints.extend(self.planner.hints(plan, allocation));
+            added.hints.extend(self.planner.hints(plan, allocation));
             // Enabling it twice is an error, so a program that does it at all is left to it.
-            if plan.wants_peers && additions.peers.is_empty() && self.trace.peer_accesses.is_empty()
-            {
+            if plan.wants_peers && added.peers.is_empty() && self.trace.peer_accesses.is_empty() {
                 let gpus = || self.trace.gpus.keys().copied();
                 let pairs = gpus().flat_map(|from| gpus().map(move |to| (from, to)));
                 let enable = |(from, to): (GpuId, GpuId)| PeerAccess {
@@ -251,11 +255,11 @@ impl<'a> Adviser<'a> {
                     to,
                     enabled: true,
                 };
-                additions
+                added
                     .peers
                     .extend(pairs.filter(|(from, to)| from != to).map(enable));
             }
         }
-        additions
+        added
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use uvmprof_trace::{Agent, Allocation, GpuId, Hint, HintKind, Nanos, Trace};
 
-use super::habits::Habits;
+use super::gpu_usage::GpuUsage;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Remedy {
@@ -69,14 +69,14 @@ impl<'t> Planner<'t> {
         }
     }
 
-    pub fn plan(&self, remedy: Remedy, allocation: &Allocation, habits: &Habits) -> Option<Plan> {
+    pub fn plan(&self, remedy: Remedy, allocation: &Allocation, usage: &GpuUsage) -> Option<Plan> {
         use Remedy::*;
-        let is_shared = habits.users.len() > 1;
+        let is_shared = usage.users.len() > 1;
         let whole = |kind| vec![(0..allocation.bytes, kind)];
         let at_homes = |kind: fn(Agent) -> HintKind| {
             // More ranges than this are no partition, and too many lines to paste.
             let homes =
-                Some(habits.homes(allocation)).filter(|it| it.len() <= 2 * habits.users.len())?;
+                Some(usage.homes(allocation)).filter(|it| it.len() <= 2 * usage.users.len())?;
             let call = |(bytes, gpu): (_, GpuId)| (bytes, kind(Agent::Gpu(gpu)));
             Some(homes.into_iter().map(call).collect())
         };
@@ -94,17 +94,17 @@ impl<'t> Planner<'t> {
             PrefetchEachTime | FetchBackOnce | FetchBackEachTime if is_shared => return None,
             PrefetchToAll if !is_shared => return None,
             PrefetchToAll => (
-                Place::Before(launches(habits.first, true)?),
-                (habits.users.iter())
+                Place::Before(launches(usage.first, true)?),
+                (usage.users.iter())
                     .flat_map(|gpu| whole(HintKind::Prefetch(Agent::Gpu(*gpu))))
                     .collect(),
             ),
             PrefetchOnce | PrefetchEachTime => (
-                Place::Before(launches(habits.first, remedy == PrefetchOnce)?),
+                Place::Before(launches(usage.first, remedy == PrefetchOnce)?),
                 at_homes(HintKind::Prefetch)?,
             ),
             FetchBackOnce | FetchBackEachTime => (
-                Place::After(launches(habits.last, remedy == FetchBackOnce)?),
+                Place::After(launches(usage.last, remedy == FetchBackOnce)?),
                 whole(HintKind::Prefetch(Agent::Cpu)),
             ),
         };

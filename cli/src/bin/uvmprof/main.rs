@@ -9,6 +9,7 @@ mod output;
 mod query;
 mod report;
 mod run;
+mod threads;
 
 use std::io;
 use std::process::ExitCode;
@@ -48,6 +49,12 @@ fn main() -> ExitCode {
         }
         Err(error) => error.exit(),
     };
+    if let Command::Report(_) | Command::Compare(_) | Command::Export(_) = command
+        && let Err(error) = threads::start()
+    {
+        eprintln!("error: {error:#}");
+        return ExitCode::FAILURE;
+    }
     let (result, failure) = match command {
         Command::Run(options) => (options.run(), run::OWN_FAILURE),
         Command::Report(options) => (options.run().map(|()| ExitCode::SUCCESS), 1),

@@ -11,7 +11,7 @@ use super::{ComparisonReport, percent, subject, value};
 use crate::counted;
 use crate::words::listed;
 
-const MOST_NAMES: usize = 3;
+const MAX_NAMES: usize = 3;
 /// With many samples, far smaller changes are significant, and of no interest.
 const NOTABLE_PERCENT: f64 = 2.0;
 
@@ -127,14 +127,14 @@ impl Story<'_> {
                 [0, self.run].map(|it| row.cells[it].samples.map_or(0, |it| it.total));
             std::cmp::Reverse(before.abs_diff(after))
         });
-        let mut sentences = Vec::from_iter(medians.iter().take(MOST_NAMES).map(|row| {
+        let mut sentences = Vec::from_iter(medians.iter().take(MAX_NAMES).map(|row| {
             let (noun, name) = (row.topic.name(), subject(row));
             format!(
                 "The median time of the {noun} {name} {}, which is significant.",
                 self.course(row)
             )
         }));
-        if let more @ 1.. = medians.len().saturating_sub(MOST_NAMES) {
+        if let more @ 1.. = medians.len().saturating_sub(MAX_NAMES) {
             sentences.push(format!(
                 "So is the change in {}.",
                 counted(more as u64, "other median")
@@ -176,7 +176,7 @@ impl Story<'_> {
 }
 
 fn some_of(names: &[&str]) -> String {
-    match names.split_at_checked(MOST_NAMES) {
+    match names.split_at_checked(MAX_NAMES) {
         Some((first, rest @ [_, _, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
         _ => listed(names),
     }

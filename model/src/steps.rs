@@ -6,14 +6,12 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use uvmprof_trace::{
-    Agent, Allocation, AllocationId, Detail, EventKind, Hint, Memory, Nanos, Page, PageSet,
-    PageSize, PeerAccess, Trace,
+    AddressMap, Agent, Allocation, AllocationId, Detail, EventKind, Hint, Lifetimes, Memory, Nanos,
+    Page, PageSet, PageSize, PeerAccess, Trace,
 };
 
-use super::touches::{Touch, touches, with_counts};
-use crate::attribution::{pages_of, split};
-use crate::lifetimes::Lifetimes;
-use crate::{Activity, Kind, PackedPages};
+use crate::Owners;
+use crate::touches::{Touch, touches, with_counts};
 
 pub enum Action<'t> {
     Allocate(&'t Allocation),
@@ -73,18 +71,18 @@ impl Accesses<'_> {
     }
 }
 
-pub struct Script<'t> {
+pub struct Schedule<'t> {
     pub trace: &'t Trace,
-    pub packed: PackedPages,
+    pub owners: Owners,
     pub steps: Vec<Step<'t>>,
     /// The latest time in the trace.
     pub end: Nanos,
 }
 
-impl<'t> Script<'t> {
+impl<'t> Schedule<'t> {
     pub fn of(trace: &'t Trace) -> Self {
         let accesses = accesses(trace);
-        let ends = ends_of_life(trace);
+        let ends = free_times(trace);
         let mut steps = Vec::new();
         for allocation in trace.allocations.values() {
             steps.push(Step::at(allocation.start, Action::Allocate(allocation)));
@@ -109,7 +107,7 @@ impl<'t> Script<'t> {
             .unwrap_or_default();
         Self {
             trace,
-            packed: PackedPages::unused(trace),
+            owners: Owners::of(trace),
             steps,
             end,
         }
@@ -158,65 +156,93 @@ fn accesses(trace: &Trace) -> Vec<Accesses<'_>> {
         }
     });
     let mut all: Vec<_> = kernels.chain(copies).chain(host).chain(faulted).collect();
-    all.extend(out_of_turn(trace));
+    all.extend(late_allocations(trace));
     all.sort_by_key(|it| (it.issued, it.span.0));
     all
 }
 
 /// What epochs touched of managed memory that did not exist when their last launch was submitted.
 /// It is replayed as late as can be: before the free, and before the CPU can have seen the results.
-fn out_of_turn(trace: &Trace) -> Vec<Accesses<'_>> {
+fn late_allocations(trace: &Trace) -> Vec<Accesses<'_>> {
     let managed = (trace.allocations.values()).filter(|it| it.memory == Memory::Managed);
     let mut lifetimes = Lifetimes::new(trace, &Vec::from_iter(managed));
-    let mut epochs = Vec::from_iter(
-        trace
-            .collections
-            .iter()
-            .map(|it| Activity::of_epoch(trace, it)),
-    );
-    epochs.sort_by_key(|it| it.submitted);
+    let submitted = |id| trace.launches[&id].submitted;
+    let mut epochs = Vec::from_iter(&trace.collections);
+    epochs.sort_by_key(|it| submitted(it.launch));
     let mut all = Vec::new();
     for epoch in epochs {
-        lifetimes.advance_to(epoch.submitted);
-        let span = epoch.first_submitted..=epoch.end;
+        lifetimes.advance_to(submitted(epoch.launch));
+        let first_submitted = epoch.launches().map(submitted).min();
+        let span = first_submitted.unwrap_or(epoch.start)..=epoch.end;
         if !lifetimes.has_changes_within(&span) {
             continue;
         }
-        let passing = LazyCell::new(|| lifetimes.changing_within(span));
+        let short_lived = LazyCell::new(|| lifetimes.changing_within(span));
         let mut touched = BTreeMap::<_, [PageSet; 2]>::new();
-        for (index, kind) in Kind::ALL.into_iter().enumerate() {
-            let runs = epoch
-                .pages(kind)
+        for (index, pages) in [&epoch.reads, &epoch.writes].into_iter().enumerate() {
+            let runs = pages
                 .runs()
-                .flat_map(|it| split(it, &lifetimes.live));
-            let unowned = runs.filter(|run| run.allocation.is_none());
-            for run in unowned.flat_map(|run| split(run.pages, &passing)) {
-                if let Some(id) = run.allocation {
-                    touched.entry(id).or_default()[index].insert_run(run.pages);
+                .flat_map(|it| by_allocation(it, &lifetimes.live));
+            let unowned = runs.filter(|(id, _)| id.is_none());
+            for (id, run) in unowned.flat_map(|(_, run)| by_allocation(run, &short_lived)) {
+                if let Some(id) = id {
+                    touched.entry(id).or_default()[index].insert_run(run);
                 }
             }
         }
-        let onlooker =
+        let next_on_cpu =
             (trace.host_epochs).get(trace.host_epochs.partition_point(|it| it.end <= epoch.end));
-        let last = onlooker.map_or(epoch.end, |it| it.start.min(epoch.end));
+        let last = next_on_cpu.map_or(epoch.end, |it| it.start.min(epoch.end));
         all.extend(touched.into_iter().map(|(id, [reads, writes])| {
             let last = trace.frees.get(&id).map_or(last, |freed| last.min(*freed));
             let issued = Nanos(last.0.saturating_sub(1)).max(trace.allocations[&id].start);
             Accesses {
                 issued,
                 span: (issued.max(epoch.start), epoch.end),
-                by: epoch.agent,
+                by: Agent::Gpu(epoch.gpu),
                 reads: Cow::Owned(reads),
                 writes: Cow::Owned(writes),
-                detail: trace.details.get(&(epoch.gpu(), epoch.epoch)),
+                detail: trace.details.get(&(epoch.gpu, epoch.epoch)),
             }
         }));
     }
     all
 }
 
+/// Cuts a run where its allocation changes. A page that has several goes to the lowest.
+fn by_allocation(
+    pages: RangeInclusive<Page>,
+    map: &AddressMap<'_>,
+) -> Vec<(Option<AllocationId>, RangeInclusive<Page>)> {
+    let (mut next, last) = (*pages.start(), *pages.end());
+    let mut runs = Vec::new();
+    for allocation in map.overlapping(PageSize::KiB4.address_of(next)..=last_address(last)) {
+        let (own_first, own_last) = pages_of(allocation).into_inner();
+        if own_first > next {
+            runs.push((None, next..=Page(own_first.0 - 1)));
+        }
+        if own_last >= next {
+            runs.push((
+                Some(allocation.id),
+                own_first.max(next)..=own_last.min(last),
+            ));
+            next = Page(own_last.0 + 1);
+        }
+    }
+    runs.extend((next <= last).then_some((None, next..=last)));
+    runs
+}
+
+fn pages_of(allocation: &Allocation) -> RangeInclusive<Page> {
+    PageSize::KiB4.pages_of(allocation.address, allocation.bytes)
+}
+
+fn last_address(page: Page) -> u64 {
+    PageSize::KiB4.address_of(page) + (PageSize::KiB4.bytes() - 1)
+}
+
 /// An allocation that a new one overlaps has been freed, though perhaps unseen.
-fn ends_of_life(trace: &Trace) -> BTreeMap<AllocationId, Nanos> {
+fn free_times(trace: &Trace) -> BTreeMap<AllocationId, Nanos> {
     let mut allocations: Vec<_> = trace.allocations.values().collect();
     allocations.sort_by_key(|it| it.start);
     let mut ends = trace.frees.clone();
@@ -250,7 +276,7 @@ fn presumed_fills<'t>(
     let mut fills = Vec::new();
     for epoch in accesses {
         while let Some(new) = upcoming.next_if(|it| it.start <= epoch.issued) {
-            untouched.insert_run(pages_of(new, PageSize::KiB4));
+            untouched.insert_run(pages_of(new));
             let covered: Vec<_> = latest
                 .range(new.address..=new.last_address())
                 .map(|(address, _)| *address)
@@ -266,9 +292,8 @@ fn presumed_fills<'t>(
         let (read, written) = (&untouched & &epoch.reads, &untouched & &epoch.writes);
         for run in read.runs() {
             let (first, last) = run.clone().into_inner();
-            let top = PageSize::KiB4.address_of(last) + (PageSize::KiB4.bytes() - 1);
-            for (_, owner) in latest.range(..=top).rev() {
-                let (own_first, own_last) = pages_of(owner, PageSize::KiB4).into_inner();
+            for (_, owner) in latest.range(..=last_address(last)).rev() {
+                let (own_first, own_last) = pages_of(owner).into_inner();
                 if own_last < first {
                     break;
                 }

@@ -3,7 +3,21 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use uvmprof_trace::{Allocation, Nanos, Trace};
+use crate::{Allocation, Nanos, Page, PageSize, Trace};
+
+impl Allocation {
+    /// The 4 KiB pages that it has only a part of.
+    pub fn partial_pages(&self) -> impl Iterator<Item = Page> + use<> {
+        const SIZE: PageSize = PageSize::KiB4;
+        let (first, last) = SIZE.pages_of(self.address, self.bytes).into_inner();
+        let own = self.address..=self.last_address();
+        let edges = std::iter::once(first).chain((last != first).then_some(last));
+        edges.filter(move |page| {
+            let start = SIZE.address_of(*page);
+            !own.contains(&start) || !own.contains(&(start + (SIZE.bytes() - 1)))
+        })
+    }
+}
 
 /// Allocations by address. They do not overlap.
 #[derive(Default)]

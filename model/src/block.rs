@@ -4,43 +4,21 @@ use std::collections::BTreeMap;
 
 use uvmprof_trace::{Cause, HintKind};
 
-use super::mask::{BLOCK_PAGES, Mask};
-use super::room::Settled;
-use super::rules::{CPU, Rules, Slot};
-use super::touches::{ACCESSES_PER_PAGE, Touch};
-use crate::Owner;
-use crate::memory::Policy;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Effect {
-    Fault {
-        by: Slot,
-        page: usize,
-        write: bool,
-    },
-    Copy {
-        pages: Mask,
-        from: Slot,
-        to: Slot,
-        cause: Cause,
-    },
-    /// Pages became resident, whether copied or new.
-    Arrival(Slot),
-    /// `each` is the number of accesses to each page.
-    RemoteAccess {
-        pages: Mask,
-        each: u64,
-    },
-}
+use crate::memory::FullyMapped;
+use crate::observer::Effect;
+use crate::policy::{Decision, Duplication, PageFault};
+use crate::rules::Rules;
+use crate::touches::{ACCESSES_PER_PAGE, Touch};
+use crate::{BLOCK_PAGES, CPU, Mask, Owner, Slot};
 
 /// One agent's part in a block.
 #[derive(Clone, Default, PartialEq)]
-pub struct Holding {
+pub struct AgentPages {
     pub resident: Mask,
     /// What it can access without a fault, locally or not.
     mapped: Mask,
-    preferred: Mask,
-    accessed_by: Mask,
+    pub preferred: Mask,
+    pub accessed_by: Mask,
     /// Remote accesses, by the number of the counter's region.
     counters: BTreeMap<usize, u64>,
 }
@@ -50,7 +28,7 @@ pub struct Block {
     /// The pages of live managed allocations.
     pub allocated: Mask,
     read_mostly: Mask,
-    pub holdings: Vec<Holding>,
+    pub agents: Vec<AgentPages>,
     /// Where the latest faults placed their pages, and how many did so in a row.
     streak: (Slot, u64),
     /// What happened since the driver last took them.
@@ -59,11 +37,11 @@ pub struct Block {
 
 impl Block {
     pub fn new(rules: &Rules) -> Self {
-        let duplicates = rules.duplicates_all();
+        let duplicates = rules.policy.duplication != Duplication::IfReadMostly;
         Self {
             allocated: Mask::EMPTY,
             read_mostly: if duplicates { Mask::FULL } else { Mask::EMPTY },
-            holdings: vec![Holding::default(); rules.agents.len()],
+            agents: vec![AgentPages::default(); rules.agents.len()],
             streak: (CPU, 0),
             effects: Vec::new(),
         }
@@ -75,39 +53,42 @@ impl Block {
             return *self = Self::new(rules);
         }
         self.allocated = allocated;
-        if !rules.duplicates_all() {
+        if rules.policy.duplication == Duplication::IfReadMostly {
             self.read_mostly &= allocated;
         }
-        for holding in &mut self.holdings {
-            holding.resident &= allocated;
-            holding.mapped &= allocated;
-            holding.preferred &= allocated;
-            holding.accessed_by &= allocated;
+        for agent in &mut self.agents {
+            agent.resident &= allocated;
+            agent.mapped &= allocated;
+            agent.preferred &= allocated;
+            agent.accessed_by &= allocated;
         }
     }
 
     /// Gives the CPU those of the pages that nobody holds, without a fault.
     pub fn fill_on_cpu(&mut self, pages: Mask) {
-        let pages = pages & self.allocated & !self.held().0;
-        self.holdings[CPU].resident |= pages;
-        self.holdings[CPU].mapped |= pages;
+        let pages = pages & self.allocated & !self.populated();
+        self.agents[CPU].resident |= pages;
+        self.agents[CPU].mapped |= pages;
     }
 
     pub fn access(&mut self, rules: &Rules, by: Slot, touch: &Touch) {
         let (reads, writes) = (touch.reads & self.allocated, touch.writes & self.allocated);
-        if rules.policy == Policy::Ideal {
+        if rules.policy.duplication == Duplication::Ideal {
             return self.access_ideally(rules, by, reads, writes);
         }
         let touched = reads | writes;
         let (mut ahead, mut placed) = (touched, Mask::EMPTY);
         // A duplicated page is mapped read-only.
         while let Some(page) =
-            (ahead & (!self.holdings[by].mapped | writes & self.held().1)).first()
+            (ahead & (!self.agents[by].mapped | writes & self.duplicated())).first()
         {
             placed |= self.fault(rules, by, page, writes.has(page), placed);
             ahead &= Mask::of(page + 1..BLOCK_PAGES);
         }
-        let mut remote = touched & !self.holdings[by].resident;
+        if rules.policy.eviction.sees_hits() && !(touched & self.agents[by].resident).is_empty() {
+            self.effects.push(Effect::Hit(by));
+        }
+        let mut remote = touched & !self.agents[by].resident;
         if rules.settings.counters && !remote.is_empty() {
             remote = self.count_accesses(rules, by, touch, remote, placed);
         }
@@ -125,89 +106,105 @@ impl Block {
     }
 
     /// `None` if a read by this agent could change anything.
-    pub fn settled(&self, rules: &Rules, by: Slot, tenant: Owner) -> Option<Settled> {
-        let own = &self.holdings[by];
+    pub fn fully_mapped(&self, rules: &Rules, by: Slot, owner: Owner) -> Option<FullyMapped> {
+        let own = &self.agents[by];
         let absent = self.allocated & !own.resident;
-        let (is_readable, remote) = match rules.policy {
-            Policy::Ideal => ((absent & self.held().0).is_empty(), Mask::EMPTY),
+        let (is_readable, remote) = match rules.policy.duplication {
+            Duplication::Ideal => ((absent & self.populated()).is_empty(), Mask::EMPTY),
+            _ if rules.policy.eviction.sees_hits() => return None,
             _ if rules.settings.counters && !absent.is_empty() => return None,
             _ => ((self.allocated & !own.mapped).is_empty(), absent),
         };
-        is_readable.then(|| Settled {
-            tenant,
-            is_writable: absent == remote && self.held().1.is_empty(),
+        is_readable.then(|| FullyMapped {
+            owner,
+            is_writable: absent == remote && self.duplicated().is_empty(),
             remote,
         })
     }
 
     /// Copies only what is read after another agent wrote it. A holder has the latest contents.
     fn access_ideally(&mut self, rules: &Rules, by: Slot, reads: Mask, writes: Mask) {
-        self.bring(rules, reads & self.held().0, by, Cause::Unknown);
-        for holding in &mut self.holdings {
-            holding.resident &= !writes;
+        self.make_resident(rules, reads & self.populated(), by, Cause::Unknown);
+        for agent in &mut self.agents {
+            agent.resident &= !writes;
         }
-        self.holdings[by].resident |= writes;
+        self.agents[by].resident |= writes;
     }
 
     /// Returns the pages that it brought somewhere. The prefetcher leaves alone those `placed`.
     fn fault(&mut self, rules: &Rules, by: Slot, page: usize, write: bool, placed: Mask) -> Mask {
         self.effects.push(Effect::Fault { by, page, write });
-        let (to, stays) = self.place(rules, by, page);
-        let (faulted, present) = (Mask::around(page, 1), self.holdings[to].resident);
-        let mut along = self.prefetched(rules, page, to) & !faulted & (present | !placed);
-        if stays {
-            along &= present;
-        } else if rules.pins_to_first_gpu() && by != CPU {
-            along &= present | self.holdings[CPU].resident | !self.held().0;
+        let (to, stays) = self.place(&self.describe(rules, by, page, write));
+        let may_prefetch = self.extend_streak(rules, to) && rules.settings.prefetch;
+        let (faulted, present) = (Mask::around(page, 1), self.agents[to].resident);
+        let mut along = Mask::EMPTY;
+        if may_prefetch {
+            let fault = self.describe(rules, by, page, write);
+            let eligible = self.with_same_advice(page);
+            let movable = match stays {
+                true => Mask::EMPTY,
+                false => rules.policy.placement.movable(&fault) & !placed,
+            };
+            along = rules.policy.prefetch.pages(&fault, to, eligible);
+            along &= eligible & !faulted & (present | movable);
         }
-        self.bring(rules, faulted, to, Cause::Fault);
-        self.bring(rules, along, to, Cause::DriverPrefetch);
+        self.make_resident(rules, faulted, to, Cause::Fault);
+        self.make_resident(rules, along, to, Cause::DriverPrefetch);
         if write {
             self.collapse(faulted, to);
         }
-        self.holdings[by].mapped |= faulted | along;
+        self.agents[by].mapped |= faulted | along;
         (faulted | along) & !present
     }
 
-    /// Where a fault puts its page, and whether that is only because it is there already.
-    fn place(&self, rules: &Rules, by: Slot, page: usize) -> (Slot, bool) {
-        let find = |mask: fn(&Holding) -> &Mask| {
-            (self.holdings.iter()).position(|holding| mask(holding).has(page))
-        };
-        let (holder, preferred) = (find(|it| &it.resident), find(|it| &it.preferred));
-        if self.read_mostly.has(page) || preferred == Some(by) || holder == Some(by) {
-            return (by, false);
-        }
-        let reachable = |slot: &Slot| rules.can_map(by, *slot);
-        let may_stay = |holder: &Slot| {
-            self.holdings[by].accessed_by.has(page) || rules.pins_to_first_gpu() && *holder != CPU
-        };
-        match holder.filter(reachable).filter(may_stay) {
-            Some(holder) => (holder, true),
-            None => (preferred.filter(reachable).unwrap_or(by), false),
+    fn describe<'f>(
+        &'f self,
+        rules: &'f Rules,
+        by: Slot,
+        page: usize,
+        is_write: bool,
+    ) -> PageFault<'f> {
+        PageFault {
+            by,
+            page,
+            is_write,
+            block: self,
+            rules,
         }
     }
 
-    fn prefetched(&mut self, rules: &Rules, page: usize, to: Slot) -> Mask {
+    /// Where a fault puts its page, and whether that is only because it is there already.
+    fn place(&self, fault: &PageFault<'_>) -> (Slot, bool) {
+        let (by, holder) = (fault.by, fault.holder());
+        let is_own = holder == Some(by) || self.agents[by].preferred.has(fault.page);
+        if is_own || self.read_mostly.has(fault.page) {
+            return (by, false);
+        }
+        let chosen = match fault.rules.policy.placement.place(fault) {
+            Decision::MapInPlace => holder.map(|holder| (holder, true)),
+            Decision::MoveTo(to) => Some((to, false)),
+        };
+        chosen
+            .filter(|(to, _)| fault.can_map(*to))
+            .unwrap_or((by, false))
+    }
+
+    /// Whether enough faults in a row have now gone to this agent for a prefetch.
+    fn extend_streak(&mut self, rules: &Rules, to: Slot) -> bool {
         let (enough, (latest, run)) = (rules.settings.prefetch_min_faults, self.streak);
         let run = if latest == to { run + 1 } else { 1 };
         // Blocks that differ only in what no longer matters would not be joined.
         if enough > 1 {
             self.streak = (to, run.min(enough));
         }
-        if !rules.settings.prefetch || run < enough {
-            return Mask::EMPTY;
-        }
-        // The driver splits a block wherever the advice changes.
-        let zone = (self.holdings.iter())
-            .fold(self.allocated & self.read_mostly.like(page), |zone, it| {
-                zone & it.preferred.like(page) & it.accessed_by.like(page)
-            });
-        let destination = &self.holdings[to];
-        if destination.preferred.has(page) && (zone & self.held().0).is_empty() {
-            return zone;
-        }
-        (rules.settings).prefetch_region(page, destination.resident, zone)
+        run >= enough
+    }
+
+    /// The driver splits a block wherever the advice changes.
+    fn with_same_advice(&self, page: usize) -> Mask {
+        (self.agents.iter()).fold(self.allocated & self.read_mostly.like(page), |same, it| {
+            same & it.preferred.like(page) & it.accessed_by.like(page)
+        })
     }
 
     /// A counter that reaches its threshold brings what the GPU maps in its region to the GPU.
@@ -220,7 +217,7 @@ impl Block {
         mut remote: Mask,
         placed: Mask,
     ) -> Mask {
-        let anchored = (self.holdings.iter().enumerate())
+        let anchored = (self.agents.iter().enumerate())
             .filter(|(slot, _)| *slot != by)
             .fold(placed, |anchored, (_, it)| anchored | it.preferred);
         let (size, threshold) = (
@@ -230,21 +227,21 @@ impl Block {
         let mut ahead = remote & !anchored;
         while let Some(page) = ahead.first() {
             ahead &= !Mask::around(page, 1);
-            let holding = &mut self.holdings[by];
-            let count = holding.counters.entry(page / size).or_default();
+            let agent = &mut self.agents[by];
+            let count = agent.counters.entry(page / size).or_default();
             let missing = threshold - *count;
             if touch.accesses(page) < missing {
                 *count += touch.accesses(page);
                 continue;
             }
             *count = 0;
-            let moving = Mask::around(page, size) & holding.mapped & !holding.resident & !anchored;
+            let moving = Mask::around(page, size) & agent.mapped & !agent.resident & !anchored;
             self.effects.push(Effect::RemoteAccess {
                 pages: Mask::around(page, 1),
                 each: missing,
             });
-            self.bring(rules, moving, by, Cause::AccessCounter);
-            self.holdings[by].mapped |= moving;
+            self.make_resident(rules, moving, by, Cause::AccessCounter);
+            self.agents[by].mapped |= moving;
             remote &= !(moving & Mask::of(page..BLOCK_PAGES));
             ahead &= !moving;
         }
@@ -257,37 +254,37 @@ impl Block {
         match kind {
             HintKind::Prefetch(agent) => {
                 let to = rules.slot(agent);
-                self.bring(rules, pages, to, Cause::UserPrefetch);
-                self.holdings[to].mapped |= pages;
+                self.make_resident(rules, pages, to, Cause::UserPrefetch);
+                self.agents[to].mapped |= pages;
             }
             HintKind::ReadMostly(true) => {
                 self.read_mostly |= pages;
-                for holding in &mut self.holdings {
-                    holding.mapped &= holding.resident | !pages;
+                for agent in &mut self.agents {
+                    agent.mapped &= agent.resident | !pages;
                 }
             }
             HintKind::ReadMostly(false) => {
                 self.read_mostly &= !pages;
                 for preferred_only in [true, false] {
-                    for slot in 0..self.holdings.len() {
-                        let holding = &self.holdings[slot];
+                    for slot in 0..self.agents.len() {
+                        let agent = &self.agents[slot];
                         let wanted = if preferred_only {
-                            holding.preferred
+                            agent.preferred
                         } else {
                             Mask::FULL
                         };
-                        self.collapse(pages & holding.resident & wanted, slot);
+                        self.collapse(pages & agent.resident & wanted, slot);
                     }
                 }
             }
             HintKind::PreferredLocation(agent) => {
-                for (holding, other) in self.holdings.iter_mut().zip(&rules.agents) {
-                    set(&mut holding.preferred, agent == Some(*other));
-                    holding.mapped &= holding.resident | !holding.preferred;
+                for (own, other) in self.agents.iter_mut().zip(&rules.agents) {
+                    set(&mut own.preferred, agent == Some(*other));
+                    own.mapped &= own.resident | !own.preferred;
                 }
             }
             HintKind::AccessedBy(agent, on) => {
-                set(&mut self.holdings[rules.slot(agent)].accessed_by, on);
+                set(&mut self.agents[rules.slot(agent)].accessed_by, on);
             }
         }
         self.remap(rules);
@@ -295,41 +292,41 @@ impl Block {
 
     /// A page that has another copy needs no new one.
     pub fn evict(&mut self, rules: &Rules, gpu: Slot) {
-        let pages = self.holdings[gpu].resident;
-        self.bring(rules, pages & !self.held().1, CPU, Cause::Eviction);
-        let holding = &mut self.holdings[gpu];
-        holding.resident = Mask::EMPTY;
-        holding.mapped &= !pages;
+        let pages = self.agents[gpu].resident;
+        self.make_resident(rules, pages & !self.duplicated(), CPU, Cause::Eviction);
+        let agent = &mut self.agents[gpu];
+        agent.resident = Mask::EMPTY;
+        agent.mapped &= !pages;
         if rules.settings.counters && rules.settings.map_on_eviction {
-            holding.mapped |= pages & !holding.preferred & !self.read_mostly;
+            agent.mapped |= pages & !agent.preferred & !self.read_mostly;
         }
         self.remap(rules);
     }
 
     /// Ends the mappings that can no longer be, and makes those that accessed-by asks for.
     pub fn remap(&mut self, rules: &Rules) {
-        for user in 0..self.holdings.len() {
-            let reachable = (self.holdings.iter().enumerate())
+        for user in 0..self.agents.len() {
+            let reachable = (self.agents.iter().enumerate())
                 .filter(|(holder, _)| rules.can_map(user, *holder))
                 .fold(Mask::EMPTY, |reachable, (_, it)| reachable | it.resident);
-            let holding = &mut self.holdings[user];
-            holding.mapped |= holding.accessed_by & !holding.preferred & !self.read_mostly;
-            holding.mapped &= reachable;
+            let agent = &mut self.agents[user];
+            agent.mapped |= agent.accessed_by & !agent.preferred & !self.read_mostly;
+            agent.mapped &= reachable;
         }
     }
 
     /// Makes the pages resident, from the nearest holder if there is one. Read-mostly pages are
     /// copied, and the rest move.
-    fn bring(&mut self, rules: &Rules, pages: Mask, to: Slot, cause: Cause) {
-        let arriving = pages & !self.holdings[to].resident;
+    fn make_resident(&mut self, rules: &Rules, pages: Mask, to: Slot, cause: Cause) {
+        let arriving = pages & !self.agents[to].resident;
         if arriving.is_empty() {
             return;
         }
-        let gpus = 1..self.holdings.len();
+        let gpus = 1..self.agents.len();
         let peers = gpus.clone().filter(|gpu| rules.can_map(to, *gpu));
         let mut missing = arriving;
         for from in peers.chain([CPU]).chain(gpus) {
-            let pages = missing & self.holdings[from].resident;
+            let pages = missing & self.agents[from].resident;
             if !pages.is_empty() {
                 self.effects.push(Effect::Copy {
                     pages,
@@ -341,33 +338,39 @@ impl Block {
             }
         }
         self.effects.push(Effect::Arrival(to));
-        self.holdings[to].resident |= arriving;
+        self.agents[to].resident |= arriving;
         let moving = arriving & !self.read_mostly;
-        for (user, holding) in self.holdings.iter_mut().enumerate() {
-            holding.mapped &= !moving;
+        for (user, agent) in self.agents.iter_mut().enumerate() {
+            agent.mapped &= !moving;
             if user != to {
-                holding.resident &= !moving;
+                agent.resident &= !moving;
             }
             if rules.can_map(user, to) {
-                holding.mapped |= moving & holding.accessed_by & !holding.preferred;
+                agent.mapped |= moving & agent.accessed_by & !agent.preferred;
             }
         }
     }
 
     /// Drops every copy but the keeper's.
     fn collapse(&mut self, pages: Mask, keeper: Slot) {
-        for (slot, holding) in self.holdings.iter_mut().enumerate() {
+        for (slot, agent) in self.agents.iter_mut().enumerate() {
             if slot != keeper {
-                holding.mapped &= !(pages & holding.resident);
-                holding.resident &= !pages;
+                agent.mapped &= !(pages & agent.resident);
+                agent.resident &= !pages;
             }
         }
     }
 
-    /// The pages that have a holder, and those that have several.
-    fn held(&self) -> (Mask, Mask) {
-        (self.holdings.iter()).fold(Default::default(), |(once, twice): (Mask, Mask), it| {
+    /// The pages that have a holder.
+    pub fn populated(&self) -> Mask {
+        (self.agents.iter()).fold(Mask::EMPTY, |all, it| all | it.resident)
+    }
+
+    /// The pages that have several.
+    fn duplicated(&self) -> Mask {
+        let add = |(once, twice): (Mask, Mask), it: &AgentPages| {
             (once | it.resident, twice | once & it.resident)
-        })
+        };
+        self.agents.iter().fold(Default::default(), add).1
     }
 }

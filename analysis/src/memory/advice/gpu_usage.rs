@@ -9,7 +9,7 @@ use uvmprof_trace::{Allocation, AllocationId, GpuId, Nanos, Page, PageSize, Trac
 
 use crate::{Filter, Kind, Via, View};
 
-pub struct Habits {
+pub struct GpuUsage {
     /// When the first and last launches that touched it were submitted.
     pub first: Nanos,
     pub last: Nanos,
@@ -18,7 +18,7 @@ pub struct Habits {
     votes: BTreeMap<(Page, GpuId), i64>,
 }
 
-impl Habits {
+impl GpuUsage {
     /// Over the whole run, for each allocation that a kernel touched.
     pub fn of_each(trace: &Trace) -> BTreeMap<AllocationId, Self> {
         let mut all = BTreeMap::new();
@@ -41,19 +41,19 @@ impl Habits {
             // A hint is for a whole page, so an allocation has its neighbours' users too.
             let tenants = (run.packing.as_ref()).map_or(run.credited(), |it| &it.tenants);
             for id in tenants {
-                let habits = all.entry(*id).or_insert_with(|| Self {
+                let usage = all.entry(*id).or_insert_with(|| Self {
                     first: *first,
                     last: epoch.submitted,
                     users: BTreeSet::new(),
                     votes: BTreeMap::new(),
                 });
-                habits.last = epoch.submitted;
-                habits.users.insert(gpu);
+                usage.last = epoch.submitted;
+                usage.users.insert(gpu);
                 for (page, change) in [
                     (*run.pages.start(), weight),
                     (Page(run.pages.end().0 + 1), -weight),
                 ] {
-                    *habits.votes.entry((page, gpu)).or_default() += change;
+                    *usage.votes.entry((page, gpu)).or_default() += change;
                 }
             }
         }
@@ -69,10 +69,10 @@ impl Habits {
                 *interest.entry(*gpu).or_default() += change;
             }
             let current = homes.last().map(|(_, gpu)| *gpu);
-            let keen = interest.iter().filter(|(_, votes)| **votes > 0);
+            let active = interest.iter().filter(|(_, votes)| **votes > 0);
             // A tie starts no new range.
-            let keenest = keen.max_by_key(|(gpu, votes)| (**votes, Some(**gpu) == current));
-            let Some((gpu, _)) = keenest.filter(|(gpu, _)| Some(**gpu) != current) else {
+            let busiest = active.max_by_key(|(gpu, votes)| (**votes, Some(**gpu) == current));
+            let Some((gpu, _)) = busiest.filter(|(gpu, _)| Some(**gpu) != current) else {
                 continue;
             };
             let start = homes.last_mut().map_or(0, |(last, _)| {

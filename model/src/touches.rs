@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 
 use uvmprof_trace::{Detail, LineId, Page};
 
-use super::mask::{BLOCK_PAGES, Mask};
+use crate::mask::{BLOCK_PAGES, Mask};
 
 const PAGES: u64 = BLOCK_PAGES as u64;
 const WARP_LANES: u64 = 32;

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use uvmprof_trace::{Agent, Cause, EventKind};
 
-use super::Model;
+use super::{Model, Repeated, Row, measured};
 use crate::View;
-use crate::memory::{Repeated, Row, measured};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Compared {
@@ -35,15 +34,15 @@ pub struct ModelError {
 }
 
 impl ModelError {
-    /// `None` if the trace has no measured migrations or faults, or nothing to replay.
-    pub fn of(view: &View<'_>) -> Option<Self> {
+    /// `None` if the trace has no measured migrations or faults.
+    pub fn of(view: &View<'_>, model: &Model<'_>) -> Option<Self> {
         let trace = view.trace;
-        let channels = [
+        let kinds = [
             EventKind::Migrations,
             EventKind::CpuFaults,
             EventKind::GpuFaults,
         ];
-        let are_measured = channels.map(|it| !view.standing(it).is_absent());
+        let are_measured = kinds.map(|it| !view.completeness(it).is_absent());
         are_measured.contains(&true).then_some(())?;
         let mut routes = BTreeMap::<_, Compared>::new();
         let mut totals = [Compared::default(); 3];
@@ -67,11 +66,11 @@ impl ModelError {
             }
         };
         measured::each_row(trace, &mut |row| add(row, |sum| &mut sum.measured));
-        Model::of(trace)?.each_row(&mut |row| add(row, |sum| &mut sum.modelled));
+        model.each_row(&mut |row| add(row, |sum| &mut sum.modelled));
         let [migrated_bytes, cpu_faults, gpu_faults] =
             [0, 1, 2].map(|n| are_measured[n].then_some(totals[n]));
         Some(Self {
-            is_measured_whole: !channels.iter().any(|it| view.standing(*it).is_partial()),
+            is_measured_whole: !kinds.iter().any(|it| view.completeness(*it).is_partial()),
             migrated_bytes,
             routes,
             cpu_faults,

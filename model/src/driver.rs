@@ -1,4 +1,4 @@
-//! The whole address space, and each GPU's room.
+//! The whole address space, and each GPU's memory.
 //!
 //! Neighbouring blocks that have had the same past form one span, which is replayed once and
 //! counted many times. A span splits where a step ends, or where an eviction does, and joins
@@ -7,79 +7,62 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use itertools::Itertools;
 use uvmprof_trace::{Agent, Allocation, Memory, Nanos, Page, PageSize};
 
-use super::Costs;
-use super::block::{Block, Effect};
-use super::journal::{Journal, Reader};
-use super::room::{Room, Settled};
-use super::rules::{Rules, Slot};
-use super::script::{Action, Script, Step};
-use super::span::Span;
-use super::touches::{ACCESS_BYTES, ACCESSES_PER_PAGE, Touch, pieces};
-use crate::memory::Policy;
-use crate::{Owner, PackedPages};
+use crate::block::Block;
+use crate::memory::{AgentMemory, FullyMapped};
+use crate::observer::{Change, Effect};
+use crate::policy::{BlockUse, Duplication};
+use crate::rules::Rules;
+use crate::span::Span;
+use crate::steps::{Action, Schedule, Step};
+use crate::touches::{ACCESS_BYTES, ACCESSES_PER_PAGE, Touch, pieces};
+use crate::{Cost, Observer, Owner, Owners, Policy, Slot};
 
-pub struct Driver<'r> {
-    rules: Rules,
-    packed: &'r PackedPages,
+pub struct Driver<'r, O: Observer> {
+    rules: Rules<'r>,
+    owners: &'r Owners,
     /// By first block.
-    spans: BTreeMap<u64, Box<Span>>,
-    rooms: Vec<Room>,
+    spans: BTreeMap<u64, Box<Span<O::State>>>,
+    /// By slot.
+    memories: Vec<AgentMemory>,
     steps_taken: u64,
     now: Nanos,
-    pub costs: Costs,
-    journal: Option<Journal<'r>>,
+    observer: O,
 }
 
-impl<'r> Driver<'r> {
-    pub fn new(script: &'r Script<'_>, policy: Policy) -> Self {
-        let rules = Rules::new(script.trace, policy);
-        let room = |agent: &Agent| {
+impl<'r, O: Observer> Driver<'r, O> {
+    pub fn new(schedule: &'r Schedule<'_>, policy: Policy<'r>, observer: O) -> Self {
+        let rules = Rules::new(schedule.trace, policy);
+        let is_limited = policy.duplication != Duplication::Ideal;
+        let memory = |agent: &Agent| {
             let gpu = match agent {
-                Agent::Gpu(gpu) if policy != Policy::Ideal => script.trace.gpus.get(gpu),
+                Agent::Gpu(gpu) if is_limited => schedule.trace.gpus.get(gpu),
                 _ => None,
             };
-            let bytes = gpu.map(|gpu| gpu.memory_bytes).filter(|bytes| *bytes > 0);
-            Room {
-                bytes,
-                ..Room::default()
+            AgentMemory {
+                bytes: gpu.map(|gpu| gpu.memory_bytes).filter(|bytes| *bytes > 0),
+                ..AgentMemory::default()
             }
         };
         Self {
-            rooms: rules.agents.iter().map(room).collect(),
+            memories: rules.agents.iter().map(memory).collect(),
             rules,
-            packed: &script.packed,
+            owners: &schedule.owners,
             spans: BTreeMap::new(),
             steps_taken: 0,
             now: Nanos(0),
-            costs: BTreeMap::new(),
-            journal: None,
+            observer,
         }
     }
 
-    pub fn tell(script: &'r Script<'_>, reader: Reader<'r>) {
-        let mut driver = Self::new(script, Policy::AsRecorded);
-        let agents = driver.rules.agents.clone();
-        driver.journal = Some(Journal { agents, reader });
-        let driver = driver.replay(&script.steps);
-        let mut journal = driver.journal.expect("it was just set");
-        let changes = driver.spans.values().filter(|span| !span.stays.is_empty());
-        let end = changes
-            .map(|span| after(span.clock))
-            .fold(script.end, Nanos::max);
-        for (first, span) in driver.spans {
-            (span.stays.iter()).for_each(|stay| journal.close(first..span.end, stay, end));
-        }
+    pub fn finish(mut self, end: Nanos) -> O {
+        let states = (self.spans.into_iter()).map(|(first, span)| (first..span.end, span.state));
+        self.observer.on_end(end, states.collect());
+        self.observer
     }
 
-    pub fn replay<'s>(mut self, steps: impl IntoIterator<Item = &'s Step<'s>>) -> Self {
-        steps.into_iter().for_each(|step| self.take(step));
-        self
-    }
-
-    fn take(&mut self, step: &Step<'_>) {
+    pub fn apply(&mut self, step: &Step<'_>) {
         self.steps_taken += 1;
         self.now = step.start;
         match &step.action {
@@ -94,7 +77,7 @@ impl<'r> Driver<'r> {
                 let by = self.rules.slot(accesses.by);
                 (accesses.touches().iter()).for_each(|touch| self.access(by, touch));
             }
-            Action::Hint(_) | Action::Peer(_) if self.rules.policy != Policy::AsRecorded => {}
+            Action::Hint(_) | Action::Peer(_) if !self.rules.policy.follows_hints => {}
             Action::Hint(hint) => {
                 for (blocks, pages) in pieces(PageSize::KiB4.pages_of(hint.address, hint.bytes)) {
                     self.visit(blocks, |span, rules| {
@@ -117,26 +100,29 @@ impl<'r> Driver<'r> {
     fn access(&mut self, by: Slot, touch: &Touch) {
         let mut next = touch.blocks.start;
         while next < touch.blocks.end {
-            let ahead = self.rooms[by]
-                .settled
+            let ahead = self.memories[by]
+                .mapped
                 .overlapping(next..touch.blocks.end)
                 .next();
-            let ahead = ahead.map(|(blocks, settled)| (blocks.clone(), *settled));
-            let (end, settled) = match ahead {
-                Some((blocks, settled)) if blocks.start <= next => {
-                    (blocks.end.min(touch.blocks.end), Some(settled))
+            let ahead = ahead.map(|(blocks, mapped)| (blocks.clone(), *mapped));
+            let (end, mapped) = match ahead {
+                Some((blocks, mapped)) if blocks.start <= next => {
+                    (blocks.end.min(touch.blocks.end), Some(mapped))
                 }
                 Some((blocks, _)) => (blocks.start, None),
                 None => (touch.blocks.end, None),
             };
-            match settled
+            match mapped
                 .filter(|it| touch.lanes.is_empty() && (it.is_writable || touch.writes.is_empty()))
             {
-                Some(Settled { tenant, remote, .. }) => {
+                Some(FullyMapped { owner, remote, .. }) => {
                     let pages = (remote & (touch.reads | touch.writes)).len() * (end - next);
                     if pages > 0 {
-                        self.costs.entry(tenant).or_default().remote_bytes +=
-                            pages * ACCESSES_PER_PAGE * ACCESS_BYTES;
+                        let cost = Cost {
+                            remote_bytes: pages * ACCESSES_PER_PAGE * ACCESS_BYTES,
+                            ..Cost::default()
+                        };
+                        self.observer.on_cost(self.now, owner, cost);
                     }
                 }
                 None => self.visit(next..end, |span, rules| span.block.access(rules, by, touch)),
@@ -150,16 +136,16 @@ impl<'r> Driver<'r> {
             && let Ok(slot) = self.rules.agents.binary_search(&Agent::Gpu(gpu))
         {
             let (total, bytes) = (
-                &mut self.rooms[slot].device_bytes,
+                &mut self.memories[slot].device_bytes,
                 u128::from(allocation.bytes),
             );
             *total = if live { *total + bytes } else { *total - bytes };
-            self.make_room();
+            self.evict_excess();
         }
         if allocation.memory != Memory::Managed {
             return;
         }
-        for (owner, pages) in self.packed.parts_of(allocation) {
+        for (owner, pages) in self.owners.parts_of(allocation) {
             self.set_part_live(allocation, owner, pages, live);
         }
     }
@@ -176,14 +162,14 @@ impl<'r> Driver<'r> {
             self.cover(blocks.clone());
             self.visit(blocks, |span, rules| {
                 if live {
-                    span.tenants.insert(key, (owner, pages));
+                    span.parts.insert(key, (owner, pages));
                     span.block.allocated |= pages;
                 } else {
-                    span.tenants.remove(&key);
+                    span.parts.remove(&key);
                     // Only its neighbours can have a page in common with it.
                     let (below, above) = (
-                        span.tenants.range(..key).next_back(),
-                        span.tenants.range(key..).next(),
+                        span.parts.range(..key).next_back(),
+                        span.parts.range(key..).next(),
                     );
                     let others = span.block.allocated & !pages;
                     let kept = below
@@ -206,10 +192,9 @@ impl<'r> Driver<'r> {
             let new = || Span {
                 end,
                 block: Block::new(&self.rules),
-                tenants: BTreeMap::new(),
-                ages: vec![None; self.rooms.len()],
-                clock: Nanos(0),
-                stays: Vec::new(),
+                parts: BTreeMap::new(),
+                ranks: vec![None; self.memories.len()],
+                state: O::State::default(),
             };
             next = self
                 .spans
@@ -227,8 +212,8 @@ impl<'r> Driver<'r> {
         };
         let upper = span.clone();
         span.end = block;
-        for (room, age) in self.rooms.iter_mut().zip(&upper.ages) {
-            room.spans.extend(age.map(|age| (age, block)));
+        for (memory, rank) in self.memories.iter_mut().zip(&upper.ranks) {
+            memory.eviction_queue.extend(rank.map(|rank| (rank, block)));
         }
         self.spans.insert(block, upper);
     }
@@ -240,19 +225,19 @@ impl<'r> Driver<'r> {
             && lower.is_like(upper)
         {
             lower.end = upper.end;
-            for (room, age) in self.rooms.iter_mut().zip(&upper.ages) {
-                age.map(|age| room.spans.remove(&(age, block)));
+            for (memory, rank) in self.memories.iter_mut().zip(&upper.ranks) {
+                rank.map(|rank| memory.eviction_queue.remove(&(rank, block)));
             }
             self.spans.remove(&block);
         }
     }
 
     /// Changes the blocks in ascending order.
-    fn visit(&mut self, blocks: Range<u64>, change: impl Fn(&mut Span, &Rules)) {
-        let most = self
-            .rooms
+    fn visit(&mut self, blocks: Range<u64>, change: impl Fn(&mut Span<O::State>, &Rules)) {
+        let max_blocks = self
+            .memories
             .iter()
-            .map(Room::blocks)
+            .map(AgentMemory::capacity)
             .min()
             .unwrap_or(u64::MAX);
         let mut next = blocks.start;
@@ -262,74 +247,80 @@ impl<'r> Driver<'r> {
                 break;
             };
             // A span must not have to evict a part of itself.
-            let most = if span.tenants.is_empty() {
+            let max_blocks = if span.parts.is_empty() {
                 u64::MAX
             } else {
-                most
+                max_blocks
             };
-            next = blocks.end.min(first.saturating_add(most));
+            next = blocks.end.min(first.saturating_add(max_blocks));
             if next < span.end {
                 self.split_at(next);
             }
             next = self.change(first, &change);
             self.join_at(first);
-            self.make_room();
+            self.evict_excess();
         }
         self.join_at(next);
     }
 
-    /// Evicts the blocks that received a page longest ago. Hits do not keep a block young.
-    fn make_room(&mut self) {
-        for gpu in 0..self.rooms.len() {
-            while let room = &self.rooms[gpu]
-                && let excess @ 1.. = room.used_blocks.saturating_sub(room.blocks())
-                && let Some(&(_, oldest)) = room.spans.first()
+    /// Evicts blocks, the lowest rank first, until every GPU's fit.
+    fn evict_excess(&mut self) {
+        for gpu in 0..self.memories.len() {
+            while let memory = &self.memories[gpu]
+                && let excess @ 1.. = memory.used_blocks.saturating_sub(memory.capacity())
+                && let Some(&(_, victim)) = memory.eviction_queue.first()
             {
-                self.split_at(self.spans[&oldest].end.min(oldest + excess));
-                self.change(oldest, |span, rules| span.block.evict(rules, gpu));
-                self.join_at(oldest);
+                self.split_at(self.spans[&victim].end.min(victim + excess));
+                self.change(victim, |span, rules| span.block.evict(rules, gpu));
+                self.join_at(victim);
             }
         }
     }
 
     /// Changes one span and accounts for the effects. Returns its end.
-    fn change(&mut self, first: u64, change: impl Fn(&mut Span, &Rules)) -> u64 {
+    fn change(&mut self, first: u64, change: impl Fn(&mut Span<O::State>, &Rules)) -> u64 {
         let span = self.spans.get_mut(&first).expect("the caller found it");
         change(span, &self.rules);
         let count = span.end - first;
-        let tenant = span.tenants.values().exactly_one().ok().map(|it| it.0);
-        for (slot, (room, age)) in self.rooms.iter_mut().zip(&mut span.ages).enumerate() {
-            let arrived = (span.block.effects.iter())
-                .any(|it| matches!(it, Effect::Arrival(to) if *to == slot));
-            let holds = !span.block.holdings[slot].resident.is_empty();
-            if let Some(old) = age.take_if(|_| arrived || !holds) {
-                room.spans.remove(&(old, first));
-                room.used_blocks -= count;
+        let sole_part = span.parts.values().next().filter(|_| span.parts.len() == 1);
+        for (slot, (memory, rank)) in self.memories.iter_mut().zip(&mut span.ranks).enumerate() {
+            let is_used = (span.block.effects.iter())
+                .any(|it| matches!(it, Effect::Arrival(by) | Effect::Hit(by) if *by == slot));
+            let holds = !span.block.agents[slot].resident.is_empty();
+            let old = rank.take_if(|_| is_used || !holds);
+            if let Some(old) = old {
+                memory.eviction_queue.remove(&(old, first));
+                memory.used_blocks -= count;
             }
-            if holds && arrived && room.bytes.is_some() {
-                *age = Some(self.steps_taken);
-                room.spans.insert((self.steps_taken, first));
-                room.used_blocks += count;
+            if holds && is_used && memory.bytes.is_some() {
+                let used = BlockUse {
+                    step: self.steps_taken,
+                    rank: old,
+                };
+                let new = *rank.insert(self.rules.policy.eviction.rank(used));
+                memory.eviction_queue.insert((new, first));
+                memory.used_blocks += count;
             }
-            let settled = tenant.and_then(|id| span.block.settled(&self.rules, slot, id));
-            if settled.as_ref() != room.settled.get(&first) {
-                match settled {
-                    Some(settled) => room.settled.insert(first..span.end, settled),
-                    None => room.settled.remove(first..span.end),
+            let mapped = sole_part.and_then(|it| span.block.fully_mapped(&self.rules, slot, it.0));
+            if mapped.as_ref() != memory.mapped.get(&first) {
+                match mapped {
+                    Some(mapped) => memory.mapped.insert(first..span.end, mapped),
+                    None => memory.mapped.remove(first..span.end),
                 }
             }
         }
-        if let Some(journal) = &mut self.journal {
-            span.clock = self.now.max(after(span.clock));
-            journal.record(first..span.end, &span.block, &mut span.stays, span.clock);
-        }
+        let change = Change {
+            time: self.now,
+            blocks: first..span.end,
+            agents: &self.rules.agents,
+            block: &span.block,
+        };
+        self.observer.on_change(&change, &mut span.state);
         for effect in std::mem::take(&mut span.block.effects) {
-            span.charge(&mut self.costs, effect, count);
+            span.charge(effect, count, |owner, cost| {
+                self.observer.on_cost(self.now, owner, cost)
+            });
         }
         span.end
     }
-}
-
-fn after(time: Nanos) -> Nanos {
-    Nanos(time.0.saturating_add(1))
 }

@@ -2,15 +2,14 @@
 
 use uvmprof_trace::{EventKind, Probes};
 
-use super::Model;
-use super::rules::Settings;
-use super::script::Script;
-use super::touches::{ACCESS_BYTES, ACCESSES_PER_PAGE};
+use crate::steps::Schedule;
+use crate::touches::{ACCESS_BYTES, ACCESSES_PER_PAGE};
+use crate::{Model, Settings};
 
 impl Model<'_> {
     /// Those that bear on this trace, the boldest first.
     pub fn assumptions(&self) -> Vec<String> {
-        let trace = self.script.trace;
+        let trace = self.schedule.trace;
         let settings = Settings::of(trace);
         let unprobed = (trace.kernels.values()).any(|kernel| kernel.probes != Probes::COMPLETE);
         let prefetcher = match (settings.prefetch, settings.prefetch_min_faults) {
@@ -41,7 +40,7 @@ impl Model<'_> {
                 "Each 32 counted accesses to a remote page make one access of {ACCESS_BYTES} bytes."
             )
         };
-        let is_guessed = !Script::has_first_touches(trace);
+        let is_guessed = !Schedule::has_first_touches(trace);
         let has_faulted = !trace.faulted_epochs.is_empty();
         #[rustfmt::skip]
         let all = [
