@@ -29,6 +29,7 @@ const SOURCES: &[&str] = &[
     "Cargo.lock",
     "trace",
     "cuda-abi",
+    "settings",
     "ptx",
     "fatbin",
     "runtime-device",
@@ -103,7 +104,7 @@ fn compile_host_hooks(root: &Path, out: &Path) -> Result<()> {
         ])
         .args(["-fno-stack-protector", "-U_FORTIFY_SOURCE", "-o"])
         .arg(out.join("host-hooks.o"))
-        .arg(root.join("runtime-host/src/cpu/hooks.c")))
+        .arg(root.join("runtime-host/src/sources/cpu/hooks.c")))
 }
 
 fn link(archive: &Path, script: &Path, soname: &str, library: &Path) -> Result<()> {

@@ -44,7 +44,7 @@ pub fn cache() -> Result<PathBuf> {
             .filter(|value| !value.is_empty())
             .map(PathBuf::from)
     };
-    let folder = variable("UVMPROF_HOME")
+    let folder = variable(uvmprof_settings::HOME.variable)
         .or_else(|| Some(variable("XDG_CACHE_HOME")?.join("uvmprof")))
         .or_else(|| Some(env::home_dir()?.join(".cache/uvmprof")))
         .context("there is no home folder to unpack uvmprof's libraries to; set UVMPROF_HOME")?;

@@ -2,6 +2,7 @@
 //
 // Usage: cases SCALE --check CASE [ARGUMENT]
 #include "../programs/example.h"
+#include "slow_writes.h"
 #include <algorithm>
 #include <dlfcn.h>
 #include <mutex>
@@ -47,19 +48,6 @@ __global__ void on_heap(int **block) {
 __global__ void tally(int *to, const int *from, int *total) {
   to[threadIdx.x] = from[threadIdx.x];
   atomicAdd(total, 1);
-}
-
-__device__ unsigned long long nanoseconds() {
-  unsigned long long now;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-  return now;
-}
-
-__global__ void stroll(volatile int *words) {
-  for (int page = 0; page < 4; page++) {
-    words[page * WORDS_PER_PAGE] = 1;
-    for (auto until = nanoseconds() + 20000000; nanoseconds() < until;) __nanosleep(100000);
-  }
 }
 
 [[noreturn]] static void skip(const char *why) {
@@ -373,7 +361,7 @@ struct Cases : Example {
 
   void slices() {
     int *words = device_pages(4);
-    stroll<<<1, 1>>>(words);
+    write_slowly<<<1, 1>>>(words);
     claim(gpu, 0, WRITE, words, 4 * WORDS_PER_PAGE);
     print_pages(words, 4);
   }

@@ -1,23 +1,10 @@
 // Two GPUs write their own words of `halves`, and the same word of `total`. With an argument, one
 // kernel instead writes a page every 20 ms.
-#include "../programs/support.h"
+#include "../hardware/slow_writes.h"
 
 __global__ void work(int2 *halves, int *total, int gpu) {
   halves[gpu * 256 + threadIdx.x] = make_int2(gpu, gpu);
   atomicAdd_system(total, 1);
-}
-
-__device__ unsigned long long nanoseconds() {
-  unsigned long long now;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-  return now;
-}
-
-__global__ void stroll(volatile int *pages) {
-  for (int page = 0; page < 4; page++) {
-    pages[page * WORDS_PER_PAGE] = 1;
-    for (auto until = nanoseconds() + 20000000; nanoseconds() < until;) __nanosleep(100000);
-  }
 }
 
 int main(int argc, char **) {
@@ -27,7 +14,7 @@ int main(int argc, char **) {
   CHECK(cudaMallocManaged(&total, PAGE_BYTES));
   for (int gpu = 0; gpu < count_gpus(); gpu++) {
     CHECK(cudaSetDevice(gpu));
-    if (argc > 1) stroll<<<1, 1>>>((int *)halves);
+    if (argc > 1) write_slowly<<<1, 1>>>((int *)halves);
     else work<<<1, 256>>>(halves, total, gpu);
     CHECK(cudaDeviceSynchronize());
   }

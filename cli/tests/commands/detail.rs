@@ -63,7 +63,7 @@ fn detail_names_lines_and_tells_false_sharing_from_true() {
 fn slices_order_the_pages_of_one_launch() {
     let bench = bench();
     bench.run("uvmprof-cc --uvmprof-detail -arch=sm_80 @/harness/detail.cu -o app");
-    bench.run("uvmprof run --slice-us 17000 --virtual-gpus 1 -o trace -- ./app stroll");
+    bench.run("uvmprof run --slice-us 17000 --virtual-gpus 1 -o trace -- ./app slowly");
     let slices = json_of(&bench, "export trace --table slices");
     let slices = slices.as_array().unwrap();
     assert_eq!(
@@ -77,7 +77,7 @@ fn slices_order_the_pages_of_one_launch() {
 
     bench.run("uvmprof-cc -arch=sm_80 @/harness/detail.cu -o app");
     let plain =
-        bench.run("uvmprof run --slice-us 17000 --force --virtual-gpus 1 -o trace -- ./app stroll");
+        bench.run("uvmprof run --slice-us 17000 --force --virtual-gpus 1 -o trace -- ./app slowly");
     assert_mentions(
         &plain.stderr,
         &["no counts or time slices", "--uvmprof-detail"],

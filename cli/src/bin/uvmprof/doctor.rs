@@ -2,8 +2,8 @@ mod compilers;
 mod driver;
 mod finding;
 mod gpus;
-mod patient;
 mod recording;
+mod subprocess;
 
 use std::path::Path;
 use std::process::{Command, ExitCode};
@@ -12,9 +12,10 @@ use std::{env, io};
 
 use anyhow::{Context, Result};
 use uvmprof::libraries;
+use uvmprof_settings::{ALL, ARENA_MIB, CUPTI, HOME, NVCC, VIRTUAL_PROPERTIES};
 
 use self::finding::{Finding, Verdict};
-use self::patient::Ward;
+use self::subprocess::Runner;
 
 /// Tells a copy of this program which step to take.
 const STEP_VARIABLE: &str = "_UVMPROF_DOCTOR_STEP";
@@ -42,11 +43,11 @@ pub struct Options {
 impl Options {
     pub fn run(self) -> Result<ExitCode> {
         match env::var(STEP_VARIABLE).as_deref() {
-            Ok(gpus::STEP) => return Ok(patient::take_step(gpus::describe)),
-            Ok(recording::STEP) => return Ok(patient::take_step(recording::launch)),
+            Ok(gpus::STEP) => return Ok(subprocess::take_step(gpus::describe)),
+            Ok(recording::STEP) => return Ok(subprocess::take_step(recording::launch)),
             _ => {}
         }
-        let ward = Ward::new(Duration::from_secs(self.timeout.into()))?;
+        let runner = Runner::new(Duration::from_secs(self.timeout.into()))?;
         let mut can_record = true;
         let mut tell = |findings: Vec<Finding>| {
             can_record &= findings.iter().all(|it| it.verdict != Verdict::Failed);
@@ -56,22 +57,26 @@ impl Options {
             .map(|()| can_record)
         };
 
-        let (trace, mut driver_version) = (ward.path("%r.uvmprof"), None);
+        let (trace, mut driver_version) = (runner.path("%r.uvmprof"), None);
         let is_installed = tell(vec![check_libraries()])?;
         let mut works = is_installed;
         if works {
             let findings;
-            (findings, driver_version) = gpus::check(&ward, self.step(gpus::STEP, &trace)?);
+            (findings, driver_version) = gpus::check(&runner, self.step(gpus::STEP, &trace)?);
             works = tell(findings)?;
         }
         if works {
             let command = self.step(recording::STEP, &trace)?;
-            works = tell(recording::check(&ward, command, &trace))?;
+            works = tell(recording::check(&runner, command, &trace))?;
         }
         if is_installed {
             let wrapper = env::current_exe()?.with_file_name("uvmprof-cc");
-            tell(vec![compilers::check_nvcc(&ward, &wrapper, driver_version)])?;
-            tell(vec![compilers::check_llvm(&ward, &wrapper)])?;
+            tell(vec![compilers::check_nvcc(
+                &runner,
+                &wrapper,
+                driver_version,
+            )])?;
+            tell(vec![compilers::check_llvm(&runner, &wrapper)])?;
         }
         Ok(ExitCode::from(u8::from(!works)))
     }
@@ -89,14 +94,9 @@ impl Options {
             command.arg("-o").arg(trace).arg(&us);
         }
         // The others would change what is recorded.
-        let kept = ["HOME", "CUPTI", "NVCC", "ARENA_MIB", "VIRTUAL_PROPERTIES"];
-        for (variable, _) in env::vars_os() {
-            let ours = variable
-                .to_str()
-                .and_then(|name| name.strip_prefix("UVMPROF_"));
-            if ours.is_some_and(|name| !kept.contains(&name)) {
-                command.env_remove(variable);
-            }
+        let kept = [HOME, CUPTI, NVCC, ARENA_MIB, VIRTUAL_PROPERTIES];
+        for setting in ALL.iter().filter(|setting| !kept.contains(setting)) {
+            command.env_remove(setting.variable);
         }
         command.arg("doctor").env(STEP_VARIABLE, name);
         Ok(command)

@@ -1,25 +1,27 @@
-mod loading;
-mod record_less;
-mod room;
+mod flags;
+mod group_signals;
 mod summary;
 mod supervise;
-mod witness;
+mod trace_files;
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::{env, fs, io};
 
 use anyhow::{Context, Result, bail};
 use tempfile::NamedTempFile;
 use uvmprof::{exit_code, libraries};
+use uvmprof_settings::{LOAD_MIB, NO_PROBES, OUTPUT, VIRTUAL_GPUS};
 
-use self::room::Room;
+use self::flags::Flags;
 use self::summary::summarise;
+use self::trace_files::TraceFiles;
 
 pub const OWN_FAILURE: u8 = 125;
 const CANNOT_EXECUTE: u8 = 126;
 const NOT_FOUND: u8 = 127;
+const CUPY_CACHE: &str = "CUPY_CACHE_DIR";
 
 /// Run a program and record its accesses
 ///
@@ -34,53 +36,11 @@ const NOT_FOUND: u8 = 127;
 #[derive(clap::Args)]
 #[command(verbatim_doc_comment)]
 pub struct Options {
-    /// Where the trace goes; %p is the process id and %r the rank [default: PROGRAM.%p.uvmprof]
-    #[arg(short, long, value_name = "TRACE", env = "UVMPROF_OUTPUT")]
-    output: Option<PathBuf>,
+    #[command(flatten)]
+    settings: Flags,
     /// Replace the trace, or an earlier job's traces, of that name
-    #[arg(short, long)]
+    #[arg(short, long, display_order = 1)]
     force: bool,
-    /// Run on this many GPUs simulated on the CPU, instead of real ones
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=16))]
-    virtual_gpus: Option<u32>,
-    /// Give the virtual GPUs another property, named as in cudaDeviceProp; may be repeated
-    #[arg(long, value_name = "NAME=VALUE", requires = "virtual_gpus")]
-    virtual_property: Vec<String>,
-
-    /// Run each GPU's launches one at a time, so that every epoch has one launch
-    ///
-    /// Kernels that wait for one another on one GPU then never finish.
-    #[arg(long, alias = "serialize-streams")]
-    serialise_streams: bool,
-
-    /// Give each node of a graph its own epoch, by running the nodes one at a time
-    #[arg(long)]
-    split_graphs: bool,
-
-    /// Also count every access, by page, word and source line; far slower
-    ///
-    /// Build with `uvmprof-cc --uvmprof-detail`.
-    #[arg(long)]
-    detail: bool,
-
-    /// Also record pages in time slices of about this many microseconds within each launch
-    ///
-    /// Build with `uvmprof-cc --uvmprof-detail`.
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    slice_us: Option<u32>,
-
-    /// Record only what the driver measures, undisturbed: migrations, faults and times
-    ///
-    /// No kernel's accesses are recorded, so the program need not be built with uvmprof-cc.
-    #[arg(long, conflicts_with_all = ["serialise_streams", "split_graphs", "detail", "slice_us"])]
-    no_probes: bool,
-
-    #[command(flatten)]
-    record_less: record_less::RecordLess,
-
-    #[command(flatten)]
-    loading: loading::Loading,
-
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -91,8 +51,7 @@ impl Options {
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]);
         let mut preloaded = vec![libraries::RUNTIME.unpack()?];
-        if let Some(count) = self.virtual_gpus {
-            command.env("UVMPROF_VIRTUAL_GPUS", count.to_string());
+        if self.settings.get(&VIRTUAL_GPUS).is_some() {
             for library in &libraries::VIRTUAL_GPUS {
                 preloaded.push(library.unpack()?);
             }
@@ -104,25 +63,16 @@ impl Options {
         if env::var_os("NVTX_INJECTION64_PATH").is_none() {
             command.env("NVTX_INJECTION64_PATH", &preloaded[0]);
         }
-        if !self.virtual_property.is_empty() {
-            command.env(
-                "UVMPROF_VIRTUAL_PROPERTIES",
-                self.virtual_property.join(","),
-            );
+        self.settings.pass_to(&mut command);
+        let adds_probes = self.settings.get(&NO_PROBES).is_none()
+            && self
+                .settings
+                .get(&LOAD_MIB)
+                .is_none_or(|mebibytes| mebibytes != "0");
+        // CuPy's usual cache holds cubins whose PTX we never saw.
+        if adds_probes && env::var_os(CUPY_CACHE).is_none() {
+            command.env(CUPY_CACHE, libraries::cache()?.join("cupy"));
         }
-        command.envs(
-            self.serialise_streams
-                .then_some(("UVMPROF_SERIALISE_STREAMS", "1")),
-        );
-        command.envs(self.detail.then_some(("UVMPROF_DETAIL", "1")));
-        command.envs(
-            self.slice_us
-                .map(|micros| ("UVMPROF_SLICE_US", micros.to_string())),
-        );
-        command.envs(self.split_graphs.then_some(("UVMPROF_SPLIT_GRAPHS", "1")));
-        self.record_less.pass_to(&mut command);
-        self.loading.pass_to(&mut command, !self.no_probes)?;
-        command.envs(self.no_probes.then_some(("UVMPROF_NO_PROBES", "1")));
         let trace_list = NamedTempFile::new_in(uvmprof::temporary_folder()?);
         let trace_list = trace_list.context("cannot make a temporary file")?;
         command.env("_UVMPROF_TRACE_LIST", trace_list.path());
@@ -139,14 +89,14 @@ impl Options {
             eprintln!("error: cannot run {}: {reason}", program.display());
             ExitCode::from(status)
         };
-        let room = Room::make(self.output.as_deref(), self.force)?;
-        room.pass_to(&mut command);
+        let files = TraceFiles::prepare(self.settings.get(&OUTPUT).map(Path::new), self.force)?;
+        files.pass_to(&mut command);
         let status = match supervise::run(&mut command) {
             Ok(status) => status,
             Err(error) => return Ok(cannot_run(error)),
         };
-        let traces = room.settle(&fs::read(trace_list.path()).unwrap_or_default());
-        summarise(&traces, &room.kept(), status);
+        let traces = files.collect(&fs::read(trace_list.path()).unwrap_or_default());
+        summarise(&traces, &files.kept(), status);
         Ok(exit_code(status))
     }
 }

@@ -6,33 +6,39 @@ use std::process::Command;
 
 use super::finding::{Finding, Verdict};
 use super::gpus::Version;
-use super::patient::Ward;
+use super::subprocess::Runner;
 
 const PROGRAM: &str = "__global__ void store(int *word) { *word = 1; }\nint main() {}\n";
 const IR: &str = "target triple = \"nvptx64-nvidia-cuda\"
 define void @store(ptr addrspace(1) %word) { store i32 1, ptr addrspace(1) %word ret void }";
 
 /// Gives what went wrong.
-fn build(ward: &Ward, wrapper: &Path, option: &str, (name, text): (&str, &str)) -> Option<String> {
-    let (source, output) = (ward.path(name), ward.path("built"));
+fn build(
+    runner: &Runner,
+    wrapper: &Path,
+    option: &str,
+    (name, text): (&str, &str),
+) -> Option<String> {
+    let (source, output) = (runner.path(name), runner.path("built"));
     match fs::write(&source, text) {
         Ok(()) => {
-            ward.run(
-                Command::new(wrapper)
-                    .arg(option)
-                    .arg(source)
-                    .arg("-o")
-                    .arg(output),
-            )
-            .failure
+            runner
+                .run(
+                    Command::new(wrapper)
+                        .arg(option)
+                        .arg(source)
+                        .arg("-o")
+                        .arg(output),
+                )
+                .failure
         }
         Err(error) => Some(format!("cannot write {}: {error}", source.display())),
     }
 }
 
-pub fn check_nvcc(ward: &Ward, wrapper: &Path, driver: Option<Version>) -> Finding {
+pub fn check_nvcc(runner: &Runner, wrapper: &Path, driver: Option<Version>) -> Finding {
     let limited = |text| Finding::new("compiler", Verdict::Limited, text);
-    let outcome = ward.run(Command::new(wrapper).arg("--version"));
+    let outcome = runner.run(Command::new(wrapper).arg("--version"));
     if let Some(failure) = outcome.failure {
         return limited(failure);
     }
@@ -42,7 +48,7 @@ pub fn check_nvcc(ward: &Ward, wrapper: &Path, driver: Option<Version>) -> Findi
         return limited("it is not the nvcc of CUDA 11.8 or later".into())
             .fix("set UVMPROF_NVCC to one that is");
     };
-    if let Some(failure) = build(ward, wrapper, "-arch=sm_80", ("store.cu", PROGRAM)) {
+    if let Some(failure) = build(runner, wrapper, "-arch=sm_80", ("store.cu", PROGRAM)) {
         return limited(format!("the nvcc of {version} does not build a tiny program:\n{failure}"))
             .fix("if g++ is missing or too new for it, install one that it supports, and set NVCC_CCBIN to that");
     }
@@ -60,8 +66,8 @@ pub fn check_nvcc(ward: &Ward, wrapper: &Path, driver: Option<Version>) -> Findi
     }
 }
 
-pub fn check_llvm(ward: &Ward, wrapper: &Path) -> Finding {
-    match build(ward, wrapper, "--uvmprof-instrument", ("store.ll", IR)) {
+pub fn check_llvm(runner: &Runner, wrapper: &Path) -> Finding {
+    match build(runner, wrapper, "--uvmprof-instrument", ("store.ll", IR)) {
         None => Finding::new("LLVM", Verdict::Good, "the pass for clang works"),
         Some(_) if !cfg!(feature = "llvm") => Finding::new(
             "LLVM",

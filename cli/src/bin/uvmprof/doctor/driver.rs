@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result, bail};
 use libloading::Library;
 
-use super::patient::announce;
+use super::subprocess::announce;
 
 pub const LIBRARY: &str = "libcuda.so.1";
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::driver::{self, Attribute, attribute, call};
 use super::finding::{Finding, Verdict};
-use super::patient::Ward;
+use super::subprocess::Runner;
 
 pub const STEP: &str = "gpus";
 pub const OLDEST_MAJOR: c_int = 7;
@@ -98,8 +98,8 @@ pub fn describe() -> Result<()> {
 }
 
 /// Also gives the version of a real driver.
-pub fn check(ward: &Ward, mut step: Command) -> (Vec<Finding>, Option<Version>) {
-    let outcome = ward.run(&mut step);
+pub fn check(runner: &Runner, mut step: Command) -> (Vec<Finding>, Option<Version>) {
+    let outcome = runner.run(&mut step);
     let facts = |kind: &str| {
         let lines = outcome
             .stdout

@@ -18,7 +18,7 @@ use uvmprof_trace::{EventKind, GpuId, Memory, Page, PageSize, Trace, TraceName, 
 use super::driver::{self, Attribute, attribute, call};
 use super::finding::{Finding, Verdict};
 use super::gpus::OLDEST_MAJOR;
-use super::patient::Ward;
+use super::subprocess::Runner;
 
 pub const STEP: &str = "recording";
 const PAGES: u32 = 3;
@@ -76,8 +76,8 @@ pub fn launch() -> Result<()> {
     Ok(())
 }
 
-pub fn check(ward: &Ward, mut step: Command, trace: &Path) -> Vec<Finding> {
-    let outcome = ward.run(&mut step);
+pub fn check(runner: &Runner, mut step: Command, trace: &Path) -> Vec<Finding> {
+    let outcome = runner.run(&mut step);
     let ordinals = outcome
         .stdout
         .lines()

@@ -9,7 +9,7 @@ use std::process::ExitStatus;
 use uvmprof_report::counted;
 use uvmprof_trace::{Event, EventKind, ReadError, Timing, Work, read_events};
 
-use super::room::shown;
+use super::trace_files::shown;
 
 pub fn summarise(traces: &[PathBuf], kept: &[&Path], status: ExitStatus) {
     // In one write, as other ranks share stderr. If it is closed, the status must not change.
@@ -31,8 +31,8 @@ pub fn summarise(traces: &[PathBuf], kept: &[&Path], status: ExitStatus) {
     }
     for path in traces {
         let name = shown(path);
-        say(match Tally::of(path) {
-            Ok(tally) => tally.describe(&name.to_string()),
+        say(match Counts::of(path) {
+            Ok(counts) => counts.describe(&name.to_string()),
             Err(error) => format!("warning: cannot read {name}: {error}"),
         });
     }
@@ -40,7 +40,7 @@ pub fn summarise(traces: &[PathBuf], kept: &[&Path], status: ExitStatus) {
 
 /// Counted as the events go by, since a trace may be far larger than the memory that a job has.
 #[derive(Default)]
-struct Tally {
+struct Counts {
     virtual_gpus: bool,
     ended: bool,
     channels: BTreeMap<EventKind, Result<(), String>>,
@@ -52,26 +52,26 @@ struct Tally {
     migrations: u64,
 }
 
-impl Tally {
+impl Counts {
     fn of(path: &Path) -> Result<Self, ReadError> {
-        let mut tally = Self::default();
-        tally.channels.insert(EventKind::KernelAccesses, Ok(()));
+        let mut counts = Self::default();
+        counts.channels.insert(EventKind::KernelAccesses, Ok(()));
         read_events(BufReader::new(File::open(path)?), |event| match event {
-            Event::Process(process) => tally.virtual_gpus = process.virtual_gpus,
-            Event::End(_) => tally.ended = true,
-            Event::Recording(channel, state) => drop(tally.channels.insert(channel, state)),
-            Event::Gpu(_) => tally.gpus += 1,
-            Event::Launch(_) => tally.launches += 1,
-            Event::Skipped(_) => tally.skipped += 1,
-            Event::Allocate(_) => tally.allocations += 1,
+            Event::Process(process) => counts.virtual_gpus = process.virtual_gpus,
+            Event::End(_) => counts.ended = true,
+            Event::Recording(channel, state) => drop(counts.channels.insert(channel, state)),
+            Event::Gpu(_) => counts.gpus += 1,
+            Event::Launch(_) => counts.launches += 1,
+            Event::Skipped(_) => counts.skipped += 1,
+            Event::Allocate(_) => counts.allocations += 1,
             Event::Timing(Timing {
                 work: Work::Kernel { .. },
                 ..
-            }) => tally.kernel_times += 1,
-            Event::Migration(_) => tally.migrations += 1,
+            }) => counts.kernel_times += 1,
+            Event::Migration(_) => counts.migrations += 1,
             _ => {}
         })?;
-        Ok(tally)
+        Ok(counts)
     }
 
     fn has(&self, channel: EventKind) -> bool {

@@ -14,7 +14,7 @@ use libc::{
     sigset_t, timespec,
 };
 
-use super::witness::{Witness, set_of, take};
+use super::group_signals::{Witness, set_of, take};
 
 const STOPS: [i32; 3] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
 /// In case loading the driver started a thread, which could take the news of the program's end.

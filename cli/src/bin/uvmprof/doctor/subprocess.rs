@@ -9,13 +9,13 @@ use std::{io, thread};
 
 use anyhow::{Context, Result};
 
-const MOST_LINES: usize = 6;
+const MAX_LINES: usize = 6;
 const CALLING: &str = "calling ";
 
 /// A scratch folder, and how long to wait.
-pub struct Ward {
+pub struct Runner {
     folder: tempfile::TempDir,
-    patience: Duration,
+    timeout: Duration,
 }
 
 pub struct Outcome {
@@ -24,11 +24,11 @@ pub struct Outcome {
     pub failure: Option<String>,
 }
 
-impl Ward {
-    pub fn new(patience: Duration) -> Result<Self> {
+impl Runner {
+    pub fn new(timeout: Duration) -> Result<Self> {
         let folder = tempfile::tempdir_in(uvmprof::temporary_folder()?);
         let folder = folder.context("cannot make a temporary folder; set TMPDIR")?;
-        Ok(Self { folder, patience })
+        Ok(Self { folder, timeout })
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -53,7 +53,7 @@ impl Ward {
             .stderr(File::create(&stderr)?);
         let mut child = command.stdin(Stdio::null()).spawn()?;
         let began = Instant::now();
-        while child.try_wait()?.is_none() && began.elapsed() < self.patience {
+        while child.try_wait()?.is_none() && began.elapsed() < self.timeout {
             thread::sleep(Duration::from_millis(10));
         }
         let status = child.try_wait()?;
@@ -73,7 +73,7 @@ impl Ward {
             (Some(status), _) if status.success() => None,
             (None, _) => Some(format!(
                 "no answer after {} s{call}",
-                self.patience.as_secs()
+                self.timeout.as_secs()
             )),
             (_, Some(signal @ 1..=64)) => Some(format!("crashed with signal {signal}{call}")),
             (Some(status), _) => Some(complaint(&stderr).unwrap_or(format!("{status}{call}"))),
@@ -89,7 +89,7 @@ fn complaint(stderr: &str) -> Option<String> {
     let lines = stderr
         .lines()
         .filter(|line| !line.is_empty() && !is_summary(line));
-    Some(Vec::from_iter(lines.take(MOST_LINES)).join("\n")).filter(|text| !text.is_empty())
+    Some(Vec::from_iter(lines.take(MAX_LINES)).join("\n")).filter(|text| !text.is_empty())
 }
 
 /// In the other process: leaves word of where it is, in case it gets no further.

@@ -37,7 +37,7 @@ impl Witness {
             0 => unsafe {
                 libc::close(line.as_raw_fd());
                 rename(command_bytes);
-                testify(theirs);
+                answer_queries(theirs);
                 libc::_exit(0)
             },
             pid => Ok(Self { pid, line }),
@@ -86,7 +86,7 @@ fn ask(mut line: &UnixStream, signal: i32) -> bool {
 }
 
 /// Until `run` is gone.
-fn testify(mut line: UnixStream) {
+fn answer_queries(mut line: UnixStream) {
     let mut asked = [0];
     while line.read_exact(&mut asked).is_ok() {
         let saw = match asked[0].into() {

@@ -1,4 +1,4 @@
-//! Makes room for a run's traces before the program starts, and finds them after.
+//! Checks that a run's traces can be written before the program starts, and finds them after.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -15,7 +15,7 @@ use uvmprof_trace::{TraceName, is_trace, launcher_rank};
 use crate::output::draft::without_path;
 use crate::output::extension;
 
-pub struct Room {
+pub struct TraceFiles {
     /// Absolute, as the program may change folder.
     name: Option<PathBuf>,
     rank: Option<u32>,
@@ -23,42 +23,45 @@ pub struct Room {
     earlier: BTreeMap<PathBuf, String>,
 }
 
-impl Room {
+impl TraceFiles {
     /// Fails now rather than after a long run.
-    pub fn make(output: Option<&Path>, force: bool) -> Result<Self> {
-        let mut room = Self {
+    pub fn prepare(output: Option<&Path>, force: bool) -> Result<Self> {
+        let mut files = Self {
             name: output.map(std::path::absolute).transpose()?,
             rank: launcher_rank(),
             earlier: BTreeMap::new(),
         };
-        if let Some(name) = room.name() {
+        if let Some(name) = files.name() {
             ensure!(
                 !name.is_dir() && !name.as_os_str().as_bytes().ends_with(b"/"),
                 "{} is a folder; give -o the name of a file",
                 shown(name)
             );
-            let longest = TraceName(name).of(std::process::id(), room.rank);
+            let longest = TraceName(name).of(std::process::id(), files.rank);
             (longest.try_exists()).with_context(|| format!("cannot write {}", shown(name)))?;
         }
-        let earlier = room.taken();
+        let earlier = files.taken();
         (earlier.iter()).try_for_each(|path| require_replaceable(path, force))?;
         output.map_or(Ok(()), extension::require_trace)?;
         // What is replaced gives its space back.
-        require_writable(room.folder(), if earlier.is_empty() { 4096 } else { 0 })?;
+        require_writable(files.folder(), if earlier.is_empty() { 4096 } else { 0 })?;
         let identified = |path: PathBuf| Some((path.clone(), identity(&path)?));
-        room.earlier = earlier.into_iter().filter_map(identified).collect();
-        Ok(room)
+        files.earlier = earlier.into_iter().filter_map(identified).collect();
+        Ok(files)
     }
 
     pub fn pass_to(&self, command: &mut Command) {
-        command.envs(self.name().map(|name| ("UVMPROF_OUTPUT", name)));
+        command.envs(
+            self.name()
+                .map(|name| (uvmprof_settings::OUTPUT.variable, name)),
+        );
         let identities = Vec::from_iter(self.earlier.values().map(String::as_str));
         command.env("_UVMPROF_REPLACE", identities.join(","));
     }
 
     /// Gives the new traces: those in `list`, each ended by a NUL, and those of ranks on hosts that
     /// cannot reach the list. If there are any, what is left of an earlier job is removed.
-    pub fn settle(&self, list: &[u8]) -> Vec<PathBuf> {
+    pub fn collect(&self, list: &[u8]) -> Vec<PathBuf> {
         let listed = (list.split(|&byte| byte == 0)).filter(|path| !path.is_empty());
         let (mut traces, kept) = (self.taken(), self.kept());
         traces.retain(|path| !kept.contains(&path.as_path()));
