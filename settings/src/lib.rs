@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod internal;
 mod setting;
 mod table;
 

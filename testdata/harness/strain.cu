@@ -34,7 +34,7 @@ extern "C" int clock_gettime(clockid_t clock, timespec *time) noexcept {
 }
 
 extern "C" int dladdr(const void *address, Dl_info *info) noexcept {
-  while (hold_lookups && is_thread("uvmprof-errands")) usleep(1000);
+  while (hold_lookups && is_thread("uvmprof-sites")) usleep(1000);
   return dladdr1(address, info, nullptr, 0);
 }
 

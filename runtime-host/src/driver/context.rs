@@ -1,43 +1,64 @@
 //! Devices and contexts.
 
-use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::ffi::CStr;
 
-use cudarc::driver::sys::{CUcontext, CUdevice, CUdevice_attribute, CUlimit};
+use uvmprof_cuda_abi::{DeviceAttribute, Handle};
 use uvmprof_trace::{Gpu, GpuId};
 
-use super::{Context, Result, call, text_at};
+use super::call::{Result, call, output};
+use super::handles::Context;
+
+/// `CU_LIMIT_MALLOC_HEAP_SIZE`.
+const HEAP_LIMIT: u32 = 2;
+
+/// A `CUdevice`, which is its ordinal.
+pub type Device = i32;
 
 pub fn describe_gpu(id: GpuId) -> Result<Gpu> {
-    let device = id.0 as CUdevice;
-    let sms = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT;
+    let (device, mut name) = (id.0 as Device, [0; 256]);
+    call!(cuDeviceGetName(name.as_mut_ptr(), 255, device))?;
     Ok(Gpu {
         id,
-        uuid: call!(cuDeviceGetUuid_v2(out: [u8; 16], device => CUdevice))?,
-        name: text_at(
-            call!(cuDeviceGetName(out: [c_char; 256], 255 => c_int, device => CUdevice))?.as_ptr(),
-        ),
-        sm_count: call!(cuDeviceGetAttribute(out: u32, sms => CUdevice_attribute, device => CUdevice))?,
-        memory_bytes: call!(cuDeviceTotalMem_v2(out: u64, device => CUdevice))?,
+        uuid: call!(cuDeviceGetUuid_v2(out, device))?,
+        name: CStr::from_bytes_until_nul(&name)
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into(),
+        sm_count: attribute(device, DeviceAttribute::MultiprocessorCount)?,
+        memory_bytes: call!(cuDeviceTotalMem_v2(out, device))?,
     })
+}
+
+fn attribute(device: Device, which: DeviceAttribute) -> Result<u32> {
+    Ok(call!(cuDeviceGetAttribute(out, which as u32, device))? as u32)
+}
+
+/// Of each GPU: 86 for 8.6.
+pub fn compute_capabilities() -> Result<Vec<u32>> {
+    let capability = |device| {
+        let major = attribute(device, DeviceAttribute::ComputeCapabilityMajor)?;
+        Ok(10 * major + attribute(device, DeviceAttribute::ComputeCapabilityMinor)?)
+    };
+    (0..call!(cuDeviceGetCount(out))?).map(capability).collect()
 }
 
 /// The newest CUDA that the driver supports: 12060 for 12.6.
 pub fn version() -> Result<u32> {
-    call!(cuDriverGetVersion(out: u32))
+    Ok(call!(cuDriverGetVersion(out))? as u32)
 }
 
 pub fn current_gpu() -> Result<GpuId> {
-    call!(cuCtxGetDevice(out: u32)).map(GpuId)
+    Ok(GpuId(call!(cuCtxGetDevice(out))? as u32))
 }
 
-pub fn primary_is_active(device: CUdevice) -> Result<bool> {
+pub fn primary_is_active(device: Device) -> Result<bool> {
     let mut active = 0;
-    call!(cuDevicePrimaryCtxGetState(device => CUdevice, &mut 0 => *mut c_uint, &mut active => *mut c_int))?;
+    call!(cuDevicePrimaryCtxGetState(device, &mut 0, &mut active))?;
     Ok(active != 0)
 }
 
 pub fn heap_bytes() -> Result<u64> {
-    call!(cuCtxGetLimit(out: u64, CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE => CUlimit))
+    Ok(call!(cuCtxGetLimit(out, HEAP_LIMIT))? as u64)
 }
 
 /// Unlike a context's handle, its id changes at a reset.
@@ -46,23 +67,23 @@ pub struct ContextId(pub u64);
 
 impl Context {
     /// The primary context of a device, which something else must be keeping active.
-    pub fn active_primary(device: CUdevice) -> Result<Self> {
-        let context = call!(cuDevicePrimaryCtxRetain(out: CUcontext, device => CUdevice))?;
-        call!(cuDevicePrimaryCtxRelease_v2(device => CUdevice))?;
+    pub fn active_primary(device: Device) -> Result<Self> {
+        let context = call!(cuDevicePrimaryCtxRetain(out, device))?;
+        call!(cuDevicePrimaryCtxRelease_v2(device))?;
         Ok(Self(context))
     }
 
-    pub fn of_green(green: *mut c_void) -> Result<Self> {
-        call!(cuCtxFromGreenCtx(out: CUcontext, green => *mut c_void)).map(Self)
+    pub fn of_green(green: Handle) -> Result<Self> {
+        call!(cuCtxFromGreenCtx(out, green)).map(Self)
     }
 
     pub fn current() -> Result<Self> {
-        call!(cuCtxGetCurrent(out: CUcontext)).map(Self)
+        call!(cuCtxGetCurrent(out)).map(Self)
     }
 
     /// Null stands for the current context.
     pub fn or_current(self) -> Result<Self> {
-        if self.0.is_null() {
+        if self.0 == Handle::NULL {
             Self::current()
         } else {
             Ok(self)
@@ -70,9 +91,7 @@ impl Context {
     }
 
     pub fn id(self) -> Result<ContextId> {
-        let mut id = 0;
-        call!(cuCtxGetId(self.0 => CUcontext, &mut id => *mut u64))?;
-        Ok(ContextId(id))
+        output(|id| call!(cuCtxGetId(self.0, id))).map(ContextId)
     }
 
     /// Runs `work` with this context current.
@@ -80,8 +99,8 @@ impl Context {
         if Self::current()? == self {
             return work();
         }
-        call!(cuCtxPushCurrent_v2(self.0 => CUcontext))?;
+        call!(cuCtxPushCurrent_v2(self.0))?;
         let result = work();
-        call!(cuCtxPopCurrent_v2(out: CUcontext)).and(result)
+        call!(cuCtxPopCurrent_v2(out)).and(result)
     }
 }

@@ -1,19 +1,13 @@
 //! Loading and linking code on the program's behalf.
 
-use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::ffi::{c_uint, c_void};
 use std::{ptr, slice};
 
-use cudarc::driver::sys::{CUdevice, CUdevice_attribute};
 use serde::{Deserialize, Serialize};
+use uvmprof_cuda_abi::Handle;
 
-use super::{Result, call};
-
-type Opaque = *mut c_void;
-
-/// A `CUmodule` or a `CUlibrary`.
-#[repr(transparent)]
-#[derive(Clone, Copy, Debug)]
-pub struct Code(pub Opaque);
+use super::call::{Result, call, output};
+use super::handles::{Code, Context};
 
 /// `CUjit_option`s or `CUlibraryOption`s, with their values.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -40,12 +34,12 @@ impl Options {
     }
 
     /// Sets `CU_JIT_MAX_REGISTERS`, unless it is lower already.
-    fn limit_registers(&mut self, most: u32) {
+    fn limit_registers(&mut self, max: u32) {
         match self.names.iter().position(|name| *name == 0) {
-            Some(at) => self.values[at] = (self.values[at] as u32).min(most) as usize,
+            Some(at) => self.values[at] = (self.values[at] as u32).min(max) as usize,
             None => {
                 self.names.push(0);
-                self.values.push(most as usize);
+                self.values.push(max as usize);
             }
         }
     }
@@ -83,22 +77,22 @@ pub struct Loader {
     jit_values: *mut usize,
     /// `None` for a module.
     library: Option<Options>,
+    /// Finds one of the program's contexts, for work that needs one when none is current.
+    pub any_context: fn() -> Option<Context>,
 }
 
 impl Loader {
-    pub fn plain() -> Self {
-        Self {
-            jit: Options::default(),
-            jit_values: ptr::null_mut(),
-            library: None,
-        }
-    }
-
     /// # Safety
     ///
     /// As for [`Options::copy`], and the values must outlive this.
-    pub unsafe fn with_options(count: c_uint, names: *const u32, values: *mut usize) -> Self {
+    pub unsafe fn new(
+        count: c_uint,
+        names: *const u32,
+        values: *mut usize,
+        any_context: fn() -> Option<Context>,
+    ) -> Self {
         Self {
+            any_context,
             // SAFETY: the caller's promise.
             jit: unsafe { Options::copy(count, names, values) },
             jit_values: values,
@@ -119,18 +113,17 @@ impl Loader {
         self.jit.clone().for_code()
     }
 
-    /// `most_registers` holds for each function that has no limit of its own.
-    pub fn load(&self, image: *const c_void, most_registers: Option<u32>) -> Result<Code> {
+    /// `max_registers` holds for each function that has no limit of its own.
+    pub fn load(&self, image: *const c_void, max_registers: Option<u32>) -> Result<Code> {
         let mut jit = self.jit.clone();
-        most_registers.inspect(|most| jit.limit_registers(*most));
+        max_registers.inspect(|max| jit.limit_registers(*max));
         let (count, names, values) = jit.parts();
         let mut library = self.library.clone();
         let code = match library.as_mut().map(Options::parts) {
-            None => call!(cuModuleLoadDataEx(out: Code, image => *const c_void,
-                count => c_uint, names => *mut u32, values => *mut usize)),
-            Some(library) => call!(cuLibraryLoadData(out: Code, image => *const c_void,
-                names => *mut u32, values => *mut usize, count => c_uint,
-                library.1 => *mut u32, library.2 => *mut usize, library.0 => c_uint)),
+            None => call!(cuModuleLoadDataEx(out, image, count, names, values)),
+            Some(library) => call!(cuLibraryLoadData(
+                out, image, names, values, count, library.1, library.2, library.0
+            )),
         }?;
         for (at, name) in self.jit.names.iter().enumerate() {
             if matches!(name, 2 | 4 | 6) && !self.jit_values.is_null() {
@@ -138,12 +131,12 @@ impl Loader {
                 unsafe { self.jit_values.add(at).write(jit.values[at]) };
             }
         }
-        Ok(code)
+        Ok(Code(code))
     }
 }
 
 /// `CUjitInputType`.
-#[repr(transparent)]
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct InputKind(pub u32);
 
@@ -158,15 +151,15 @@ impl InputKind {
 
 /// A link of our own, for the current context's GPU.
 pub struct Link {
-    state: Opaque,
+    state: Handle,
     _options: Options,
 }
 
 impl Link {
     pub fn new(options: &Options) -> Result<Self> {
-        let (mut options, mut state) = (options.clone(), ptr::null_mut());
+        let mut options = options.clone();
         let (count, names, values) = options.parts();
-        call!(cuLinkCreate_v2(count => c_uint, names => *mut u32, values => *mut usize, &mut state => *mut Opaque))?;
+        let state = output(|state| call!(cuLinkCreate_v2(count, names, values, state)))?;
         Ok(Self {
             state,
             _options: options,
@@ -176,13 +169,21 @@ impl Link {
     pub fn add(&self, kind: InputKind, bytes: &[u8], options: &Options) -> Result<()> {
         let mut options = options.clone();
         let (count, names, values) = options.parts();
-        call!(cuLinkAddData_v2(self.state => Opaque, kind => InputKind, bytes.as_ptr() => *const u8, bytes.len() => usize,
-            c"input".as_ptr() => *const c_char, count => c_uint, names => *mut u32, values => *mut usize))
+        call!(cuLinkAddData_v2(
+            self.state,
+            kind.0,
+            bytes.as_ptr(),
+            bytes.len(),
+            c"input".as_ptr(),
+            count,
+            names,
+            values
+        ))
     }
 
     pub fn complete(&self) -> Result<Vec<u8>> {
         let (mut cubin, mut bytes) = (ptr::null(), 0);
-        call!(cuLinkComplete(self.state => Opaque, &mut cubin => *mut *const u8, &mut bytes => *mut usize))?;
+        call!(cuLinkComplete(self.state, &mut cubin, &mut bytes))?;
         // SAFETY: the driver keeps the cubin until the link is destroyed.
         Ok(unsafe { slice::from_raw_parts(cubin, bytes) }.to_vec())
     }
@@ -190,22 +191,6 @@ impl Link {
 
 impl Drop for Link {
     fn drop(&mut self) {
-        let _ = call!(cuLinkDestroy(self.state => Opaque));
+        let _ = call!(cuLinkDestroy(self.state));
     }
-}
-
-fn attribute(device: CUdevice, which: CUdevice_attribute) -> Result<u32> {
-    call!(cuDeviceGetAttribute(out: u32, which => CUdevice_attribute, device => CUdevice))
-}
-
-/// Of each GPU: 86 for 8.6.
-pub fn compute_capabilities() -> Result<Vec<u32>> {
-    use CUdevice_attribute::*;
-    let capability = |device| {
-        let major = attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
-        Ok(10 * major + attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?)
-    };
-    (0..call!(cuDeviceGetCount(out: c_int))?)
-        .map(capability)
-        .collect()
 }

@@ -1,53 +1,50 @@
 //! Memory, and what the driver knows of an address.
 
-use std::ffi::{c_uint, c_void};
-
-use cudarc::driver::sys::{
-    CU_MEMHOSTREGISTER_DEVICEMAP, CUcontext, CUmemorytype, CUpointer_attribute,
-};
+use uvmprof_cuda_abi::{Handle, Location, PointerAttribute, allocation_type, memory_type};
 use uvmprof_trace::{GpuId, Memory};
 
-use super::{Context, Result, call};
+use super::call::{Result, call, output};
+use super::handles::Context;
 
-pub fn allocate(bytes: usize) -> Result<u64> {
-    call!(cuMemAlloc_v2(out: u64, bytes => usize))
+/// `CU_MEMHOSTREGISTER_DEVICEMAP`.
+const MAP_FOR_DEVICE: u32 = 2;
+
+pub fn allocate(bytes: u64) -> Result<u64> {
+    call!(cuMemAlloc_v2(out, bytes))
 }
 
 pub fn free(address: u64) {
-    let _ = call!(cuMemFree_v2(address => u64));
+    let _ = call!(cuMemFree_v2(address));
 }
 
-pub fn register_host_memory(start: *mut c_void, bytes: usize) -> Result<()> {
-    call!(cuMemHostRegister_v2(start => *mut c_void, bytes => usize, CU_MEMHOSTREGISTER_DEVICEMAP => c_uint))
+pub fn register_host_memory(start: u64, bytes: u64) -> Result<()> {
+    call!(cuMemHostRegister_v2(start, bytes, MAP_FOR_DEVICE))
 }
 
-pub fn unregister_host_memory(start: *mut c_void) {
-    let _ = call!(cuMemHostUnregister(start => *mut c_void));
+pub fn unregister_host_memory(start: u64) {
+    let _ = call!(cuMemHostUnregister(start));
 }
 
-pub fn device_address_of(host: *mut c_void) -> Result<u64> {
-    call!(cuMemHostGetDevicePointer_v2(out: u64, host => *mut c_void, 0 => c_uint))
+pub fn device_address_of(host: u64) -> Result<u64> {
+    call!(cuMemHostGetDevicePointer_v2(out, host, 0))
 }
 
 /// The size of the allocation that holds `address`.
-pub fn bytes_at(address: u64) -> Result<usize> {
-    let mut bytes = 0;
-    call!(cuMemGetAddressRange_v2(out: u64, &mut bytes => *mut usize, address => u64))?;
-    Ok(bytes)
+pub fn bytes_at(address: u64) -> Result<u64> {
+    output(|bytes| call!(cuMemGetAddressRange_v2(&mut 0, bytes, address)))
 }
 
-macro_rules! attribute {
-    ($name:ident: $type:ty, $address:expr) => {
-        call!(cuPointerGetAttribute(out: $type, CUpointer_attribute::$name => CUpointer_attribute, $address => u64))
-    };
+/// `T` must be as wide as the attribute.
+fn attribute<T: Default>(which: PointerAttribute, address: u64) -> Result<T> {
+    output(|value: *mut T| call!(cuPointerGetAttribute(value.cast(), which as u32, address)))
 }
 
 pub fn gpu_holding(address: u64) -> Result<GpuId> {
-    attribute!(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: u32, address).map(GpuId)
+    attribute(PointerAttribute::DeviceOrdinal, address).map(GpuId)
 }
 
 pub fn context_holding(address: u64) -> Result<Context> {
-    attribute!(CU_POINTER_ATTRIBUTE_CONTEXT: CUcontext, address).map(Context)
+    attribute(PointerAttribute::Context, address).map(Context)
 }
 
 /// Of memory that is allocated.
@@ -61,34 +58,33 @@ pub fn memory_at(address: u64) -> Memory {
     }
 }
 
-/// From a `CUmemAllocationType` and a `CUmemLocationType`.
-pub fn memory_of(allocation_type: u32, location_type: u32) -> Memory {
-    match (allocation_type, location_type) {
-        (2, _) => Memory::Managed,
-        (_, 2..=4) => Memory::Pinned,
+/// `kind` is a `CUmemAllocationType`.
+pub fn memory_of(kind: u32, location: Location) -> Memory {
+    match (kind, location.kind) {
+        (allocation_type::MANAGED, _) => Memory::Managed,
+        (_, Location::HOST | Location::NUMA_NODE | Location::CURRENT_NUMA_NODE) => Memory::Pinned,
         _ => Memory::Device,
     }
 }
 
 /// Of what `cuMemCreate` made. A multicast object has no properties.
-pub fn memory_behind(handle: u64) -> Memory {
-    let properties = call!(cuMemGetAllocationPropertiesFromHandle(out: [u64; 4], handle => u64));
-    properties.map_or(Memory::Device, |[kinds, location, ..]| {
-        memory_of(kinds as u32, location as u32)
+pub fn memory_behind(handle: Handle) -> Memory {
+    call!(cuMemGetAllocationPropertiesFromHandle(out, handle)).map_or(Memory::Device, |it| {
+        memory_of(it.allocation_type, it.location)
     })
 }
 
 /// Of memory that the driver knows: pinned, as against device or managed.
 pub fn is_on_host(address: u64) -> bool {
-    let kind = attribute!(CU_POINTER_ATTRIBUTE_MEMORY_TYPE: u32, address);
-    kind.is_ok_and(|kind| kind == CUmemorytype::CU_MEMORYTYPE_HOST as u32)
+    attribute::<u32>(PointerAttribute::MemoryType, address)
+        .is_ok_and(|kind| kind == memory_type::HOST)
 }
 
 pub fn is_managed(address: u64) -> bool {
-    attribute!(CU_POINTER_ATTRIBUTE_IS_MANAGED: u32, address).is_ok_and(|managed| managed != 0)
+    attribute::<u32>(PointerAttribute::IsManaged, address).is_ok_and(|managed| managed != 0)
 }
 
 /// Never the same for two allocations. Pageable memory has none.
 pub fn buffer_id(address: u64) -> Option<u64> {
-    attribute!(CU_POINTER_ATTRIBUTE_BUFFER_ID: u64, address).ok()
+    attribute(PointerAttribute::BufferId, address).ok()
 }

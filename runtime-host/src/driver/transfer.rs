@@ -1,10 +1,13 @@
 //! What a copy or memset reads and writes, from the driver's many ways to say it.
 
-use std::ptr;
+use uvmprof_cuda_abi::{
+    BatchedCopy, Decompression, Handle, Memcpy3D, Side, Texel, WordParameters, memory_type,
+};
 
-use cudarc::driver::sys::{CUDA_MEMCPY2D, CUDA_MEMCPY3D, CUmemorytype};
+use super::call::call;
 
-use super::call;
+/// `CU_MEMCPY_OPERAND_TYPE_POINTER`.
+const POINTER_OPERAND: u32 = 1;
 
 /// A box of bytes.
 #[derive(Clone, Copy, Debug)]
@@ -34,62 +37,9 @@ pub enum TransferKind {
     Unknown(&'static str),
 }
 
-/// `CUstreamBatchMemOpParams`, as whole words.
-#[repr(C)]
-pub struct WordOperation([u64; 6]);
-
-/// `CUmemDecompressParams`.
-#[repr(C)]
-pub struct Decompression {
-    from_bytes: usize,
-    /// Zero if the program did not say.
-    to_bytes: usize,
-    count: u64,
-    from: u64,
-    to: u64,
-    rest: [u64; 3],
-}
-
-/// `CUDA_MEMCPY3D_BATCH_OP`, which is newer than our bindings.
-#[repr(C)]
-pub struct BatchCopy3d {
-    from: BatchOperand,
-    to: BatchOperand,
-    extent: [u64; 3],
-    order_and_flags: [u32; 2],
-}
-
-#[repr(C)]
-struct BatchOperand {
-    kind: u32,
-    address: u64,
-    row_length: u64,
-    layer_height: u64,
-    location_hint: u64,
-}
-
-/// One side of a `CUDA_MEMCPY2D` or `CUDA_MEMCPY3D`. Its memory type is read as an integer.
-macro_rules! side {
-    ($copy:ident, $kind:ident, $host:ident, $device:ident, $origin:expr, $pitches:expr, $extent:expr) => {{
-        const HOST: u32 = CUmemorytype::CU_MEMORYTYPE_HOST as u32;
-        const ARRAY: u32 = CUmemorytype::CU_MEMORYTYPE_ARRAY as u32;
-        let base = match ptr::read((&raw const (*$copy).$kind).cast::<u32>()) {
-            ARRAY => None,
-            HOST => Some((*$copy).$host as u64),
-            _ => Some((*$copy).$device),
-        };
-        let ([x, y, z], [row, layer]): ([usize; 3], [usize; 2]) = ($origin, $pitches);
-        base.map(|base| Region {
-            address: base + (x + y * row + z * layer) as u64,
-            extent: $extent.map(|count| count as u64),
-            pitches: [row as u64, layer as u64],
-        })
-    }};
-}
-
 /// The unsafe ones take what the driver has just accepted.
 impl Transfer {
-    pub fn linear(to: Option<u64>, from: Option<u64>, bytes: usize) -> Self {
+    pub fn linear(to: Option<u64>, from: Option<u64>, bytes: u64) -> Self {
         let [to, from] = [to, from].map(|address| Self::fill(address?, bytes, 1, 0).to);
         Self::between(to, from)
     }
@@ -103,7 +53,7 @@ impl Transfer {
     }
 
     /// Each side is an address and its bytes.
-    pub fn other(to: Option<(u64, usize)>, from: Option<(u64, usize)>) -> Self {
+    pub fn other(to: Option<(u64, u64)>, from: Option<(u64, u64)>) -> Self {
         let [to, from] =
             [to, from].map(|side| side.and_then(|(at, bytes)| Self::fill(at, bytes, 1, 0).to));
         let kind = TransferKind::Other;
@@ -118,11 +68,11 @@ impl Transfer {
         }
     }
 
-    pub fn fill(address: u64, row_bytes: usize, rows: usize, pitch: usize) -> Self {
+    pub fn fill(address: u64, row_bytes: u64, rows: u64, pitch: u64) -> Self {
         let region = Region {
             address,
-            extent: [row_bytes as u64, rows as u64, 1],
-            pitches: [pitch as u64, 0],
+            extent: [row_bytes, rows, 1],
+            pitches: [pitch, 0],
         };
         Self {
             to: Some(region),
@@ -131,35 +81,27 @@ impl Transfer {
         }
     }
 
-    #[rustfmt::skip]
-    pub unsafe fn of_2d(c: *const CUDA_MEMCPY2D) -> Self {
-        // SAFETY: the driver has read the same fields.
-        unsafe {
-            let extent = [(*c).WidthInBytes, (*c).Height, 1];
-            Self::between(
-                side!(c, dstMemoryType, dstHost, dstDevice, [(*c).dstXInBytes, (*c).dstY, 0], [(*c).dstPitch, 0], extent),
-                side!(c, srcMemoryType, srcHost, srcDevice, [(*c).srcXInBytes, (*c).srcY, 0], [(*c).srcPitch, 0], extent),
-            )
-        }
-    }
-
-    #[rustfmt::skip]
-    pub unsafe fn of_3d(c: *const CUDA_MEMCPY3D) -> Self {
-        // SAFETY: the driver has read the same fields.
-        unsafe {
-            let extent = [(*c).WidthInBytes, (*c).Height, (*c).Depth];
-            let pitches = |row: usize, height: usize| [row, row.wrapping_mul(height)];
-            Self::between(
-                side!(c, dstMemoryType, dstHost, dstDevice, [(*c).dstXInBytes, (*c).dstY, (*c).dstZ], pitches((*c).dstPitch, (*c).dstHeight), extent),
-                side!(c, srcMemoryType, srcHost, srcDevice, [(*c).srcXInBytes, (*c).srcY, (*c).srcZ], pitches((*c).srcPitch, (*c).srcHeight), extent),
-            )
-        }
+    pub fn of_3d(copy: &Memcpy3D) -> Self {
+        let extent = [copy.extent.width, copy.extent.height, copy.extent.depth];
+        let region = |side: &Side| {
+            let ([x, y, z], row, layer) = (
+                side.offset,
+                side.pitch,
+                side.pitch.wrapping_mul(side.height),
+            );
+            (side.memory_type != memory_type::ARRAY).then(|| Region {
+                address: side.address() + x + y * row + z * layer,
+                extent,
+                pitches: [row, layer],
+            })
+        };
+        Self::between(region(&copy.destination), region(&copy.source))
     }
 
     pub unsafe fn of_batch(
         to: *const u64,
         from: *const u64,
-        bytes: *const usize,
+        bytes: *const u64,
         count: usize,
     ) -> impl Iterator<Item = Self> {
         // SAFETY: the driver has read `count` of each.
@@ -169,35 +111,41 @@ impl Transfer {
     }
 
     pub unsafe fn of_3d_batch(
-        list: *const BatchCopy3d,
+        list: *const BatchedCopy,
         count: usize,
     ) -> impl Iterator<Item = Self> {
         // SAFETY: the driver has read `count` of them.
         let copies = (0..count).map(move |index| unsafe { &*list.add(index) });
         copies.map(|copy| {
-            let sides = [&copy.to, &copy.from];
+            let sides = [&copy.destination, &copy.source];
             // With an array on one side, widths count its elements.
-            let array = sides.iter().find(|side| side.kind != BatchOperand::POINTER);
-            let Some(element) = array.map_or(Some(1), |array| element_bytes(array.address)) else {
+            let array = sides.iter().find(|side| side.kind != POINTER_OPERAND);
+            let Some(element) = array.map_or(Some(1), |array| {
+                element_bytes(Handle(array.words[0] as usize))
+            }) else {
                 return Self::unknown("a batched copy with a compressed or video array");
             };
-            let [width, rows, layers] = copy.extent;
+            let (width, rows, layers) = (copy.extent.width, copy.extent.height, copy.extent.depth);
             let [to, from] = sides.map(|side| {
+                let [address, row_length, layer_height, _] = side.words;
                 // Zero means tightly packed, and anything else is at least that.
-                let row = side.row_length.max(width) * element;
-                (side.kind == BatchOperand::POINTER).then_some(Region {
-                    address: side.address,
+                let row = row_length.max(width) * element;
+                (side.kind == POINTER_OPERAND).then_some(Region {
+                    address,
                     extent: [width * element, rows, layers],
-                    pitches: [row, row * side.layer_height.max(rows)],
+                    pitches: [row, row * layer_height.max(rows)],
                 })
             });
             Self::between(to, from)
         })
     }
 
-    pub unsafe fn of_words(list: *const WordOperation, count: usize) -> impl Iterator<Item = Self> {
+    pub unsafe fn of_words(
+        list: *const WordParameters,
+        count: usize,
+    ) -> impl Iterator<Item = Self> {
         // SAFETY: the driver has read `count` of them.
-        let operations = (0..count).map(move |index| unsafe { (*list.add(index)).0 });
+        let operations = (0..count).map(move |index| unsafe { *list.add(index) });
         // The numbers are those of `CUstreamBatchMemOpType`. A word never spans pages.
         operations.filter_map(|[operation, address, reduced, ..]| match operation as u32 {
             1 | 4 => Some(Self::other(None, Some((address, 4)))),
@@ -217,29 +165,23 @@ impl Transfer {
         // SAFETY: the driver has read `count` of them.
         let each = (0..count).map(move |index| unsafe { &*list.add(index) });
         each.flat_map(|one| {
-            let output = match one.to_bytes {
+            let output = match one.destination_bytes {
                 0 => Self::unknown("the output of a decompression whose size was not given"),
-                bytes => Self::other(Some((one.to, bytes)), None),
+                bytes => Self::other(Some((one.destination, bytes)), None),
             };
-            let input = Some((one.from, one.from_bytes));
-            [Self::other(Some((one.count, 4)), input), output]
+            let input = Some((one.source, one.source_bytes));
+            [Self::other(Some((one.written, 4)), input), output]
         })
     }
 }
 
-impl BatchOperand {
-    const POINTER: u32 = 1;
-}
-
-fn element_bytes(array: u64) -> Option<u64> {
-    // A `CUDA_ARRAY3D_DESCRIPTOR`: three sizes, then the format and the channels.
-    let description = call!(cuArray3DGetDescriptor_v2(out: [u64; 5], array as _ => *mut c_void));
-    let [.., format, _] = description.ok()?;
-    let channel_bytes = match format as u32 {
+fn element_bytes(array: Handle) -> Option<u64> {
+    let Texel { format, channels } = call!(cuArray3DGetDescriptor_v2(out, array)).ok()?.texel;
+    let channel_bytes = match format {
         0x01 | 0x08 | 0xc0..=0xc2 | 0xc6..=0xc8 => 1,
         0x02 | 0x09 | 0x10 | 0xc3..=0xc5 | 0xc9..=0xcb => 2,
         0x03 | 0x0a | 0x20 => 4,
         _ => return None,
     };
-    Some(channel_bytes * (format >> 32))
+    Some(channel_bytes * u64::from(channels))
 }

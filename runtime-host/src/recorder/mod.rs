@@ -1,328 +1,46 @@
-//! One context's recorder: its arena and ring, and the kernels queued around each launch.
+//! Records launches, allocations, copies and hints into a sink.
 //!
-//! ```text
-//! stream:  [opener]  program's launch  collector
-//! ```
+//! From the bottom up:
 //!
-//! An opener is queued only if the stream has something to install, other streams are busy, or time
-//! slices need a start. [`crate::collectors`] decides when the collector is.
+//! | Modules | Job |
+//! |---|---|
+//! | `ring`, `epochs`, `drain` | from the records that a GPU publishes to epochs |
+//! | `services`, `device`, `contexts` | a recorder for each context, and what they share |
+//! | `allocations`, `kernels`, `peers` | tables of what the program has made |
+//! | `session` | all of those together |
+//! | the rest | what each kind of driver call does to a session |
 
-mod set_up;
+mod allocations;
+mod arguments;
+mod block;
+pub mod collectors;
+mod contexts;
+pub mod copies;
+mod detail;
+mod device;
+mod directory;
+mod drain;
+mod epochs;
+pub mod filter;
+pub mod graphs;
+pub mod hints;
+mod kernels;
+pub mod launches;
+pub mod lifecycle;
+pub mod load;
+mod manifests;
+mod observer;
+mod part;
+mod peers;
+mod poller;
+mod ring;
+mod selection;
+mod services;
+mod session;
+mod streams;
+mod switches;
 
-use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-
-use parking_lot::Mutex;
-use uvmprof_runtime_device::layout::FIRST_GENERATION;
-use uvmprof_runtime_device::{BLOCK_THREADS, Placement};
-use uvmprof_trace::{Event, Launch, LaunchId, StreamId};
-
-use crate::collectors::POLLING_LAUNCHES;
-use crate::directory::Directory;
-use crate::drain::{Channel, Message};
-use crate::driver::{self, Context, Function, Stream, StreamKind};
-use crate::epochs::{Submission, ticket_of};
-use crate::kernels::Loaded;
-use crate::launches::{Carrier, Part, Queue};
-use crate::manifests::ManifestCache;
-use crate::reader::Reader;
-use crate::session::Session;
-use crate::skipping::Switches;
-use crate::streams::{KnownStream, StreamState, Uncollected};
-
-static NEXT_LAUNCH: AtomicU64 = AtomicU64::new(0);
-
-pub fn next_launch() -> LaunchId {
-    LaunchId(NEXT_LAUNCH.fetch_add(1, Ordering::Relaxed))
-}
-
-pub struct Recorder {
-    channel: Arc<Channel>,
-    context: Context,
-    arena: u64,
-    ring_address: u64,
-    sm_count: u32,
-    /// Before compute capability 9.0, a programmatic dependent launch is an ordinary one.
-    pub overlaps_dependents: bool,
-    open: Function,
-    close: Function,
-    pub own_stream: Stream,
-    reader: Reader,
-    /// If some launches are to be skipped.
-    pub switches: Option<Switches>,
-    /// When streams are serialised: the end of the last launch's collector.
-    pub last_turn: Mutex<Option<driver::Event>>,
-    directory: Mutex<Directory>,
-    code: Mutex<Code>,
-    streams: Mutex<HashMap<StreamId, Arc<KnownStream>>>,
-    /// Those with a collector to queue or to wait for, and that no thread is queuing work on.
-    pub unfinished: Mutex<HashMap<StreamId, Arc<KnownStream>>>,
-    /// The order of all launches in flight, if they have one.
-    sole_order: Mutex<Option<StreamId>>,
-}
-
-#[derive(Default)]
-struct Code {
-    unloads: u64,
-    kernels: HashMap<Function, Arc<Loaded>>,
-    manifests: Arc<ManifestCache>,
-}
-
-/// A launch that the drain expects, and that must be confirmed or cancelled.
-pub struct Opened {
-    pub launch: Launch,
-    kernels: Vec<Arc<Loaded>>,
-    is_sliced: bool,
-    pub has_opener: bool,
-}
-
-impl Opened {
-    pub fn id(&self) -> LaunchId {
-        self.launch.id
-    }
-
-    pub fn has_probes(&self) -> bool {
-        self.kernels.iter().any(|kernel| kernel.variable.is_some())
-    }
-}
-
-impl Recorder {
-    pub fn channel(&self) -> &Arc<Channel> {
-        &self.channel
-    }
-
-    pub fn stream(&self, queue: Queue) -> driver::Result<Arc<KnownStream>> {
-        let id = queue.context.enter(|| queue.stream.id())?;
-        if let Some(known) = self.streams.lock().get(&id) {
-            return Ok(known.clone());
-        }
-        let new = Arc::new(KnownStream::new(id, queue, self.context)?);
-        Ok(self.streams.lock().entry(id).or_insert(new).clone())
-    }
-
-    pub fn forget_streams(&self, is_gone: impl Fn(&KnownStream) -> bool) {
-        self.streams.lock().retain(|_, stream| !is_gone(stream));
-    }
-
-    pub fn forget_code(&self) {
-        let mut code = self.code.lock();
-        code.unloads += 1;
-        code.kernels.clear();
-        code.manifests = Arc::default();
-    }
-
-    /// Queues what must run before a launch, which joins the stream's uncollected epoch if it has
-    /// one. The context must be current.
-    pub fn open(
-        &self,
-        session: &Session,
-        part: &Part,
-        stream: &KnownStream,
-        state: &mut StreamState,
-    ) -> driver::Result<Opened> {
-        let unloads = self.code.lock().unloads;
-        if std::mem::replace(&mut state.unloads, unloads) != unloads {
-            state.armed.clear();
-        }
-        let kernels = (part.functions.iter()).map(|function| self.look_up(session, *function));
-        let kernels = kernels.collect::<driver::Result<Vec<_>>>()?;
-        let variables = kernels.iter().filter_map(|kernel| kernel.variable);
-        let mut unarmed: HashSet<_> = variables.filter(|it| !state.armed.contains(it)).collect();
-
-        let joins = state.uncollected.as_ref().map(|epoch| epoch.first);
-        // Before planning: an allocation must find this launch in flight, or be found by it.
-        let overlaps = joins.is_none() && !self.enter_flight(state.order);
-        let stand_ins = kernels
-            .iter()
-            .flat_map(|kernel| kernel.stand_ins.iter().copied());
-        let placed = (self.directory.lock()).plan(session, &self.channel, stand_ins);
-        let slice_shift = (self.channel.wanted.slice_shift)
-            .filter(|_| joins.is_none() && kernels.iter().all(|kernel| kernel.detailed));
-        if unarmed.is_empty() && (placed > state.installed || overlaps || slice_shift.is_some()) {
-            unarmed.insert(0);
-        }
-        let launch = Launch {
-            id: next_launch(),
-            gpu: self.channel.gpu,
-            stream: stream.id,
-            kernels: kernels.iter().map(|kernel| kernel.id).collect(),
-            submitted: session.clock.now(),
-            call: crate::calls::current(),
-        };
-        let Launch { id, submitted, .. } = launch;
-        let events = usize::from(part.is_graph) + usize::from(stream.kind == StreamKind::PerThread);
-        let entries = unarmed.len() + joins.map_or(1 + events, |_| 0);
-        let polls = kernels.iter().any(|kernel| kernel.polls);
-        let submission = Submission {
-            id,
-            stream: state.order,
-            submitted,
-            announced: !unarmed.is_empty(),
-            slice_shift,
-            collector_blocks: self.sm_count,
-            joins,
-            shares: [
-                state.queued.add(entries),
-                POLLING_LAUNCHES.add(polls.into()),
-            ]
-            .into_iter()
-            .chain(part.carrier.as_ref().map(Carrier::count_events))
-            .collect(),
-        };
-        (session.drain).send(Message::Submitted(self.channel.context, submission));
-
-        let has_opener = !unarmed.is_empty();
-        for variable in unarmed {
-            let [arena, ring, ticket] = self.arguments(joins.unwrap_or(id));
-            let [first, end] = [state.installed, placed].map(|count| count as u64);
-            let arguments = [arena, ring, ticket, first, end, variable];
-            (self
-                .open
-                .launch(self.sm_count, BLOCK_THREADS, part.queue.stream, arguments))
-            .inspect_err(|_| self.cancel(session, id))?;
-            state.installed = placed;
-            state.armed.insert(variable);
-        }
-        Ok(Opened {
-            launch,
-            kernels,
-            is_sliced: slice_shift.is_some(),
-            has_opener,
-        })
-    }
-
-    /// Records a launch that the driver accepted. Its collector is still to be queued.
-    pub fn confirm(&self, session: &Session, opened: Opened, part: &Part, state: &mut StreamState) {
-        let Launch { id, submitted, .. } = opened.launch;
-        session.output.record(Event::Launch(opened.launch));
-        let words = part.arguments.words(&opened.kernels);
-        if let Some(pointers) = words.and_then(|it| session.allocations.pointers_if_packed(it)) {
-            session.output.record(Event::Arguments(id, pointers));
-        }
-        let epoch = state.uncollected.get_or_insert(Uncollected {
-            first: id,
-            launches: 0,
-            latest_submitted: submitted,
-            is_sliced: opened.is_sliced,
-            end: None,
-            is_overtaken: false,
-            is_carried: part.carrier.is_some(),
-            followers: Vec::new(),
-        });
-        epoch.launches += 1;
-        // Only now is it certain to be covered by a wait that begins.
-        epoch.latest_submitted = session.clock.now();
-        epoch.is_overtaken = false;
-        epoch.end.take().inspect(|end| end.destroy());
-    }
-
-    /// Queues the collector of a stream's uncollected epoch, on a stream where it runs after that
-    /// epoch. If that fails, the trace has launches with no epoch: lost ones.
-    pub fn collect(
-        &self,
-        session: &Session,
-        of: &KnownStream,
-        state: &mut StreamState,
-        on: Stream,
-    ) {
-        static NEXT_ORDER: AtomicU64 = AtomicU64::new(u64::MAX);
-        let carrier = Queue {
-            context: of.context,
-            stream: on,
-        };
-        for escort in std::mem::take(&mut state.escorts) {
-            escort.collect_behind(session, carrier);
-        }
-        let Some(epoch) = state.uncollected.take() else {
-            return;
-        };
-        epoch.end.inspect(|end| end.destroy());
-        let [arena, ring, ticket] = self.arguments(epoch.first);
-        // Once the turn stops rising, collectors scan all that was used since: slower, but exact.
-        let next_generation =
-            (u64::from(FIRST_GENERATION) + epoch.first.0 + 1).min(u32::MAX.into());
-        let merges = !epoch.is_sliced;
-        let arguments = [
-            arena,
-            ring,
-            ticket,
-            merges.into(),
-            state.turn,
-            next_generation,
-        ];
-        let queued = of.context.enter(|| {
-            (self.close).launch(self.sm_count, BLOCK_THREADS, on, arguments)?;
-            for place in epoch.followers.iter().filter_map(|place| place.upgrade()) {
-                let earlier = std::mem::replace(&mut *place.lock(), on.mark().ok());
-                earlier.inspect(|event| event.destroy());
-            }
-            Ok(())
-        });
-        match queued {
-            // The stream's next launch does not wait for it.
-            Ok(()) if on == self.own_stream => {
-                state.order = StreamId(NEXT_ORDER.fetch_sub(1, Ordering::Relaxed))
-            }
-            Ok(()) => state.turn = next_generation,
-            Err(_) => self.cancel(session, epoch.first),
-        }
-    }
-
-    /// Lets kernels that are queued or running record memory that was allocated since their launch.
-    pub fn cover_running_kernels(&self, session: &Session) {
-        let mut directory = self.directory.lock();
-        if self.channel.in_flight.load(Ordering::SeqCst) == 0 {
-            return;
-        }
-        directory.plan(session, &self.channel, std::iter::empty());
-        let writes = Placement::writes_for(directory.take_unwritten());
-        let writes = Vec::from_iter(writes.map(|(at, word)| (self.arena + u64::from(at), word)));
-        let write = || self.context.enter(|| self.reader.write(&writes));
-        if !writes.is_empty()
-            && let Err(error) = driver::despite_captures(write)
-        {
-            session.output.gap(format_args!(
-                "accesses of {} to memory that was allocated during a kernel may be missing: {error}",
-                self.channel.gpu
-            ));
-        }
-    }
-
-    pub fn cancel(&self, session: &Session, launch: LaunchId) {
-        session
-            .drain
-            .send(Message::Cancelled(self.channel.context, launch));
-    }
-
-    fn arguments(&self, launch: LaunchId) -> [u64; 3] {
-        [self.arena, self.ring_address, ticket_of(launch).0.into()]
-    }
-
-    pub fn look_up(&self, session: &Session, function: Function) -> driver::Result<Arc<Loaded>> {
-        if let Some(loaded) = self.code.lock().kernels.get(&function) {
-            return Ok(loaded.clone());
-        }
-        let manifests = self.code.lock().manifests.clone();
-        let loaded = Arc::new(driver::despite_captures(|| {
-            (session.catalogue).look_up(
-                session,
-                function,
-                self.channel.gpu,
-                &self.reader,
-                &manifests,
-                self.channel.wanted,
-            )
-        })?);
-        self.code.lock().kernels.insert(function, loaded.clone());
-        Ok(loaded)
-    }
-
-    /// Counts an epoch as in flight, and says whether all others in flight are ordered before it.
-    fn enter_flight(&self, order: StreamId) -> bool {
-        let mut sole = self.sole_order.lock();
-        let idle = self.channel.in_flight.fetch_add(1, Ordering::SeqCst) == 0;
-        *sole = (idle || *sole == Some(order)).then_some(order);
-        sole.is_some()
-    }
-}
+pub use self::arguments::Arguments;
+pub use self::block::MemoryBlock;
+pub use self::observer::{Observer, Submitted};
+pub use self::session::Session;

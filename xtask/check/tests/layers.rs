@@ -9,9 +9,14 @@ use std::path::Path;
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
+#[test]
+fn the_host_runtime_is_layered() {
+    let layers = ["os", "driver", "sink", "recorder", "sources", "intercept"];
+    assert_layered("runtime-host/src", &layers);
+}
+
 /// `layers` are all the top-level modules in `folder`, lowest first.
 #[track_caller]
-#[allow(dead_code)]
 fn assert_layered(folder: &str, layers: &[&str]) {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let faults = faults(&root.join(folder), layers);
@@ -169,13 +174,24 @@ fn find_paths(
     prefix: &[String],
     paths: &mut Vec<(Vec<String>, Option<String>)>,
 ) {
+    let mut is_inline_module = false;
     while let [first, rest @ ..] = tokens {
         tokens = rest;
+        is_inline_module |= matches!(first, TokenTree::Ident(word) if word == "mod");
+        is_inline_module &= !is_punct(first, ';');
         let mut path = match first {
             TokenTree::Ident(name) => [prefix, &[name.to_string()]].concat(),
             TokenTree::Punct(star) if star.as_char() == '*' => [prefix, &["*".into()]].concat(),
             TokenTree::Group(group) => {
+                let before = paths.len();
                 find_paths(&Vec::from_iter(group.stream()), prefix, paths);
+                // In there, one `super` leads only as far as this file.
+                if std::mem::take(&mut is_inline_module) {
+                    let supers = paths[before..]
+                        .iter_mut()
+                        .filter_map(|(path, _)| path.iter_mut().find(|it| *it == "super"));
+                    supers.for_each(|segment| *segment = "self".into());
+                }
                 continue;
             }
             _ => continue,
@@ -218,6 +234,8 @@ fn every_way_to_import_upward_or_in_a_circle_is_found() {
     for (a, expected) in [
         ("use std::fs; // crate::high", None),
         ("#[cfg(test)] mod tests { use crate::high::X; }", None),
+        ("mod inner { use super::*; }", None),
+        ("mod inner { use super::super::b; }", Some(SIBLINGS)),
         ("use crate::high::X;", Some(UPWARD)),
         ("use crate::{low::c::X, high::{self, X}};", Some(UPWARD)),
         ("use super::super::high::*;", Some(UPWARD)),

@@ -12,7 +12,7 @@ use std::{env, fs, io};
 use anyhow::{Context, Result, bail};
 use tempfile::NamedTempFile;
 use uvmprof::{exit_code, libraries};
-use uvmprof_settings::{LOAD_MIB, NO_PROBES, OUTPUT, VIRTUAL_GPUS};
+use uvmprof_settings::{LOAD_MIB, NO_PROBES, OUTPUT, VIRTUAL_GPUS, internal};
 
 use self::flags::Flags;
 use self::summary::summarise;
@@ -75,7 +75,7 @@ impl Options {
         }
         let trace_list = NamedTempFile::new_in(uvmprof::temporary_folder()?);
         let trace_list = trace_list.context("cannot make a temporary file")?;
-        command.env("_UVMPROF_TRACE_LIST", trace_list.path());
+        command.env(internal::TRACE_LIST, trace_list.path());
 
         let program = Path::new(&self.command[0]);
         let cannot_run = |error: io::Error| {

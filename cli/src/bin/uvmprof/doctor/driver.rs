@@ -1,21 +1,22 @@
 //! Calls into NVIDIA's driver, or the virtual one.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_int};
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, bail};
 use libloading::Library;
+use uvmprof_cuda_abi::{DeviceAttribute, Status, function};
 
 use super::subprocess::announce;
 
 pub const LIBRARY: &str = "libcuda.so.1";
 
-/// Calls a function whose parameters have the given types, as in `cuda.h`.
+/// Calls a function of the driver, and returns from the caller if it fails.
 macro_rules! call {
-    ($name:ident($($argument:expr => $type:ty),*)) => {{
+    ($name:ident($($argument:expr),*)) => {{
         let name = stringify!($name);
-        let function = $crate::doctor::driver::function::<unsafe extern "C" fn($($type),*) -> std::ffi::c_int>(name)?;
-        // SAFETY: the types are those of `cuda.h`, and the pointers are to live values.
+        let function = $crate::doctor::driver::function::<uvmprof_cuda_abi::function::$name>(name)?;
+        // SAFETY: the type is the table's, and the pointers are to live values.
         $crate::doctor::driver::check(name, unsafe { function($($argument),*) })?
     }};
 }
@@ -40,47 +41,39 @@ pub fn function<F: Copy>(name: &str) -> Result<F> {
     Ok(*found.with_context(|| format!("the driver lacks {name}"))?)
 }
 
-pub fn check(call: &str, status: c_int) -> Result<()> {
-    if status == 0 {
+pub fn check(call: &str, status: Status) -> Result<()> {
+    if status == Status::SUCCESS {
         return Ok(());
     }
-    type Namer = unsafe extern "C" fn(c_int, *mut *const c_char) -> c_int;
     let mut name = std::ptr::null();
     // SAFETY: on success the driver gives a static C string.
-    let name = function::<Namer>("cuGetErrorName")
+    let name = function::<function::cuGetErrorName>("cuGetErrorName")
         .ok()
         .and_then(|namer| unsafe {
-            (namer(status, &mut name) == 0 && !name.is_null()).then(|| CStr::from_ptr(name))
+            (namer(status, &mut name) == Status::SUCCESS && !name.is_null())
+                .then(|| CStr::from_ptr(name))
         });
     let name = name.map_or(String::new(), |name| {
         format!(" ({})", name.to_string_lossy())
     });
-    bail!("{call} failed with error {status}{name}")
+    bail!("{call} failed with error {}{name}", status.0)
 }
 
 /// Starts the driver, and gives each GPU's handle.
 pub fn devices() -> Result<Vec<c_int>> {
     let mut count = 0;
-    call!(cuInit(0 => u32));
-    call!(cuDeviceGetCount(&mut count => *mut c_int));
+    call!(cuInit(0));
+    call!(cuDeviceGetCount(&mut count));
     let device = |ordinal| {
         let mut device = 0;
-        call!(cuDeviceGet(&mut device => *mut c_int, ordinal => c_int));
+        call!(cuDeviceGet(&mut device, ordinal));
         Ok(device)
     };
     (0..count).map(device).collect()
 }
 
-/// `CUdevice_attribute`.
-#[derive(Clone, Copy)]
-pub enum Attribute {
-    Major = 75,
-    Minor = 76,
-    ConcurrentManagedAccess = 89,
-}
-
-pub fn attribute(device: c_int, which: Attribute) -> Result<c_int> {
+pub fn attribute(device: c_int, which: DeviceAttribute) -> Result<c_int> {
     let mut value = 0;
-    call!(cuDeviceGetAttribute(&mut value => *mut c_int, which as c_int => c_int, device => c_int));
+    call!(cuDeviceGetAttribute(&mut value, which as u32, device));
     Ok(value)
 }

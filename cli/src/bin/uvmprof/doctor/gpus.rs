@@ -4,8 +4,9 @@ use std::ffi::{CStr, c_int};
 use std::process::Command;
 
 use anyhow::Result;
+use uvmprof_cuda_abi::DeviceAttribute;
 
-use super::driver::{self, Attribute, attribute, call};
+use super::driver::{self, attribute, call};
 use super::finding::{Finding, Verdict};
 use super::subprocess::Runner;
 
@@ -62,20 +63,20 @@ impl std::fmt::Display for Version {
 /// In the other process: prints a line for each fact, with its kind first.
 pub fn describe() -> Result<()> {
     let mut version = 0;
-    call!(cuDriverGetVersion(&mut version => *mut c_int));
+    call!(cuDriverGetVersion(&mut version));
     let is_virtual = driver::function::<*const ()>("uvmprof_virtual_driver").is_ok();
     let kind = if is_virtual { "virtual" } else { "real" };
     println!("{kind} {}.{}", version / 1000, version % 1000 / 10);
     let devices = driver::devices()?;
     for (ordinal, &device) in devices.iter().enumerate() {
         let mut name = [0; 256];
-        call!(cuDeviceGetName(name.as_mut_ptr() => *mut u8, 255 => c_int, device => c_int));
+        call!(cuDeviceGetName(name.as_mut_ptr(), 255, device));
         let name = CStr::from_bytes_until_nul(&name)?.to_string_lossy();
         let (major, minor) = (
-            attribute(device, Attribute::Major)?,
-            attribute(device, Attribute::Minor)?,
+            attribute(device, DeviceAttribute::ComputeCapabilityMajor)?,
+            attribute(device, DeviceAttribute::ComputeCapabilityMinor)?,
         );
-        let kind = match attribute(device, Attribute::ConcurrentManagedAccess)? {
+        let kind = match attribute(device, DeviceAttribute::ConcurrentManagedAccess)? {
             _ if major < OLDEST_MAJOR => "old",
             0 => "unpaged",
             _ => "fit",
@@ -87,7 +88,7 @@ pub fn describe() -> Result<()> {
             .filter(|(other, _)| *other != ordinal)
         {
             let mut can = 0;
-            call!(cuDeviceCanAccessPeer(&mut can => *mut c_int, device => c_int, peer => c_int));
+            call!(cuDeviceCanAccessPeer(&mut can, device, peer));
             println!(
                 "{} gpu{ordinal} to gpu{other}",
                 if can == 0 { "apart" } else { "peers" }

@@ -5,17 +5,18 @@
 //!         all GPUs read  gpu0 writes       gpu1 writes …
 //! ```
 
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::CString;
 use std::ops::RangeInclusive;
 use std::path::Path;
 use std::process::Command;
-use std::ptr::null_mut;
+use std::ptr;
 
 use anyhow::{Context, Result, ensure};
+use uvmprof_cuda_abi::{DeviceAttribute, Handle};
 use uvmprof_report::counted;
 use uvmprof_trace::{EventKind, GpuId, Memory, Page, PageSize, Trace, TraceName, launcher_rank};
 
-use super::driver::{self, Attribute, attribute, call};
+use super::driver::{self, attribute, call};
 use super::finding::{Finding, Verdict};
 use super::gpus::OLDEST_MAJOR;
 use super::subprocess::Runner;
@@ -25,8 +26,6 @@ const PAGES: u32 = 3;
 const PAGE: PageSize = PageSize::KiB4;
 const LAUNCHED: &str = "launched on ";
 const MEM_ATTACH_GLOBAL: u32 = 1;
-
-type Handle = *mut c_void;
 
 /// In the other process.
 pub fn launch() -> Result<()> {
@@ -41,16 +40,16 @@ pub fn launch() -> Result<()> {
     };
     let mut from = 0;
     for (ordinal, &device) in (0..).zip(&devices) {
-        if attribute(device, Attribute::Major)? < OLDEST_MAJOR {
+        if attribute(device, DeviceAttribute::ComputeCapabilityMajor)? < OLDEST_MAJOR {
             continue;
         }
-        let [mut context, mut module, mut kernel]: [Handle; 3] = [null_mut(); 3];
-        call!(cuDevicePrimaryCtxRetain(&mut context => *mut Handle, device => c_int));
-        call!(cuCtxSetCurrent(context => Handle));
+        let [mut context, mut module, mut kernel] = [Handle::NULL; 3];
+        call!(cuDevicePrimaryCtxRetain(&mut context, device));
+        call!(cuCtxSetCurrent(context));
         if from == 0 {
             // Large enough to start on a page of its own.
             let bytes = PageSize::MiB2.bytes();
-            call!(cuMemAllocManaged(&mut from => *mut u64, bytes => u64, MEM_ATTACH_GLOBAL => u32));
+            call!(cuMemAllocManaged(&mut from, bytes, MEM_ATTACH_GLOBAL));
             // SAFETY: the words are in managed memory, and no kernel is running.
             words(from)
                 .zip(1..)
@@ -58,11 +57,24 @@ pub fn launch() -> Result<()> {
         }
         let to = from + (ordinal + 1) * part;
         let arguments = [&from, &to];
-        call!(cuModuleLoadData(&mut module => *mut Handle, ptx.as_ptr() => *const c_char));
-        call!(cuModuleGetFunction(&mut kernel => *mut Handle, module => Handle, c"copy_pages".as_ptr() => *const c_char));
+        call!(cuModuleLoadData(&mut module, ptx.as_ptr().cast()));
+        call!(cuModuleGetFunction(
+            &mut kernel,
+            module,
+            c"copy_pages".as_ptr()
+        ));
         call!(cuLaunchKernel(
-            kernel => Handle, 1 => u32, 1 => u32, 1 => u32, PAGES => u32, 1 => u32, 1 => u32, 0 => u32,
-            null_mut() => Handle, arguments.as_ptr() => *const &u64, null_mut() => Handle
+            kernel,
+            1,
+            1,
+            1,
+            PAGES,
+            1,
+            1,
+            0,
+            Handle::NULL,
+            arguments.as_ptr().cast(),
+            ptr::null()
         ));
         call!(cuCtxSynchronize());
         // SAFETY: as above.

@@ -56,7 +56,7 @@ impl TraceFiles {
                 .map(|name| (uvmprof_settings::OUTPUT.variable, name)),
         );
         let identities = Vec::from_iter(self.earlier.values().map(String::as_str));
-        command.env("_UVMPROF_REPLACE", identities.join(","));
+        command.env(uvmprof_settings::internal::REPLACE, identities.join(","));
     }
 
     /// Gives the new traces: those in `list`, each ended by a NUL, and those of ranks on hosts that

@@ -1,0 +1,73 @@
+//! Calls that launch a kernel, or say which launches to record.
+
+use std::ptr;
+
+use uvmprof_cuda_abi::{Handle, LaunchConfig, PointerList};
+
+use super::define::hooks;
+use super::recording::{Call, after, on_success};
+use crate::driver::{Function, Parameters, Status, Stream};
+use crate::intercept::process;
+use crate::os::settings;
+use crate::recorder::launches::{self, KernelLaunch};
+use crate::recorder::{Arguments, filter};
+
+fn launch(kernels: impl IntoIterator<Item = KernelLaunch>, call: Call<'_>) -> Status {
+    if !settings::probes_are_on() {
+        return call();
+    }
+    match launches::parts_of(kernels) {
+        Ok(parts) if parts.is_empty() => call(),
+        Ok(parts) => process::session_or_start()
+            .map_or_else(call, |session| launches::launch(session, parts, call)),
+        Err(error) => after(call, |session| {
+            launches::note_unrecorded(session.sink, error)
+        }),
+    }
+}
+
+fn kernel(function: Handle, stream: Stream, each: PointerList, extra: PointerList) -> KernelLaunch {
+    KernelLaunch::new(
+        Function(function),
+        stream,
+        Arguments::Given(Parameters::new(each, extra)),
+    )
+}
+
+/// For the oldest calls, whose arguments and block were set by earlier ones.
+fn prepared_kernel(function: Handle, stream: Stream) -> KernelLaunch {
+    KernelLaunch::new(Function(function), stream, Arguments::Unknown)
+}
+
+unsafe fn is_programmatic(config: &LaunchConfig) -> bool {
+    const PROGRAMMATIC_STREAM_SERIALIZATION: u32 = 6;
+    let count = if config.attributes.is_null() {
+        0
+    } else {
+        config.attribute_count
+    };
+    // SAFETY: the program passes that many, and this one's value is an integer.
+    (0..count as usize).any(|at| unsafe {
+        let attribute = &*config.attributes.add(at);
+        attribute.id == PROGRAMMATIC_STREAM_SERIALIZATION && attribute.value[0].assume_init() != 0
+    })
+}
+
+hooks! { |call, stream, real|
+    cuProfilerStart () => on_success(call, || filter::set_profiler(true));
+    cuProfilerStop () => on_success(call, || filter::set_profiler(false));
+
+    cuLaunchKernel (function, .., handle, each, extra) => launch([kernel(function, stream(handle), each, extra)], call);
+    cuLaunchCooperativeKernel (function, .., handle, each) => launch([kernel(function, stream(handle), each, ptr::null())], call);
+    cuLaunchKernelEx (config, function, each, extra) => config.as_ref().map_or_else(call, |config| {
+        let one = kernel(function, stream(config.stream), each, extra);
+        launch([KernelLaunch { is_programmatic: is_programmatic(config), ..one }], call)
+    });
+    cuLaunchCooperativeKernelMultiDevice (list, count, _) => {
+        let each = (0..count as usize).map_while(|index| list.as_ref().map(|_| &*list.add(index)));
+        launch(each.map(|one| kernel(one.function, stream(one.stream), one.arguments, ptr::null())), call)
+    };
+
+    cuLaunch | cuLaunchGrid (function, ..) => launch([prepared_kernel(function, stream(Handle::NULL))], call);
+    cuLaunchGridAsync (function, .., handle) => launch([prepared_kernel(function, stream(handle))], call);
+}

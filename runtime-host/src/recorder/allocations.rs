@@ -1,0 +1,280 @@
+//! The program's live allocations.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
+
+use parking_lot::Mutex;
+use uvmprof_cuda_abi::Handle;
+use uvmprof_trace::{
+    Allocation, AllocationId, Event, GpuId, MAX_BYTES, Nanos, PageSize, SiteId, Window, WindowKind,
+};
+
+use super::block::MemoryBlock;
+use crate::driver::windows::TO_THE_END;
+use crate::driver::{self, ContextId, SUCCESS, Status};
+use crate::os::clock;
+use crate::sink::Sink;
+use crate::sink::sites::Origin;
+
+/// For each allocation. Programs make the same tensor maps for every launch.
+const REMEMBERED_WINDOWS: usize = 64;
+
+struct Live {
+    id: AllocationId,
+    owner: Option<ContextId>,
+    block: MemoryBlock,
+    windows: Vec<(WindowKind, u64, u64)>,
+    _watch: Option<Box<dyn Send>>,
+}
+
+pub struct Allocations {
+    sink: &'static dyn Sink,
+    table: Mutex<Table>,
+}
+
+#[derive(Default)]
+struct Table {
+    made: u64,
+    /// By handle.
+    live: BTreeMap<u64, Live>,
+    /// The handles of those that are or were variables.
+    variables: BTreeSet<u64>,
+    /// The latest address of each handle from `cuMemCreate`.
+    mappings: HashMap<Handle, u64>,
+    sites: HashMap<Origin, SiteId>,
+}
+
+impl Table {
+    /// The allocation that starts nearest below `handle` or at it, and the distance from there.
+    fn below(&mut self, handle: u64) -> Option<(&mut Live, u64)> {
+        let (first, live) = self.live.range_mut(..=handle).next_back()?;
+        Some((live, handle - first))
+    }
+
+    /// The allocation that holds `handle`, and the offset in it.
+    fn holding(&mut self, handle: u64) -> Option<(&mut Live, u64)> {
+        self.below(handle)
+            .filter(|(live, offset)| *offset < live.block.bytes)
+    }
+}
+
+impl Allocations {
+    pub fn new(sink: &'static dyn Sink) -> Self {
+        Self {
+            sink,
+            table: Mutex::default(),
+        }
+    }
+
+    /// Those of `words` that point into allocations, if one of those may share a page.
+    pub fn pointers_if_packed(&self, mut words: Vec<u64>) -> Option<Vec<u64>> {
+        let (mut table, mut is_packed) = (self.table.lock(), false);
+        words.retain(|&word| {
+            // One past the end is still the allocation's own pointer.
+            let found = table
+                .below(word)
+                .filter(|(live, offset)| *offset <= live.block.bytes);
+            let block = found.map(|(live, _)| &live.block);
+            is_packed |=
+                block.is_some_and(|it| (it.address | it.bytes) % PageSize::KiB4.bytes() != 0);
+            block.is_some()
+        });
+        words.sort_unstable();
+        words.dedup();
+        is_packed.then_some(words)
+    }
+
+    pub fn add_window(&self, kind: WindowKind, address: u64, mut bytes: u64) {
+        let mut table = self.table.lock();
+        match table.holding(address) {
+            Some((live, offset)) => {
+                if bytes == TO_THE_END {
+                    bytes = live.block.bytes - offset;
+                }
+                let holds = |&(other, start, length): &(_, u64, u64)| {
+                    other == kind
+                        && start <= address
+                        && bytes <= length.saturating_sub(address - start)
+                };
+                if live.windows.iter().any(holds) {
+                    return;
+                }
+                live.windows.truncate(REMEMBERED_WINDOWS - 1);
+                live.windows.insert(0, (kind, address, bytes));
+            }
+            None if bytes == TO_THE_END => bytes = 1,
+            None => {}
+        }
+        let (bytes, time) = (bytes.clamp(1, MAX_BYTES), clock::now());
+        self.sink.record(Event::Window(Window {
+            kind,
+            address,
+            bytes,
+            time,
+        }));
+    }
+
+    /// The handle stands for other memory from now on.
+    pub fn forget_mapping(&self, physical: Handle) {
+        self.table.lock().mappings.remove(&physical);
+    }
+
+    /// Where kernels find the byte that the program knows as `handle`, if it is allocated.
+    pub fn device_address_of(&self, handle: u64) -> Option<u64> {
+        let mut table = self.table.lock();
+        table
+            .holding(handle)
+            .map(|(live, offset)| live.block.address + offset)
+    }
+
+    pub fn free_all_of(&self, context: ContextId, now: Nanos) {
+        self.table.lock().live.retain(|_, live| {
+            let dies = live.owner == Some(context);
+            if dies {
+                self.sink.record(Event::Free(live.id, now));
+            }
+            !dies
+        });
+    }
+
+    pub fn free_unloaded_variables(&self) {
+        let mut variables = Vec::new();
+        {
+            let table = &mut *self.table.lock();
+            table.variables.retain(|address| {
+                let buffer = table.live.get(address).and_then(|live| live.block.variable);
+                variables.extend(buffer.map(|buffer| (*address, buffer)));
+                buffer.is_some()
+            });
+        }
+        for (address, buffer) in variables {
+            if driver::buffer_id(address) != buffer {
+                self.remove(address);
+            }
+        }
+    }
+
+    pub fn remove(&self, handle: u64) {
+        if let Some(live) = self.table.lock().live.remove(&handle) {
+            self.sink.record(Event::Free(live.id, clock::now()));
+        }
+    }
+
+    /// `context` is the current one. `watch` is called only for memory that is new.
+    pub fn add(
+        &self,
+        block: MemoryBlock,
+        origin: Origin,
+        context: Option<(ContextId, GpuId)>,
+        watch: impl FnOnce(&MemoryBlock) -> Option<Box<dyn Send>>,
+    ) {
+        let MemoryBlock {
+            memory,
+            address,
+            bytes,
+            ..
+        } = block;
+        let table = &mut *self.table.lock();
+        let next_site = SiteId(table.sites.len() as u32);
+        // A variable is met again with each kernel that names it.
+        let twin = table.live.get(&block.handle).map(|live| &live.block);
+        if twin.is_some_and(|twin| {
+            twin.variable.is_some() && (twin.variable, twin.bytes) == (block.variable, bytes)
+        }) {
+            return;
+        }
+        let site = *table.sites.entry(origin).or_insert_with_key(|origin| {
+            self.sink.record_site(next_site, origin.clone());
+            next_site
+        });
+
+        if let Some(physical) = block.physical
+            && let Some(earlier) = table.mappings.insert(physical, address)
+            && (table.live.get(&earlier)).is_some_and(|it| it.block.physical == Some(physical))
+        {
+            self.sink.gap(
+                "some memory is mapped at two addresses; they count as two allocations, and no sharing between them shows",
+            );
+        }
+        table.variables.extend(block.variable.map(|_| block.handle));
+        table.made += 1;
+        let id = AllocationId(table.made);
+        let owner = context
+            .filter(|_| block.dies_with_context)
+            .map(|(id, _)| id);
+        let _watch = watch(&block);
+        let live = Live {
+            id,
+            owner,
+            block,
+            windows: Vec::new(),
+            _watch,
+        };
+        // The address is in use again, so whatever had it was freed in a way that we do not see.
+        if let Some(earlier) = table.live.insert(live.block.handle, live) {
+            self.sink.record(Event::Free(earlier.id, clock::now()));
+        }
+        let (gpu, start) = (context.map(|(_, gpu)| gpu), clock::now());
+        self.sink.record(Event::Allocate(Allocation {
+            id,
+            memory,
+            gpu,
+            address,
+            bytes,
+            site,
+            start,
+        }));
+    }
+
+    /// Frees those that start in `handles`, if `call` succeeds. Their lifetimes end before the call:
+    /// from then on, another thread may be given the addresses.
+    pub fn free(&self, handles: Range<u64>, call: impl FnOnce() -> Status) -> Status {
+        let ending: Vec<_> = {
+            let live = &mut self.table.lock().live;
+            let handles: Vec<_> = live.range(handles).map(|(handle, _)| *handle).collect();
+            handles
+                .iter()
+                .filter_map(|handle| live.remove_entry(handle))
+                .collect()
+        };
+        let now = clock::now();
+        let status = call();
+        if status == SUCCESS {
+            (ending.iter()).for_each(|(_, live)| self.sink.record(Event::Free(live.id, now)));
+        } else {
+            self.table.lock().live.extend(ending);
+        }
+        status
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use uvmprof_trace::{Memory, Site};
+
+    use super::*;
+
+    #[test]
+    fn only_an_argument_may_point_one_past_the_end_and_a_failed_free_frees_nothing() {
+        static EVENTS: Mutex<Vec<Event>> = Mutex::new(Vec::new());
+        let allocations = Allocations::new(&EVENTS);
+        let block = MemoryBlock::new(Memory::Device, 4096, 100);
+        allocations.add(block, Origin::Known(Site::default()), None, |_| None);
+        let found = [4095, 4195, 4196].map(|at| allocations.device_address_of(at));
+        assert_eq!(found, [None, Some(4195), None]);
+        let pointers = allocations.pointers_if_packed(vec![4197, 4196, 4095, 4096]);
+        assert_eq!(pointers, Some(vec![4096, 4196]));
+
+        for (status, frees) in [(Status(1), 0), (SUCCESS, 1), (SUCCESS, 1)] {
+            assert_eq!(allocations.free(4096..4097, || status), status);
+            let events = EVENTS.lock();
+            assert_eq!(
+                events
+                    .iter()
+                    .filter(|it| matches!(it, Event::Free(..)))
+                    .count(),
+                frees
+            );
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Records one launch of a graph: an epoch on each GPU that runs its kernels, its copies, and
+//! the memory that it allocates and frees.
+
+use std::collections::HashSet;
+
+use super::reader::Step;
+use crate::driver::{self, SUCCESS, Status, Stream, Task};
+use crate::os::clock;
+use crate::recorder::arguments::Arguments;
+use crate::recorder::block::MemoryBlock;
+use crate::recorder::part::LaunchPart;
+use crate::recorder::session::Session;
+use crate::recorder::streams::ContextStream;
+use crate::recorder::{collectors, copies, launches};
+
+pub fn run(
+    session: &'static Session,
+    steps: &[Step],
+    stream: Stream,
+    call: &dyn Fn() -> Status,
+) -> Status {
+    let tasks = || (steps.iter().filter(|step| step.enabled)).flat_map(|step| &step.tasks);
+    let parts = match parts_of(session, tasks(), stream) {
+        Ok(parts) => parts,
+        Err(error) => return launches::unrecorded(session.sink, error, call),
+    };
+    // Its memory needs bitmaps before its kernels run.
+    for task in tasks() {
+        if let Task::Allocate(memory, address, bytes) = *task {
+            let block = MemoryBlock::pooled(memory, address, bytes);
+            session.add_allocation(block);
+        }
+    }
+    if parts.is_empty() {
+        collectors::before_work(session, stream);
+    }
+    let start = clock::now();
+    let status = launches::launch(session, parts, call);
+    if status == SUCCESS {
+        let transfers = tasks().filter_map(|task| match task {
+            Task::Transfer(transfer) => Some(*transfer),
+            _ => None,
+        });
+        copies::record(session, stream, start, transfers);
+    }
+    for task in tasks() {
+        match (*task, status) {
+            (Task::Free(address), SUCCESS) => session.allocations.remove(address),
+            (Task::Allocate(_, address, _), _) if status != SUCCESS => {
+                session.allocations.remove(address)
+            }
+            _ => {}
+        }
+    }
+    status
+}
+
+fn parts_of<'t>(
+    session: &Session,
+    tasks: impl Iterator<Item = &'t Task> + Clone,
+    stream: Stream,
+) -> driver::Result<Vec<LaunchPart>> {
+    let launching = ContextStream::of(stream)?;
+    let (mut parts, mut seen) = (Vec::<LaunchPart>::new(), HashSet::new());
+    let words = tasks.clone().filter_map(|task| match task {
+        Task::Argument(word) => Some(*word),
+        _ => None,
+    });
+    let arguments = (words.collect::<Option<_>>()).map_or(Arguments::Unknown, Arguments::Words);
+    let mut launcher = None;
+    let own = session.contexts.behind(launching.context);
+    for task in tasks {
+        let Task::Kernel(function, home, ..) = *task else {
+            continue;
+        };
+        let foreign = home.filter(|home| session.contexts.behind(*home) != own);
+        let context = foreign.unwrap_or(launching.context);
+        if !seen.insert((function, context)) {
+            continue;
+        }
+        if let Some(part) = parts.iter_mut().find(|part| part.queue.context == context) {
+            part.functions.push(function);
+            continue;
+        }
+        let ask = || collectors::before_launching_elsewhere(session, launching);
+        let launcher = foreign.map(|_| launcher.get_or_insert_with(ask).clone());
+        let stream = match launcher {
+            Some(_) => {
+                (session.contexts.get(context)?).proxy_for(session.services, stream.id()?)?
+            }
+            None => stream,
+        };
+        parts.push(LaunchPart {
+            functions: vec![function],
+            queue: ContextStream { context, stream },
+            launcher,
+            arguments: arguments.clone(),
+            is_graph: true,
+            is_programmatic: false,
+        });
+    }
+    Ok(parts)
+}
