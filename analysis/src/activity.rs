@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use uvmprof_trace::{Agent, Collection, Epoch, GpuId, Nanos, PageSet, Trace};
+use uvmprof_trace::{Agent, Collection, Epoch, GpuId, Nanos, PageSet, PageSize, ProcessId, Trace};
 
 use crate::Kind;
 
@@ -30,6 +30,7 @@ pub struct Activity<'t> {
     pub via: Via,
     pub agent: Agent,
     pub epoch: Epoch,
+    pub process: ProcessId,
     pub start: Nanos,
     pub end: Nanos,
     /// Whether it is known only from the driver's faults and migrations.
@@ -67,6 +68,8 @@ impl<'t> Activity<'t> {
             via: Via::Kernel,
             agent: Agent::Gpu(collection.gpu),
             epoch: collection.epoch,
+            process: trace
+                .process_of_stream(collection.gpu, trace.launches[&collection.launch].stream),
             start: collection.start,
             end: collection.end,
             is_drivers: false,
@@ -85,6 +88,10 @@ impl<'t> Activity<'t> {
             via: Via::Host,
             agent: Agent::Cpu,
             epoch: epoch.epoch,
+            process: (epoch.reads.runs().chain(epoch.writes.runs()).next())
+                .map_or(ProcessId(0), |run| {
+                    trace.process_at(PageSize::KiB4.address_of(*run.start()))
+                }),
             start: epoch.start,
             end: epoch.end,
             is_drivers,
@@ -122,6 +129,7 @@ impl<'t> Activity<'t> {
                 via: Via::Copy,
                 agent: Agent::Gpu(copy.gpu),
                 epoch: before.map_or(Epoch(0), |(_, next)| *next),
+                process: trace.process_of_stream(copy.gpu, copy.stream),
                 start: copy.start,
                 end: copy.end,
                 is_drivers: false,

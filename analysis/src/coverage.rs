@@ -69,7 +69,7 @@ impl Coverage {
         // Without accesses, no epoch was meant to close a launch.
         let has_accesses = trace.has(EventKind::KernelAccesses);
         let mut unseen_kernels = BTreeMap::new();
-        for timing in view.timed_kernels.iter().filter(|_| has_accesses) {
+        for timing in view.timed_kernels().filter(|_| has_accesses) {
             if let Work::Kernel {
                 symbol,
                 launch: None,

@@ -1,10 +1,16 @@
 //! Each kernel that ran, with the best times that the trace has for it.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 
-use uvmprof_trace::{Epoch, GpuId, Launch, LaunchId, Nanos, Probes, StreamId, Timing, Work};
+use uvmprof_trace::{
+    Collection, Epoch, GpuId, Launch, LaunchId, Nanos, Probes, StreamId, Timing, Work,
+};
 
 use crate::{SymbolName, View};
+
+/// With no limit, hundreds of launches at once would each have a row in each other's epochs.
+pub const MAX_OTHER_LAUNCHES: usize = 16;
 
 pub struct LaunchRow<'v> {
     pub gpu: GpuId,
@@ -22,6 +28,38 @@ pub struct LaunchRow<'v> {
 }
 
 impl View<'_> {
+    /// Whether so many launches ran beside an epoch's own that they get no row for it.
+    pub fn is_crowded(&self, epoch: &Collection) -> bool {
+        let ending = self.trace.launches_ending_in(epoch).count();
+        epoch.overlapping.len() + 1 - ending > MAX_OTHER_LAUNCHES
+    }
+
+    /// Each launch, with each run of selected epochs that name it. By GPU and first epoch.
+    pub fn overlaps(&self) -> Vec<(&Launch, RangeInclusive<Epoch>)> {
+        let mut epochs = self.collections.clone();
+        epochs.sort_by_key(|it| (it.gpu, it.epoch));
+        let (mut open, mut runs) = (HashMap::<LaunchId, usize>::new(), Vec::new());
+        for epoch in epochs {
+            for id in epoch.launches() {
+                let known = open.get(&id).map(|index| &mut runs[*index]);
+                match known.filter(|(_, _, last): &&mut (_, _, Epoch)| {
+                    last.0.checked_add(1) == Some(epoch.epoch.0)
+                }) {
+                    Some((_, _, last)) => *last = epoch.epoch,
+                    None => {
+                        open.insert(id, runs.len());
+                        runs.push((&self.trace.launches[&id], epoch.epoch, epoch.epoch));
+                    }
+                }
+            }
+        }
+        runs.retain(|(launch, ..)| self.includes_launch(launch));
+        Vec::from_iter(
+            runs.into_iter()
+                .map(|(launch, first, last)| (launch, first..=last)),
+        )
+    }
+
     /// A row for each kernel of each launch that an epoch names, then those of launches that no
     /// epoch closes, then the kernels that only the driver saw.
     pub fn launch_rows(&self) -> impl Iterator<Item = LaunchRow<'_>> {
@@ -29,8 +67,8 @@ impl View<'_> {
         let closings = (trace.collections.iter())
             .flat_map(|epoch| (trace.launches_ending_in(epoch)).map(move |it| (it.id, epoch)));
         let closings: HashMap<_, _> = closings.collect();
-        let mut timings: HashMap<_, Vec<&Timing>> = HashMap::new();
-        for timing in &trace.timings {
+        let mut timings: HashMap<_, Vec<Timing>> = HashMap::new();
+        for timing in trace.timings.iter() {
             if let Work::Kernel {
                 symbol,
                 launch: Some(id),
@@ -84,6 +122,10 @@ impl View<'_> {
                 .overlapping
                 .iter()
                 .filter(move |id| !ends_here(id));
+            let others = (!self.is_crowded(collection))
+                .then_some(others)
+                .into_iter()
+                .flatten();
             (trace.launches_ending_in(collection))
                 .chain(others.map(|id| &trace.launches[id]))
                 .map(|launch| (launch, Some(collection.epoch)))
@@ -91,7 +133,9 @@ impl View<'_> {
         let lost = (self.lost_launches()).filter(|_| self.filter.epochs.is_none());
         let seen = named.chain(lost.map(|launch| (launch, None)));
         let seen = seen.filter(|(launch, _)| self.includes_launch(launch));
-        let unseen = (self.timed_kernels.iter()).filter_map(|timing| self.unseen_row(timing));
+        let unseen = self
+            .timed_kernels()
+            .filter_map(|timing| self.unseen_row(&timing));
         seen.flat_map(rows_of).chain(unseen)
     }
 

@@ -36,7 +36,7 @@ pub use activity::{Activity, Via};
 pub use attribution::{Kind, PackedPage, PackedPages, Packing, Run};
 pub use coverage::{Coverage, KernelUse};
 pub use detail::{AllocationDetail, CountRow, SliceRow};
-pub use launches::LaunchRow;
+pub use launches::{LaunchRow, MAX_OTHER_LAUNCHES};
 pub use names::{SymbolName, file_name, variable_name};
 pub use ranges::{Part, Phase, range_name};
 pub use sharing::{AllocationSharing, Degree, Sharing};

@@ -1,12 +1,13 @@
 //! The part of a trace that the user asked about.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::RangeInclusive;
 use std::sync::OnceLock;
 
+use uvmprof_trace::job::address_in_process;
 use uvmprof_trace::{
-    Allocation, AllocationId, Call, Collection, Epoch, EventKind, KernelId, Launch, Memory, NameId,
-    PageSize, Range, Timing, Trace, Transfer, Work,
+    Allocation, AllocationId, Call, Collection, Epoch, EventKind, GpuId, KernelId, Launch, Memory,
+    NameId, PageSize, ProcessId, Range, Table, Timing, Trace, Transfer, Work,
 };
 
 use crate::attribution::Credits;
@@ -52,6 +53,8 @@ pub enum NoMatch {
     Measured(String),
     #[error("the trace has no modelled migrations: the model needs accesses to managed memory")]
     Modelled,
+    #[error("several processes have an allocation at {0:#x}; choose one with --allocation: {1}")]
+    AmbiguousPage(u64, String),
     #[error("nothing that is selected happened at {0:#x}; take an address from one of the tables")]
     Page(u64),
 }
@@ -67,11 +70,11 @@ pub struct View<'t> {
     pub copies: Vec<Activity<'t>>,
     /// None if a kernel is selected.
     pub host_epochs: Vec<Activity<'t>>,
-    /// The kernels that the driver timed, in the order of their starts.
-    pub timed_kernels: Vec<&'t Timing>,
     /// By symbol. They include kernels that the recorder did not see launched.
     pub timed_names: BTreeMap<NameId, SymbolName>,
     kernels: BTreeSet<KernelId>,
+    /// Places among the trace's timings.
+    timed_kernels: Table<u64>,
     /// Of the selected range or phase.
     pub(crate) scope: Option<Scope>,
     phases: OnceLock<Vec<Phase>>,
@@ -131,7 +134,7 @@ impl<'t> View<'t> {
             collections: Vec::new(),
             copies: Vec::new(),
             host_epochs: Vec::new(),
-            timed_kernels: Vec::new(),
+            timed_kernels: Table::default(),
             timed_names,
             kernels,
             scope: scope.transpose()?,
@@ -184,13 +187,13 @@ impl<'t> View<'t> {
     }
 
     /// Those made in the selected range. With a kernel or epochs, only those that queued them.
-    pub fn calls(&self) -> impl Iterator<Item = &'t Call> {
+    pub fn calls(&self) -> impl Iterator<Item = Call> {
         let queuing = self.selects_launches().then(|| {
             let launches = self.collections.iter().flat_map(|it| it.launches());
             let launches = launches.map(|id| &self.trace.launches[&id]);
             let launches = launches.filter(|launch| self.includes_launch(launch));
             let calls = (launches.map(|launch| launch.call))
-                .chain(self.timed_kernels.iter().map(|timing| timing.call))
+                .chain(self.timed_kernels().map(|timing| timing.call))
                 .chain(self.transfers().map(|copy| copy.call));
             BTreeSet::from_iter(calls.flatten())
         });
@@ -202,8 +205,8 @@ impl<'t> View<'t> {
     }
 
     /// The ranges and marks that begin in the selected range, its own instances among them.
-    pub fn ranges(&self) -> impl Iterator<Item = &'t Range> {
-        self.trace.ranges.values().filter(|range| {
+    pub fn ranges(&self) -> impl Iterator<Item = Range> {
+        self.trace.ranges.iter().filter(|range| {
             let (time, thread) = (range.start, Some(range.thread));
             self.in_scope(|| Submission { time, thread })
         })
@@ -237,8 +240,13 @@ impl<'t> View<'t> {
         self.selected_copies().map(|(_, transfer)| transfer)
     }
 
+    /// The kernels that the driver timed, in the order of their starts.
+    pub fn timed_kernels(&self) -> impl ExactSizeIterator<Item = Timing> {
+        (self.timed_kernels.iter()).map(|index| self.trace.timings.at(index as usize))
+    }
+
     /// The copies and memsets that the driver timed. They have no kernel or epoch to select by.
-    pub fn timed_copies(&self) -> impl Iterator<Item = &'t Timing> {
+    pub fn timed_copies(&self) -> impl Iterator<Item = Timing> {
         self.trace.timings.iter().filter(|timing| {
             !matches!(timing.work, Work::Kernel { .. })
                 && !self.selects_launches()
@@ -263,11 +271,11 @@ impl<'t> View<'t> {
         (self.scope.as_ref()).is_none_or(|scope| scope.has(submission()))
     }
 
-    fn select_timed_kernels(&self) -> Vec<&'t Timing> {
+    fn select_timed_kernels(&self) -> Table<u64> {
         let in_epochs: BTreeSet<_> = (self.collections.iter())
             .flat_map(|collection| collection.launches())
             .collect();
-        let is_selected = |timing: &&Timing| {
+        let is_selected = |timing: &Timing| {
             let Work::Kernel { symbol, launch } = &timing.work else {
                 return false;
             };
@@ -277,9 +285,11 @@ impl<'t> View<'t> {
                     || launch.is_some_and(|id| in_epochs.contains(&id)))
                 && self.in_scope(|| Submission::of_timing(self.trace, timing))
         };
-        let mut timings: Vec<_> = self.trace.timings.iter().filter(is_selected).collect();
-        timings.sort_by_key(|timing| timing.start);
-        timings
+        let timings = &self.trace.timings;
+        let selected = (0..).zip(timings.iter()).filter(|(_, it)| is_selected(it));
+        let mut places = Table::from_iter(selected.map(|(index, _)| index));
+        places.sort_by_key(|index| timings.at(index as usize).start);
+        places
     }
 
     pub fn includes_launch(&self, launch: &Launch) -> bool {
@@ -306,6 +316,46 @@ impl<'t> View<'t> {
     pub fn has_allocation(&self, id: AllocationId) -> bool {
         !self.selects_allocations()
             || (self.allocations.binary_search_by_key(&id, |it| it.id)).is_ok()
+    }
+
+    pub fn processes_of_epochs(&self) -> HashMap<(GpuId, Epoch), ProcessId> {
+        let process = |it: &Collection| {
+            self.trace
+                .process_of_stream(it.gpu, self.trace.launches[&it.launch].stream)
+        };
+        HashMap::from_iter(
+            self.collections
+                .iter()
+                .map(|it| ((it.gpu, it.epoch), process(it))),
+        )
+    }
+
+    /// Finds the process whose address a user means.
+    pub fn address_in_job(&self, address: u64) -> Result<u64, NoMatch> {
+        let size = self.filter.page_size;
+        let holders = self.allocations.iter().filter(|it| {
+            let pages = size.pages_of(address_in_process(it.address), it.bytes);
+            pages.contains(&size.page_at(address))
+        });
+        let holders =
+            BTreeMap::from_iter(holders.map(|it| (self.trace.process_at(it.address), it)));
+        match holders.values().next() {
+            _ if holders.len() > 1 => {
+                let choices = (holders.iter()).filter_map(|(process, it)| {
+                    Some(format!(
+                        "{} in {}",
+                        it.id,
+                        self.trace.member(*process)?.label
+                    ))
+                });
+                Err(NoMatch::AmbiguousPage(
+                    address,
+                    Vec::from_iter(choices).join(", "),
+                ))
+            }
+            Some(it) => Ok(it.address - address_in_process(it.address) + address),
+            None => Ok(address),
+        }
     }
 
     pub fn selects_allocations(&self) -> bool {

@@ -291,7 +291,7 @@ proptest! {
         let residency = residency(&history);
         let large = regroup(&residency, PageSize::KiB64);
         let mut moved = BTreeSet::new();
-        for it in &history.migrations {
+        for it in history.migrations.iter() {
             let pages = it.address >> 12..(it.address + it.bytes) >> 12;
             moved.extend(pages.clone());
             for (time, holder) in [(it.start.0, it.from), (it.end.0, it.to)] {

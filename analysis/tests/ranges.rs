@@ -120,12 +120,7 @@ fn each_thread_numbers_its_instances_and_owns_its_work() {
     for (range, expected) in [("step#0", [0, 1]), ("step#1", [2, 3])] {
         let view = within(&trace, range);
         let expected = expected.map(CallId);
-        assert!(
-            view.timed_kernels
-                .iter()
-                .filter_map(|it| it.call)
-                .eq(expected)
-        );
+        assert!(view.timed_kernels().filter_map(|it| it.call).eq(expected));
         assert!(view.calls().map(|it| it.id).eq(expected));
     }
 }

@@ -16,7 +16,8 @@ use crate::words::{allocation_names, id_list};
 type Entry = (Vec<AllocationId>, AllocationDetail);
 
 pub(crate) fn counts<'v>(view: &'v View<'v>) -> Rows<'v> {
-    rows!(for row in view.count_rows() => {
+    let processes = view.processes_of_epochs();
+    rows!(for row in view.count_rows(), from view.trace, processes[&(row.gpu, row.epoch)] => {
         "epoch": row.epoch.0,
         "agent": row.gpu.to_string(),
         "allocation": one_of(view, &row.credited, row.allocation),
@@ -31,7 +32,8 @@ pub(crate) fn counts<'v>(view: &'v View<'v>) -> Rows<'v> {
 }
 
 pub(crate) fn slices<'v>(view: &'v View<'v>) -> Rows<'v> {
-    rows!(for row in view.slice_rows() => {
+    let processes = view.processes_of_epochs();
+    rows!(for row in view.slice_rows(), from view.trace, processes[&(row.gpu, row.epoch)] => {
         "epoch": row.epoch.0,
         "start_ns": row.slice.start.0,
         "end_ns": row.slice.end.0,

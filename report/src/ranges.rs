@@ -152,7 +152,7 @@ pub(crate) fn launches_left_out(view: &View<'_>) -> Vec<String> {
 
 pub(crate) fn calls<'v>(view: &'v View<'v>) -> Rows<'v> {
     let trace = view.trace;
-    rows!(for call in view.calls() => {
+    rows!(for call in view.calls(), from trace, trace.process_of_thread(call.thread) => {
         "call": call.id.0,
         "name": trace.name(call.name),
         "thread": call.thread.0,
@@ -166,7 +166,7 @@ pub(crate) fn calls<'v>(view: &'v View<'v>) -> Rows<'v> {
 
 pub(crate) fn ranges<'v>(view: &'v View<'v>) -> Rows<'v> {
     let trace = view.trace;
-    rows!(for range in view.ranges() => {
+    rows!(for range in view.ranges(), from trace, trace.process_of_thread(range.thread) => {
         "name": trace.name(range.name),
         "domain": range.domain.map(|domain| trace.name(domain)),
         "kind": match range.kind {

@@ -3,6 +3,7 @@
 use uvmprof_analysis::memory::regroup;
 use uvmprof_analysis::{Kind, Via, View, variable_name};
 use uvmprof_trace::AllocationId;
+use uvmprof_trace::job::address_in_process;
 
 pub(crate) use crate::export::rows::{Rows, rows};
 use crate::words::id_list;
@@ -43,10 +44,11 @@ tables! {
     Statistics "statistics" crate::statistics::rows,
     Calls "calls" crate::ranges::calls,
     Ranges "ranges" crate::ranges::ranges,
+    Overlaps "overlaps" overlaps,
 }
 
 pub fn hex(address: u64) -> String {
-    format!("{address:#x}")
+    format!("{:#x}", address_in_process(address))
 }
 
 /// For a column with room for one id: a selected one of those credited, if it can be `filed`.
@@ -66,7 +68,7 @@ pub(crate) fn one_of(
 }
 
 fn accesses<'v>(view: &'v View<'v>) -> Rows<'v> {
-    rows!(for (activity, kind, run) in view.runs(&Via::ALL) => {
+    rows!(for (activity, kind, run) in view.runs(&Via::ALL), from view.trace, activity.process => {
         "epoch": activity.epoch.0,
         "start_ns": activity.start.0,
         "end_ns": activity.end.0,
@@ -85,7 +87,7 @@ fn accesses<'v>(view: &'v View<'v>) -> Rows<'v> {
 }
 
 fn launches<'v>(view: &'v View<'v>) -> Rows<'v> {
-    rows!(for row in view.launch_rows() => {
+    rows!(for row in view.launch_rows(), from view.trace, view.trace.process_of_stream(row.gpu, row.stream) => {
         "agent": row.gpu.to_string(),
         "epoch": row.epoch.map(|epoch| epoch.0),
         "kernel": row.kernel.map(|name| &name.full),
@@ -100,13 +102,24 @@ fn launches<'v>(view: &'v View<'v>) -> Rows<'v> {
     })
 }
 
+fn overlaps<'v>(view: &'v View<'v>) -> Rows<'v> {
+    let (trace, runs) = (view.trace, view.overlaps().into_iter());
+    rows!(for (launch, epochs) in runs, from trace, trace.process_of_stream(launch.gpu, launch.stream) => {
+        "agent": launch.gpu.to_string(),
+        "launch": launch.id.0,
+        "first_epoch": epochs.start().0,
+        "last_epoch": epochs.end().0,
+        "virtual": trace.process.virtual_gpus,
+    })
+}
+
 fn allocations<'v>(view: &'v View<'v>) -> Rows<'v> {
     let trace = view.trace;
     let with_sites = view
         .allocations
         .iter()
         .map(|allocation| (allocation, &trace.sites[&allocation.site]));
-    rows!(for (allocation, site) in with_sites => {
+    rows!(for (allocation, site) in with_sites, from trace, trace.process_at(allocation.address) => {
         "allocation": allocation.id.0,
         "name": variable_name(site),
         "site": site.frames.first().map(ToString::to_string),
@@ -122,7 +135,7 @@ fn allocations<'v>(view: &'v View<'v>) -> Rows<'v> {
 fn migrations<'v>(view: &'v View<'v>) -> Rows<'v> {
     let all = (view.histories())
         .flat_map(|history| history.migrations().map(move |it| (it, history.source)));
-    rows!(for (migration, source) in all => {
+    rows!(for (migration, source) in all, from view.trace, view.trace.process_at(migration.address) => {
         "start_ns": migration.start.0,
         "end_ns": migration.end.0,
         "address": hex(migration.address),
@@ -141,7 +154,7 @@ fn residency<'v>(view: &'v View<'v>) -> Rows<'v> {
         let residency = regroup(&history.residency(), size).into_iter();
         residency.map(move |it| (it, history.source))
     });
-    rows!(for (residence, source) in all => {
+    rows!(for (residence, source) in all, from view.trace, view.trace.process_at(size.address_of(*residence.pages.start())) => {
         "start_ns": residence.start.0,
         "end_ns": residence.end.0,
         "address": hex(size.address_of(*residence.pages.start())),

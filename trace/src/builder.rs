@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use crate::{
-    Allocation, AllocationId, Collection, Epoch, Event, Frame, Gpu, GpuId, Kernel, KernelId,
-    Launch, LaunchId, Memory, NameId, Names, Nanos, Page, Probes, Process, Site, SiteId, StreamId,
-    Trace, Transfer, Writer,
+    Allocation, AllocationId, Collection, Epoch, Event, Evidence, Frame, Gpu, GpuId, Kernel,
+    KernelId, Launch, LaunchId, Memory, NameId, Names, Nanos, Page, Probes, Process, Site, SiteId,
+    StreamId, Trace, Transfer, Writer,
 };
 
 /// Makes the trace of a program that does one thing at a time.
@@ -42,6 +42,13 @@ impl Builder {
         Self {
             events,
             ..Self::default()
+        }
+    }
+
+    pub fn process(&mut self) -> &mut Process {
+        match &mut self.events[0] {
+            Event::Process(process) => process,
+            _ => panic!("the first event is the process"),
         }
     }
 
@@ -82,6 +89,10 @@ impl Builder {
         let earlier = take_next(&mut self.launches);
         let (id, unused) = (LaunchId(earlier), KernelId(self.kernels.len() as u32));
         let symbol = symbol.into();
+        let evidence = match probes {
+            Probes::Absent => Evidence::None,
+            Probes::Present { .. } => Evidence::Probed,
+        };
         let described = Kernel { symbol, probes };
         let kernel = *self.kernels.entry(described.clone()).or_insert(unused);
         self.events.push(Event::Kernel(kernel, described));
@@ -92,6 +103,8 @@ impl Builder {
             kernels: vec![kernel],
             submitted: self.now(),
             call: None,
+            shapes: Vec::new(),
+            evidence,
         }));
         id
     }

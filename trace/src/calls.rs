@@ -1,11 +1,9 @@
 //! What the program's threads did: their CUDA calls, and the NVTX ranges around them.
 
-use serde::{Deserialize, Serialize};
-
 use crate::{CallId, NameId, Nanos, RangeId, ThreadId};
 
 /// One call of the CUDA runtime or driver. Work that it queued carries its id.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Call {
     pub id: CallId,
     pub thread: ThreadId,
@@ -15,7 +13,7 @@ pub struct Call {
     pub end: Nanos,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Range {
     pub id: RangeId,
     pub kind: RangeKind,
@@ -29,7 +27,7 @@ pub struct Range {
     pub end: Option<Nanos>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum RangeKind {
     /// Nests within its thread.
     PushPop,

@@ -3,15 +3,13 @@
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
-use serde::{Deserialize, Serialize};
-
 use crate::{LineId, Nanos, Page, PageSet};
 
 pub const WORD_BYTES: u64 = 4;
 
 /// One for each lane and each page that its access reaches. Here an atomic is not also a read
 /// and a write.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
     pub reads: u64,
     pub writes: u64,
@@ -32,7 +30,7 @@ impl AddAssign for Counts {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Detail {
     pub counts: BTreeMap<(Page, LineId), Counts>,
     /// These two count in "pages" of [`WORD_BYTES`].
@@ -41,7 +39,7 @@ pub struct Detail {
 }
 
 /// The pages of one span of time within an epoch.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Slice {
     pub start: Nanos,
     pub end: Nanos,

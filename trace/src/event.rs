@@ -1,19 +1,16 @@
 //! What a trace is made of.
 //!
-//! The encoding is positional: a released type's fields and variants are frozen. Anything new
-//! is a new last variant of [`Event`], under a new format version.
+//! These types may change freely: `wire` converts them to and from each format.
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
 use crate::{
     AllocationId, Call, CallId, Contention, Detail, Epoch, EventKind, Fault, GpuId, Hint, KernelId,
-    LaunchId, LineId, Migration, NameId, Nanos, PageSet, PeerAccess, Range, RangeId, SiteId, Slice,
-    StreamId, ThreadId, Timing, Work,
+    LaunchId, LineId, MemoryId, Migration, NameId, Nanos, PageSet, PeerAccess, Range, RangeId,
+    SiteId, Slice, StreamId, ThreadId, Timing, Work,
 };
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Event {
     /// Always the first event.
     Process(Process),
@@ -27,7 +24,7 @@ pub enum Event {
     Transfer(Transfer),
     /// Something that went unrecorded, and why, in words for the user.
     Gap(String),
-    /// The process ended in good order. Always the last event.
+    /// The process ended in good order.
     End(Nanos),
     /// Whether a kind of event is recorded, or in words for the user why not. The last one holds.
     Recording(EventKind, Result<(), String>),
@@ -60,8 +57,6 @@ pub enum Event {
     Skipped(Launch),
     /// The line of a Python script that made a launch, as `file:line`.
     LaunchSite(LaunchId, NameId),
-
-    // Version 2.
     /// The launch reaches memory through these addresses alone: the pointers among its parameters,
     /// and its variables. A launch without this event may reach any.
     Arguments(LaunchId, Vec<u64>),
@@ -72,10 +67,43 @@ pub enum Event {
     /// is read, then the one that is written. `None` for a side without pages.
     Operands(Nanos, Option<u64>, Option<u64>),
     Window(Window),
+    Mapping(Mapping),
+    /// The first memory is known to other processes by the second id.
+    Export(MemoryId, MemoryId),
+    Topology(Topology),
+}
+
+/// An allocation shows physical memory that may be mapped elsewhere too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mapping {
+    pub allocation: AllocationId,
+    pub memory: MemoryId,
+    /// Of the allocation's first byte in that memory.
+    pub offset: u64,
+    /// Whether another process made the memory.
+    pub is_imported: bool,
+}
+
+/// The GPUs that the process could see, used or not, and how they are connected.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Topology {
+    /// By [`GpuId`].
+    pub uuids: Vec<[u8; 16]>,
+    pub links: Vec<Link>,
+}
+
+/// What `cuDeviceGetP2PAttribute` says of one direction between two GPUs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Link {
+    pub from: GpuId,
+    pub to: GpuId,
+    pub peer_access: bool,
+    pub native_atomics: bool,
+    pub performance_rank: u32,
 }
 
 /// Linear memory that a texture or a tensor map was made over. No probe sees accesses through it.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Window {
     pub kind: WindowKind,
     pub address: u64,
@@ -83,13 +111,13 @@ pub struct Window {
     pub time: Nanos,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WindowKind {
     Texture,
     TensorMap,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Process {
     pub pid: u32,
     pub command: Vec<String>,
@@ -102,9 +130,23 @@ pub struct Process {
     pub host: String,
     /// In a job of many processes.
     pub rank: Option<u32>,
+    /// How many ranks its job has.
+    pub ranks: Option<u32>,
+    /// Equal for the processes of one job.
+    pub job: Option<String>,
+    pub host_clock: Option<HostClock>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The clock that all processes of a host share, and that is never set.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HostClock {
+    /// The kernel's id of this boot: the clock starts again at the next.
+    pub boot_id: String,
+    /// `CLOCK_MONOTONIC` at [`Nanos`] zero.
+    pub start_ns: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct Gpu {
     pub id: GpuId,
     pub uuid: [u8; 16],
@@ -114,7 +156,7 @@ pub struct Gpu {
 }
 
 /// The place in the program that made an allocation.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Site {
     /// The variable that received the address, where the source could be read. For a `__device__`
     /// or `__managed__` variable, its symbol.
@@ -123,7 +165,7 @@ pub struct Site {
     pub frames: Vec<Frame>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Frame {
     pub function: String,
     /// File and line; absent in code that was built without line tables.
@@ -139,7 +181,7 @@ impl fmt::Display for Frame {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Memory {
     Managed,
     Device,
@@ -158,7 +200,7 @@ impl Memory {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Allocation {
     pub id: AllocationId,
     pub memory: Memory,
@@ -177,14 +219,14 @@ impl Allocation {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Kernel {
     /// As the driver knows it: mangled, for C++.
     pub symbol: String,
     pub probes: Probes,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Probes {
     Absent,
     Present {
@@ -203,7 +245,7 @@ impl Probes {
 }
 
 /// Written at submission, so a launch that no [`Collection`] closes or merges is known to be lost.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Launch {
     pub id: LaunchId,
     pub gpu: GpuId,
@@ -212,10 +254,33 @@ pub struct Launch {
     pub kernels: Vec<KernelId>,
     pub submitted: Nanos,
     pub call: Option<CallId>,
+    /// One for each kernel, or none if they are not known.
+    pub shapes: Vec<Shape>,
+    pub evidence: Evidence,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    /// In blocks.
+    pub grid: [u32; 3],
+    /// In threads.
+    pub block: [u32; 3],
+}
+
+/// How a launch's pages are known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Evidence {
+    None,
+    /// At least one of its kernels ran with probes.
+    Probed,
+    /// It is proven to touch the same pages as a probed launch.
+    Repeated,
+    /// They follow from the arguments of a library call.
+    Arguments,
 }
 
 /// The 4 KiB pages that one GPU touched in one epoch.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Collection {
     pub gpu: GpuId,
     pub epoch: Epoch,
@@ -225,7 +290,8 @@ pub struct Collection {
     pub launch: LaunchId,
     /// Before `start`, if the launch outlasted other epochs.
     pub launch_start: Nanos,
-    /// Launches on other streams that may have contributed, and those merged into this epoch.
+    /// Launches on other streams that may have contributed, and those merged into this epoch. In
+    /// the order of their ids.
     pub overlapping: Vec<LaunchId>,
     pub reads: PageSet,
     pub writes: PageSet,
@@ -241,7 +307,7 @@ impl Collection {
 }
 
 /// The 4 KiB pages of one copy or memset. Pageable host memory and CUDA arrays have none.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Transfer {
     /// Whose stream it was queued on.
     pub gpu: GpuId,
@@ -257,7 +323,7 @@ pub struct Transfer {
 }
 
 /// The 4 KiB pages that the CPU touched between two of the program's CUDA calls.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct HostEpoch {
     pub epoch: Epoch,
     /// Not before the call that ended the last epoch, nor after this one's first access.

@@ -130,7 +130,7 @@ fn touches(trace: &Trace) -> Vec<Touch> {
 
 /// The migrations that the CPU's faults caused. Without peer access, pages also pass through the
 /// host on their way to another GPU, for work that had already begun there.
-fn returns(trace: &Trace) -> impl Iterator<Item = &Migration> {
+fn returns(trace: &Trace) -> impl Iterator<Item = Migration> {
     let mut starts = HashMap::<GpuId, Vec<Nanos>>::new();
     if !trace.migrations.is_empty() {
         let work = (trace.timings.iter().map(|it| (it.gpu, it.start)))

@@ -21,7 +21,7 @@ macro_rules! numbers {
 }
 
 numbers! {
-    /// The process's CUDA ordinal.
+    /// The process's CUDA ordinal. In a job, the place among the job's distinct GPUs.
     GpuId(u32) = "gpu{}";
     /// One GPU's span between two collections, counted from 0 on each GPU.
     Epoch(u64) = "{}";
@@ -42,4 +42,8 @@ numbers! {
     ThreadId(u32) = "{}";
     CallId(u64) = "{}";
     RangeId(u64) = "{}";
+    /// Equal wherever the same physical memory is mapped, in any process of a host.
+    MemoryId(u128) = "{:x}";
+    /// The place among a job's processes.
+    ProcessId(u32) = "{}";
 }

@@ -1,4 +1,4 @@
-//! Event types and the trace file format.
+//! The model of a recorded job, and the file formats that hold it.
 //!
 //! ```
 //! use uvmprof_trace::{Builder, GpuId, Memory, Trace};
@@ -19,45 +19,52 @@ mod calls;
 mod detail;
 mod event;
 mod faulted;
-mod file;
 mod ids;
+pub mod job;
+mod launcher;
 mod lifetimes;
 mod limits;
+mod mappings;
 mod measured;
 mod names;
 mod naming;
 mod numbers;
 mod page_set;
 mod pages;
+mod relocation;
 mod renaming;
 mod retime;
 mod symbols;
+mod table;
 mod trace;
 mod unified;
+mod wire;
 
 pub use builder::Builder;
 pub use calls::{Call, Range, RangeKind};
 pub use detail::{Counts, Detail, Slice, WORD_BYTES};
 pub use event::{
-    Allocation, Collection, Event, Frame, Gpu, HostEpoch, Kernel, Launch, Memory, Probes, Process,
-    Site, Transfer, Window, WindowKind,
+    Allocation, Collection, Event, Evidence, Frame, Gpu, HostClock, HostEpoch, Kernel, Launch,
+    Link, Mapping, Memory, Probes, Process, Shape, Site, Topology, Transfer, Window, WindowKind,
 };
 pub use faulted::FaultedEpoch;
-pub use file::{Damage, Encoded, FORMAT_VERSION, ReadError, Writer, is_trace, read_events};
 pub use ids::{
-    AllocationId, CallId, Epoch, GpuId, KernelId, LaunchId, LineId, NameId, Nanos, RangeId, SiteId,
-    StreamId, ThreadId,
+    AllocationId, CallId, Epoch, GpuId, KernelId, LaunchId, LineId, MemoryId, NameId, Nanos,
+    ProcessId, RangeId, SiteId, StreamId, ThreadId,
 };
+pub use launcher::Launcher;
 pub use lifetimes::{AddressMap, Lifetimes};
-pub use limits::{Excess, MAX_BYTES};
+pub use limits::{Excess, MAX_BYTES, MAX_GPUS};
 pub use measured::{EventKind, Timing, Work};
 pub use names::Names;
-pub use naming::{TraceName, launcher_rank};
+pub use naming::TraceName;
 pub use numbers::parse_span;
 pub use page_set::PageSet;
 pub use pages::{Page, PageSize};
 pub use symbols::SymbolName;
+pub use table::{Row, Table};
 pub use trace::Trace;
 pub use unified::{
     Agent, Cause, Contention, ContentionKind, Fault, Hint, HintKind, Migration, PeerAccess,
 };
+pub use wire::{Damage, Encoded, FORMAT_VERSION, ReadError, Writer, is_trace, read_events};

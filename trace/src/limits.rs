@@ -6,10 +6,10 @@ use std::fmt::Display;
 use crate::{Agent, ContentionKind, Event, GpuId, HintKind, Nanos, Work};
 
 pub const MAX_BYTES: u64 = 16 << 40;
-const MAX_GPUS: u32 = 64;
+pub const MAX_GPUS: u32 = 64;
 const MAX_FAULTS: u64 = u32::MAX as u64;
 /// Over two years.
-const LATEST: Nanos = Nanos(1 << 56);
+pub(crate) const LATEST: Nanos = Nanos(1 << 56);
 
 #[derive(Debug, thiserror::Error)]
 #[error("it has {found} as {what}, and the limit is {limit}")]
@@ -125,6 +125,11 @@ impl Event {
             }
             Self::PeerAccess(it) => check!(it.time, it.from, it.to),
             Self::Slices(_, _, slices) => slices.iter().try_for_each(|it| check!(it.start, it.end)),
+            Self::Mapping(it) => size(it.offset),
+            Self::Topology(it) => {
+                at_most("the number of GPUs", it.uuids.len(), MAX_GPUS as usize)?;
+                it.links.iter().try_for_each(|it| check!(it.from, it.to))
+            }
             Self::Window(it) => size(it.bytes).and(check!(it.time)),
             Self::Call(it) => check!(it.start, it.end),
             Self::Range(it) => check!(it.start, it.end),

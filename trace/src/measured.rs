@@ -1,11 +1,9 @@
 //! Times that the driver measured, and which kinds of event a trace has at all.
 
-use serde::{Deserialize, Serialize};
-
 use crate::{Agent, CallId, GpuId, LaunchId, NameId, Nanos, StreamId};
 
 /// A kind of event that may or may not have been recorded, so that none never reads as zero.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum EventKind {
     /// On, unless the trace says otherwise. All others are off unless it says so.
     KernelAccesses,
@@ -17,13 +15,13 @@ pub enum EventKind {
     Times,
     Calls,
     Ranges,
-    /// Since version 2. The CPU's accesses to managed memory are those of all its code, because
+    /// The CPU's accesses to managed memory are those of all its code, because
     /// the pages themselves were watched.
     WatchedPages,
 }
 
 /// When a kernel, copy or memset really ran.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Timing {
     pub gpu: GpuId,
     pub stream: StreamId,
@@ -33,7 +31,7 @@ pub struct Timing {
     pub call: Option<CallId>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Work {
     Kernel {
         symbol: NameId,

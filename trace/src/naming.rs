@@ -4,30 +4,6 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-/// Each launcher's variables for the rank and the number of ranks, and that number if it is unset.
-/// One launcher may run under another and inherit its variables, so the inner ones come first.
-const LAUNCHERS: [(&str, &str, Option<u32>); 5] = [
-    ("RANK", "WORLD_SIZE", None),
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", None),
-    ("PMI_RANK", "PMI_SIZE", None),
-    // PMIx has no variable for the size.
-    ("PMIX_RANK", "SLURM_STEP_NUM_TASKS", Some(u32::MAX)),
-    // A batch script has a rank but no step.
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", None),
-];
-
-/// The rank that a launcher gave this process, unless it is its job's only one.
-pub fn launcher_rank() -> Option<u32> {
-    rank_among(|name| std::env::var(name).ok()?.parse().ok())
-}
-
-fn rank_among(number: impl Fn(&str) -> Option<u32>) -> Option<u32> {
-    let mut jobs = (LAUNCHERS.iter())
-        .filter_map(|&(rank, size, unset)| Some((number(rank)?, number(size).or(unset)?)));
-    let (rank, size) = jobs.next()?;
-    (rank > 0 || size > 1).then_some(rank)
-}
-
 /// A path in whose file name `%p` is the process id and `%r` the rank.
 #[derive(Clone, Copy)]
 pub struct TraceName<'a>(pub &'a Path);
@@ -87,33 +63,6 @@ fn with_tag(path: &Path, tag: &str) -> PathBuf {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_innermost_launcher_of_several_processes_gives_the_rank() {
-        let under_srun = "SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2";
-        for (variables, rank) in [
-            ("", None),
-            ("RANK=3", None),
-            ("SLURM_PROCID=0", None),
-            ("SLURM_PROCID=0 PMIX_RANK=0 SLURM_STEP_NUM_TASKS=1", None),
-            (
-                "OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1 PMIX_RANK=0",
-                None,
-            ),
-            ("OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=2", Some(0)),
-            ("PMIX_RANK=0", Some(0)),
-            ("PMI_RANK=x PMI_SIZE=8", None),
-            (under_srun, Some(1)),
-            (&format!("{under_srun} PMI_RANK=5 PMI_SIZE=8"), Some(5)),
-            (&format!("{under_srun} RANK=6 WORLD_SIZE=8"), Some(6)),
-        ] {
-            let number = |name: &str| {
-                let mut pairs = variables.split(' ').filter_map(|pair| pair.split_once('='));
-                pairs.find(|(key, _)| *key == name)?.1.parse().ok()
-            };
-            assert_eq!(rank_among(number), rank, "{variables}");
-        }
-    }
 
     #[test]
     fn only_the_file_name_takes_the_process_id_and_the_rank() {

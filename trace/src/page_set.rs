@@ -5,7 +5,6 @@ use std::ops::{BitAnd, BitOrAssign, RangeInclusive};
 
 use either::Either;
 use roaring::RoaringTreemap;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{Page, PageSize};
 
@@ -88,7 +87,13 @@ impl PageSet {
         regrouped
     }
 
-    fn bitmap(&self) -> Cow<'_, RoaringTreemap> {
+    /// The same set, in whichever form takes less memory.
+    pub(crate) fn shrunk(mut self) -> Self {
+        self.compact();
+        self.bitmap().into_owned().into()
+    }
+
+    pub(crate) fn bitmap(&self) -> Cow<'_, RoaringTreemap> {
         if let Form::Bitmap(bitmap) = &self.0 {
             return Cow::Borrowed(bitmap);
         }
@@ -169,18 +174,9 @@ impl PartialEq for PageSet {
     }
 }
 
-impl Serialize for PageSet {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.bitmap().serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for PageSet {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let bitmap = RoaringTreemap::deserialize(deserializer)?;
-        Ok(Self(
-            pack(&bitmap).map_or(Form::Bitmap(bitmap), Form::Packed),
-        ))
+impl From<RoaringTreemap> for PageSet {
+    fn from(bitmap: RoaringTreemap) -> Self {
+        Self(pack(&bitmap).map_or(Form::Bitmap(bitmap), Form::Packed))
     }
 }
 
@@ -212,7 +208,7 @@ mod tests {
     use super::*;
 
     fn stored(set: &PageSet) -> PageSet {
-        postcard::from_bytes(&postcard::to_extend(set, Vec::new()).unwrap()).unwrap()
+        set.bitmap().into_owned().into()
     }
 
     #[test]

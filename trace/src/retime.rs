@@ -9,7 +9,7 @@ use crate::{LaunchId, Nanos, Trace, Work};
 
 pub(crate) fn retime(trace: &mut Trace) {
     let mut spans: HashMap<LaunchId, (Nanos, Nanos)> = HashMap::new();
-    for timing in &trace.timings {
+    for timing in trace.timings.iter() {
         if let Work::Kernel {
             launch: Some(launch),
             ..

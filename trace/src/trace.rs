@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 use std::io::Read;
 
 use crate::faulted::{FaultedEpoch, faulted_epochs};
-use crate::file::{read_chunks, read_version};
+use crate::job::Job;
+use crate::mappings::fold_mappings;
 use crate::renaming::rename;
 use crate::retime::retime;
+use crate::wire::{read_chunks, read_version};
 use crate::{
     Allocation, AllocationId, Call, CallId, Collection, Contention, Damage, Detail, Epoch, Event,
     EventKind, Fault, Gpu, GpuId, Hint, HostEpoch, Kernel, KernelId, Launch, LaunchId, LineId,
-    Migration, NameId, Nanos, PageSize, PeerAccess, Process, Range, RangeId, ReadError, Site,
-    SiteId, Slice, ThreadId, Timing, Transfer, Window, Work,
+    Mapping, MemoryId, Migration, NameId, Nanos, PageSize, PeerAccess, Process, Range, ReadError,
+    Site, SiteId, Slice, Table, ThreadId, Timing, Topology, Transfer, Window, Work,
 };
 
 /// Every id that an entry holds is a key of the matching map, but for threads and calls.
@@ -19,13 +21,22 @@ use crate::{
 pub struct Trace {
     /// Of the file's format.
     pub version: u32,
+    /// In a job, the first.
     pub process: Process,
+    /// Set if it was merged from the traces of several processes.
+    pub job: Option<Job>,
     pub gpus: BTreeMap<GpuId, Gpu>,
+    /// Empty if it was not recorded.
+    pub topology: Topology,
     pub sites: BTreeMap<SiteId, Site>,
     /// For each site that has a name of the program's choice, the one that has its variable.
     pub renamed_from: BTreeMap<SiteId, SiteId>,
     pub allocations: BTreeMap<AllocationId, Allocation>,
     pub frees: BTreeMap<AllocationId, Nanos>,
+    /// Those of the allocations that stand for their memory. A second mapping is folded into them.
+    pub mappings: Vec<Mapping>,
+    /// For the id of each shareable handle that was exported, that of its memory.
+    pub exports: BTreeMap<MemoryId, MemoryId>,
     pub kernels: BTreeMap<KernelId, Kernel>,
     pub launches: BTreeMap<LaunchId, Launch>,
     /// Launches that ran, and that the user chose not to record.
@@ -47,17 +58,18 @@ pub struct Trace {
     /// Not stored: they follow from the faults and migrations.
     pub faulted_epochs: Vec<FaultedEpoch>,
     /// These two are in the order of their starts.
-    pub migrations: Vec<Migration>,
-    pub faults: Vec<Fault>,
+    pub migrations: Table<Migration>,
+    pub faults: Table<Fault>,
     pub contentions: Vec<Contention>,
-    pub timings: Vec<Timing>,
+    pub timings: Table<Timing>,
     pub names: BTreeMap<NameId, String>,
     pub thread_names: BTreeMap<ThreadId, String>,
     /// In the order of their ids.
-    pub calls: Vec<Call>,
+    pub calls: Table<Call>,
     /// In the order of their calls' ids.
-    pub overheads: Vec<(CallId, Nanos)>,
-    pub ranges: BTreeMap<RangeId, Range>,
+    pub overheads: Table<(CallId, Nanos)>,
+    /// In the order of their ids.
+    pub ranges: Table<Range>,
     pub hints: Vec<Hint>,
     pub peer_accesses: Vec<PeerAccess>,
     pub driver_settings: BTreeMap<String, String>,
@@ -77,55 +89,71 @@ impl Trace {
         };
         let mut begun = false;
         let mut allocation_names = Vec::new();
-        let damage = read_chunks(file, |event| match event {
-            Event::Process(process) => (trace.process, begun) = (process, true),
-            Event::Gpu(gpu) => drop(trace.gpus.insert(gpu.id, gpu)),
-            Event::Site(id, site) => drop(trace.sites.insert(id, site)),
-            Event::Allocate(new) => drop(trace.allocations.insert(new.id, new)),
-            Event::Free(id, time) => drop(trace.frees.insert(id, time)),
-            Event::Kernel(id, kernel) => drop(trace.kernels.insert(id, kernel)),
-            Event::Launch(launch) => drop(trace.launches.insert(launch.id, launch)),
-            Event::LaunchSite(id, site) => drop(trace.launch_sites.insert(id, site)),
-            Event::Arguments(id, addresses) => drop(trace.arguments.insert(id, addresses)),
-            Event::Merged(id, closer) => drop(trace.merged.insert(id, closer)),
-            Event::Operands(start, from, to) => {
-                let [read, written] = trace.operands.entry(start).or_default();
-                read.extend(from);
-                written.extend(to);
-            }
-            Event::Collect(collection) => trace.collections.push(collection),
-            Event::Transfer(transfer) => trace.transfers.push(transfer),
-            Event::Window(window) => trace.windows.push(window),
-            Event::Gap(gap) => trace.gaps.push(gap),
-            Event::End(time) => trace.end = Some(time),
-            Event::Recording(channel, state) => drop(trace.channels.insert(channel, state)),
-            Event::Line(id, line) => drop(trace.lines.insert(id, line)),
-            Event::Detail(gpu, epoch, detail) => drop(trace.details.insert((gpu, epoch), detail)),
-            Event::Slices(gpu, epoch, slices) => drop(trace.slices.insert((gpu, epoch), slices)),
-            Event::Imported(tool) => trace.imported_from = Some(tool),
-            Event::HostEpoch(epoch) => trace.host_epochs.push(epoch),
-            Event::Migration(migration) => trace.migrations.push(migration),
-            Event::Fault(fault) => trace.faults.push(fault),
-            Event::Contention(contention) => trace.contentions.push(contention),
-            Event::Timing(timing) => trace.timings.push(timing),
-            Event::Hint(hint) => trace.hints.push(hint),
-            Event::PeerAccess(access) => trace.peer_accesses.push(access),
-            Event::DriverSetting(name, value) => drop(trace.driver_settings.insert(name, value)),
-            Event::Name(id, name) => drop(trace.names.insert(id, name)),
-            Event::ThreadName(id, name) => drop(trace.thread_names.insert(id, name)),
-            Event::Call(call) => trace.calls.push(call),
-            Event::Overhead(call, time) => trace.overheads.push((call, time)),
-            Event::AllocationName(at, time, name) => allocation_names.push((at, time, name)),
-            Event::Skipped(launch) => trace.skipped.push(launch),
-            Event::Range(range) => drop(trace.ranges.insert(range.id, range)),
-            Event::RangeEnd(id, time) => {
-                (trace.ranges.entry(id)).and_modify(|range| range.end = Some(time));
-            }
-        })?;
-        trace.migrations.sort_by_key(|migration| migration.start);
-        trace.faults.sort_by_key(|fault| fault.start);
-        trace.calls.sort_by_key(|call| (call.id, call.start));
-        trace.overheads.sort_unstable();
+        let mut range_ends = BTreeMap::new();
+        let damage = read_chunks(
+            trace.version,
+            file,
+            #[inline(always)]
+            |event| match event {
+                Event::Process(process) => (trace.process, begun) = (process, true),
+                Event::Gpu(gpu) => drop(trace.gpus.insert(gpu.id, gpu)),
+                Event::Site(id, site) => drop(trace.sites.insert(id, site)),
+                Event::Allocate(new) => drop(trace.allocations.insert(new.id, new)),
+                Event::Free(id, time) => drop(trace.frees.insert(id, time)),
+                Event::Kernel(id, kernel) => drop(trace.kernels.insert(id, kernel)),
+                Event::Launch(launch) => drop(trace.launches.insert(launch.id, launch)),
+                Event::LaunchSite(id, site) => drop(trace.launch_sites.insert(id, site)),
+                Event::Arguments(id, addresses) => drop(trace.arguments.insert(id, addresses)),
+                Event::Merged(id, closer) => drop(trace.merged.insert(id, closer)),
+                Event::Operands(start, from, to) => {
+                    let [read, written] = trace.operands.entry(start).or_default();
+                    read.extend(from);
+                    written.extend(to);
+                }
+                Event::Collect(collection) => trace.collections.push(collection),
+                Event::Transfer(transfer) => trace.transfers.push(transfer),
+                Event::Window(window) => trace.windows.push(window),
+                Event::Gap(gap) => trace.gaps.push(gap),
+                Event::End(time) => trace.end = Some(time),
+                Event::Recording(channel, state) => drop(trace.channels.insert(channel, state)),
+                Event::Line(id, line) => drop(trace.lines.insert(id, line)),
+                Event::Detail(gpu, epoch, detail) => {
+                    drop(trace.details.insert((gpu, epoch), detail))
+                }
+                Event::Slices(gpu, epoch, slices) => {
+                    drop(trace.slices.insert((gpu, epoch), slices))
+                }
+                Event::Imported(tool) => trace.imported_from = Some(tool),
+                Event::HostEpoch(epoch) => trace.host_epochs.push(epoch),
+                Event::Migration(migration) => trace.migrations.push(migration),
+                Event::Fault(fault) => trace.faults.push(fault),
+                Event::Contention(contention) => trace.contentions.push(contention),
+                Event::Timing(timing) => trace.timings.push(timing),
+                Event::Hint(hint) => trace.hints.push(hint),
+                Event::PeerAccess(access) => trace.peer_accesses.push(access),
+                Event::DriverSetting(name, value) => {
+                    drop(trace.driver_settings.insert(name, value))
+                }
+                Event::Name(id, name) => drop(trace.names.insert(id, name)),
+                Event::ThreadName(id, name) => drop(trace.thread_names.insert(id, name)),
+                Event::Call(call) => trace.calls.push(call),
+                Event::Overhead(call, time) => trace.overheads.push((call, time)),
+                Event::AllocationName(at, time, name) => allocation_names.push((at, time, name)),
+                Event::Skipped(launch) => trace.skipped.push(launch),
+                Event::Range(range) => trace.ranges.push(range),
+                Event::RangeEnd(id, time) => drop(range_ends.insert(id, time)),
+                Event::Mapping(mapping) => trace.mappings.push(mapping),
+                Event::Export(memory, handle) => drop(trace.exports.insert(handle, memory)),
+                Event::Topology(topology) => trace.topology = topology,
+            },
+        )?;
+        if !range_ends.is_empty() {
+            trace.ranges = Table::from_iter(trace.ranges.iter().map(|range| Range {
+                end: range_ends.get(&range.id).copied().or(range.end),
+                ..range
+            }));
+        }
+        trace.sort_tables();
         trace.damage = damage.or(trace.end.is_none().then_some(Damage::Unfinished));
         if !begun {
             let damage = trace.damage.unwrap_or(Damage::Corrupt(0));
@@ -144,8 +172,17 @@ impl Trace {
         trace.check().map_err(ReadError::Inconsistent)?;
         rename(&mut trace, allocation_names);
         retime(&mut trace);
+        fold_mappings(&mut trace);
         trace.faulted_epochs = faulted_epochs(&trace);
         Ok(trace)
+    }
+
+    pub(crate) fn sort_tables(&mut self) {
+        self.ranges.sort_by_key(|range| range.id);
+        self.migrations.sort_by_key(|migration| migration.start);
+        self.faults.sort_by_key(|fault| fault.start);
+        self.calls.sort_by_key(|call| (call.id, call.start));
+        self.overheads.sort_by_key(|overhead| overhead);
     }
 
     pub fn has(&self, channel: EventKind) -> bool {
@@ -168,27 +205,25 @@ impl Trace {
     }
 
     /// The outermost with that id. `None` if it had not returned when the trace ended.
-    pub fn call(&self, id: CallId) -> Option<&Call> {
-        let index = first_from(&self.calls, id, |call| call.id);
-        self.calls.get(index).filter(|call| call.id == id)
+    #[inline]
+    pub fn call(&self, id: CallId) -> Option<Call> {
+        let first = self.calls.first_from(id.0, |call| call.id.0);
+        first.filter(|call| call.id == id)
     }
 
     /// The part of a call's time that was uvmprof's own work.
+    #[inline]
     pub fn overhead(&self, call: CallId) -> Nanos {
-        let found = self
-            .overheads
-            .get(first_from(&self.overheads, call, |(id, _)| *id));
-        found
-            .filter(|(id, _)| *id == call)
-            .map_or(Nanos(0), |(_, time)| *time)
+        let first = self.overheads.first_from(call.0, |(id, _)| id.0);
+        (first.filter(|(id, _)| *id == call)).map_or(Nanos(0), |(_, time)| time)
     }
 
-    fn check(&self) -> Result<(), String> {
+    pub(crate) fn check(&self) -> Result<(), String> {
         let of_kernels = self.timings.iter().filter_map(|timing| match timing.work {
             Work::Kernel { symbol, .. } => Some(symbol),
             _ => None,
         });
-        let of_ranges = (self.ranges.values()).flat_map(|range| [Some(range.name), range.domain]);
+        let of_ranges = (self.ranges.iter()).flat_map(|range| [Some(range.name), range.domain]);
         let mut names = (self.calls.iter().map(|call| call.name))
             .chain(of_kernels)
             .chain(self.launch_sites.values().copied())
@@ -214,6 +249,14 @@ impl Trace {
             if (self.allocations.get(id)).is_none_or(|allocation| allocation.start > *freed) {
                 return Err(format!("allocation {id} is freed before it is made"));
             }
+        }
+        if let Some(it) =
+            (self.mappings.iter()).find(|it| !self.allocations.contains_key(&it.allocation))
+        {
+            return Err(format!(
+                "allocation {} is mapped, but never made",
+                it.allocation
+            ));
         }
         for launch in self.launches.values().chain(&self.skipped) {
             let id = launch.id;
@@ -253,48 +296,5 @@ impl Trace {
             return Err("a migration or hint has an impossible size".into());
         }
         Ok(())
-    }
-}
-
-/// Where `id` is or would be among sorted items. Ids are spread about evenly, so a search outwards
-/// from a guess misses the cache far less often than one from the middle.
-fn first_from<T>(items: &[T], id: CallId, id_of: impl Fn(&T) -> CallId) -> usize {
-    let (Some(first), Some(last)) = (items.first().map(&id_of), items.last().map(&id_of)) else {
-        return 0;
-    };
-    let share = id.0.saturating_sub(first.0) as f64 / (last.0 - first.0).max(1) as f64;
-    let guess = ((share * items.len() as f64) as usize).min(items.len() - 1);
-    let mut reach = 2;
-    loop {
-        let (start, end) = (
-            guess.saturating_sub(reach),
-            (guess + reach).min(items.len()),
-        );
-        let index = start + items[start..end].partition_point(|item| id_of(item) < id);
-        if (start == 0 || index > start) && (end == items.len() || index < end) {
-            return index;
-        }
-        reach *= 16;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
-    use super::*;
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
-
-        #[test]
-        fn a_guess_finds_what_bisection_does(
-            mut ids in prop::collection::vec(prop_oneof![9 => 0..50u64, 1 => any::<u64>()], 0..90),
-            id in 0..60u64,
-        ) {
-            ids.sort_unstable();
-            prop_assert_eq!(first_from(&ids, CallId(id), |id| CallId(*id)), ids.partition_point(|it| *it < id));
-        }
     }
 }

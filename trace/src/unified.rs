@@ -2,11 +2,9 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
 use crate::{GpuId, Nanos};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Agent {
     Cpu,
     Gpu(GpuId),
@@ -21,7 +19,7 @@ impl fmt::Display for Agent {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Cause {
     Unknown,
     UserPrefetch,
@@ -58,7 +56,7 @@ impl Cause {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Migration {
     pub start: Nanos,
     pub end: Nanos,
@@ -69,7 +67,7 @@ pub struct Migration {
     pub cause: Cause,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Fault {
     pub start: Nanos,
     pub end: Nanos,
@@ -82,7 +80,7 @@ pub struct Fault {
 }
 
 /// The driver's response to pages that move too often.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Contention {
     pub start: Nanos,
     pub end: Nanos,
@@ -91,7 +89,7 @@ pub struct Contention {
     pub kind: ContentionKind,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ContentionKind {
     Thrashing,
     Throttling,
@@ -104,7 +102,7 @@ pub enum ContentionKind {
 }
 
 /// A prefetch or advice call that succeeded, or a prefetch that was queued.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Hint {
     pub time: Nanos,
     pub address: u64,
@@ -113,7 +111,7 @@ pub struct Hint {
 }
 
 /// `false` and `None` undo the advice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HintKind {
     Prefetch(Agent),
     ReadMostly(bool),
@@ -122,7 +120,7 @@ pub enum HintKind {
 }
 
 /// From `time` on, `from` can or cannot map the memory of `to`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct PeerAccess {
     pub time: Nanos,
     pub from: GpuId,

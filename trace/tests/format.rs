@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -116,18 +116,116 @@ proptest! {
     }
 }
 
-#[test]
-fn the_stored_traces_are_whole_and_hold_every_kind_of_event() {
+fn events_in(bytes: &[u8]) -> Vec<Event> {
+    let mut events = Vec::new();
+    assert_eq!(read_events(bytes, |it| events.push(it)).unwrap(), None);
+    events
+}
+
+fn stored(version: u32) -> Vec<Vec<u8>> {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../testdata/traces");
-    let mut numbers = BTreeSet::new();
-    for file in std::fs::read_dir(folder).unwrap() {
-        let bytes = std::fs::read(file.unwrap().path()).unwrap();
-        let note = |event| _ = numbers.insert(postcard::to_stdvec(&event).unwrap()[0]);
-        assert_eq!(read_events(&bytes[..], note).unwrap(), None);
+    let files = std::fs::read_dir(folder).unwrap();
+    let traces = files.map(|file| std::fs::read(file.unwrap().path()).unwrap());
+    traces
+        .filter(|bytes| bytes[8..12] == version.to_le_bytes())
+        .collect()
+}
+
+fn file_of(events: &[Event]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let mut writer = Writer::new(&mut bytes).unwrap();
+    events.iter().for_each(|it| writer.append(it).unwrap());
+    writer.flush().unwrap();
+    bytes
+}
+
+#[test]
+fn the_stored_traces_of_each_version_hold_every_kind_of_event() {
+    let source = include_str!("../src/event.rs");
+    let variants = source
+        .split("pub enum Event {")
+        .nth(1)
+        .unwrap()
+        .split("\n}")
+        .next()
+        .unwrap();
+    let today = variants.lines().filter(|line| line.ends_with("),")).count();
+    for (version, kinds) in [(1, 33), (FORMAT_VERSION, today)] {
+        let events = stored(version)
+            .into_iter()
+            .flat_map(|bytes| events_in(&bytes));
+        let found = HashSet::<_>::from_iter(events.map(|it| std::mem::discriminant(&it)));
+        assert_eq!(found.len(), kinds, "version {version}");
     }
-    let unknown = numbers.len() as u8;
-    assert_eq!(numbers, BTreeSet::from_iter(0..unknown));
-    // A known number would fail for its missing fields instead.
-    let next = postcard::from_bytes::<Event>(&[unknown]);
-    assert_eq!(next, Err(postcard::Error::SerdeDeCustom));
+}
+
+#[test]
+fn every_stored_trace_is_the_same_when_written_again() {
+    for bytes in (1..=FORMAT_VERSION).flat_map(stored) {
+        let (old, version) = (Trace::read(&bytes[..]).unwrap(), FORMAT_VERSION);
+        let new = Trace::read(&file_of(&events_in(&bytes))[..]).unwrap();
+        assert_eq!(new, Trace { version, ..old });
+    }
+}
+
+#[test]
+fn a_launch_of_format_1_has_the_evidence_of_its_kernels() {
+    let mut seen = Vec::new();
+    for trace in stored(1)
+        .iter()
+        .map(|bytes| Trace::read(&bytes[..]).unwrap())
+    {
+        for launch in trace.launches.values() {
+            let is_probed = launch
+                .kernels
+                .iter()
+                .any(|id| trace.kernels[id].probes != Probes::Absent);
+            assert_eq!(launch.evidence == Evidence::Probed, is_probed);
+            seen.push(is_probed);
+        }
+    }
+    assert!(seen.contains(&true));
+}
+
+/// The sample, and then a chunk with these bytes.
+fn sample_with(chunk: &[u8]) -> Trace {
+    let header = [chunk.len() as u32, crc32fast::hash(chunk)].map(u32::to_le_bytes);
+    let mut builder = sample();
+    builder.name("cudaFree");
+    Trace::read(&[&builder.to_bytes(), header.as_flattened(), chunk].concat()[..]).unwrap()
+}
+
+#[test]
+fn a_later_uvmprofs_fields_are_skipped_and_its_events_are_named_as_a_gap() {
+    // A `Gap` whose text is "x", with the number 7 under tag 15.
+    let trace = sample_with(&[0x0a, 8, 0xc2, 0x01, 5, 0x0a, 1, b'x', 0x78, 7]);
+    assert_eq!((trace.damage, trace.gaps), (None, vec!["x".into()]));
+
+    // One call that starts at 3, with a column 99.
+    let trace = sample_with(&[
+        0x12, 14, 0x08, 1, 0x12, 3, 0x12, 1, 6, 0x12, 5, 0x08, 99, 0x12, 1, 2,
+    ]);
+    assert_eq!((trace.calls.at(0).start, trace.gaps.len()), (Nanos(3), 0));
+
+    // An event with tag 99, and a batch of kind 99.
+    for chunk in [&[0x0a, 3, 0x9a, 0x06, 0][..], &[0x12, 2, 0x08, 99]] {
+        let trace = sample_with(chunk);
+        assert_eq!((trace.damage, trace.collections.len()), (None, 2));
+        assert!(matches!(&trace.gaps[..], [gap] if gap.contains("newer uvmprof")));
+    }
+}
+
+#[test]
+fn launches_that_all_run_at_once_take_room_in_proportion() {
+    let bytes_for = |launches: u64| {
+        let mut builder = Builder::new(1);
+        for id in 0..launches {
+            let others = (0..launches).filter(|other| *other > id || other + 3 == id);
+            builder.launch(GpuId(0), "k", &[1], &[]).overlapping = others.map(LaunchId).collect();
+        }
+        let bytes = file_of(&builder.events);
+        assert_eq!(events_in(&bytes), builder.events);
+        bytes.len()
+    };
+    assert!(bytes_for(800) < 9 * bytes_for(100));
 }

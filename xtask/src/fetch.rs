@@ -5,7 +5,7 @@ use std::io::{Cursor, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use rattler_conda_types::{ChannelConfig, EventKind};
+use rattler_conda_types::{Channel, ChannelConfig};
 use sha2::{Digest, Sha256};
 use ureq::tls::{RootCerts, TlsConfig};
 
@@ -28,7 +28,7 @@ pub fn packages(name: &str) -> Result<PathBuf> {
         fs::remove_dir_all(&folder)?;
     }
     fs::create_dir_all(&folder)?;
-    let channel = EventKind::from_str(
+    let channel = Channel::from_str(
         "conda-forge",
         &ChannelConfig::default_with_root_dir(folder.clone()),
     )?;

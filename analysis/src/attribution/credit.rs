@@ -20,7 +20,7 @@ use crate::{Activity, Via};
 
 const SIZE: PageSize = PageSize::KiB4;
 /// Of one page during one epoch. More are nearly all reuses of the same addresses.
-const MOST_CHANGES: usize = 256;
+const MAX_CHANGES: usize = 256;
 
 pub(super) struct Creditor<'t> {
     trace: &'t Trace,
@@ -87,7 +87,7 @@ impl<'t> Creditor<'t> {
         for page in run.edges(SIZE) {
             let keys = (page, *span.start(), AllocationId(0))
                 ..=(page, *span.end(), AllocationId(u64::MAX));
-            let mut changes = self.changes.range(keys).take(MOST_CHANGES).peekable();
+            let mut changes = self.changes.range(keys).take(MAX_CHANGES).peekable();
             if changes.peek().is_none() {
                 continue;
             }

@@ -23,7 +23,7 @@ pub use self::packed::{PackedPage, PackedPages};
 use crate::{Activity, Via, View};
 
 /// How many of a large page's allocations a run lists.
-const MOST_TENANTS: usize = 32;
+const MAX_TENANTS: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -183,7 +183,7 @@ impl<'t> View<'t> {
             !is_freed && self.trace.allocations[id].start <= activity.submitted
         };
         let among_all = || ranks.iter().map(|it| it.1).find(is_present);
-        (tenants.len() >= MOST_TENANTS)
+        (tenants.len() >= MAX_TENANTS)
             .then(among_all)
             .flatten()
             .or_else(|| {
@@ -223,7 +223,7 @@ impl<'t> View<'t> {
         runs.extend(edges.into_iter().map(|(page, (credited, is_told))| {
             let on_page = live
                 .overlapping(addresses_of(&(page..=page), size))
-                .take(MOST_TENANTS);
+                .take(MAX_TENANTS);
             let mut tenants =
                 Vec::from_iter(on_page.map(|it| it.id).chain(credited.iter().copied()));
             tenants.sort_unstable();

@@ -156,7 +156,7 @@ impl<'v> Comparison<'v> {
 }
 
 /// `None` if no run can be compared with the baseline, or none has anything to show.
-fn row(runs: &[Run<'_>], key: Key, found: &Found<'_>) -> Option<Row> {
+fn row(runs: &[Run<'_>], key: Key, found: &Found) -> Option<Row> {
     let basis = runs[0].basis(key.aspect);
     let is_alike = |run: usize| basis.is_comparable() && runs[run].basis(key.aspect) == basis;
     if !(1..runs.len()).any(is_alike) {
@@ -192,7 +192,7 @@ fn row(runs: &[Run<'_>], key: Key, found: &Found<'_>) -> Option<Row> {
     })
 }
 
-fn judge(before: &Measure<'_>, after: &Measure<'_>) -> (Verdict, Option<f64>) {
+fn judge(before: &Measure, after: &Measure) -> (Verdict, Option<f64>) {
     match (before, after) {
         (Measure::Samples(before), Measure::Samples(after)) => {
             let [before, after] = [before, after].map(|samples| {

@@ -7,7 +7,7 @@
 pub(super) const LEVEL: f64 = 0.05;
 /// Three samples against three cannot reach [`LEVEL`], however far apart they are.
 const FEWEST_SAMPLES: usize = 4;
-const MOST_FOR_EXACT: usize = 40;
+const MAX_FOR_EXACT: usize = 40;
 /// That of two values, each as common as the other. When one value dominates, the sum of ranks is
 /// far from normal, and the whole correction would make a single outlier significant.
 const LEAST_TIE_FACTOR: f64 = 0.75;
@@ -28,7 +28,7 @@ pub(super) fn rank_test(first: &[u64], second: &[u64]) -> Option<f64> {
     let sum: usize = ties(first, second).map(|it| it.rank * it.in_first).sum();
     let expected = chosen * (all + 1);
     let distance = sum.abs_diff(expected);
-    if all <= MOST_FOR_EXACT {
+    if all <= MAX_FOR_EXACT {
         let ranks = ties(first, second).flat_map(|it| std::iter::repeat_n(it.rank, it.size));
         let ways = ways_to_sum(ranks, chosen, 2 * all * chosen);
         let far = (ways.iter().enumerate()).filter(|(sum, _)| sum.abs_diff(expected) >= distance);

@@ -209,10 +209,11 @@ pub(super) fn calls_named<'t>(
 ) -> impl Iterator<Item = Nanos> + use<'t> {
     let names = (trace.names.iter()).filter(|(_, name)| parts.iter().any(|it| name.contains(it)));
     let names = BTreeSet::from_iter(names.map(|(id, _)| *id));
-    let calls = if names.is_empty() {
-        &[][..]
-    } else {
-        &trace.calls
-    };
-    (calls.iter().filter(move |it| names.contains(&it.name))).map(|it| it.end)
+    let calls = trace
+        .calls
+        .iter()
+        .take(if names.is_empty() { 0 } else { usize::MAX });
+    calls
+        .filter(move |it| names.contains(&it.name))
+        .map(|it| it.end)
 }

@@ -11,19 +11,19 @@ use super::spans::{common, page_numbers, update};
 const ALL: Range<u64> = 0..u64::MAX;
 const BLOCK_PAGES: u64 = PageSize::MiB2.bytes() / PageSize::KiB4.bytes();
 
-enum Step<'t> {
+enum Step {
     /// From now on their moves are checked.
     Allocate(Range<u64>),
     /// From now on a move may leave a copy behind.
     Duplicate(Range<u64>),
-    Move(&'t Migration),
+    Move(Migration),
     /// They may turn up anywhere.
     Forget(Range<u64>),
 }
 
 /// In words for the user, with the number of such migrations.
 pub(super) fn first_violation(trace: &Trace) -> Option<String> {
-    trace.migrations.first()?;
+    trace.migrations.iter().next()?;
     let managed = || (trace.allocations.values()).filter(|it| it.memory == Memory::Managed);
     let (mut checked, mut duplicated) = (RangeSet::new(), RangeSet::new());
     let mut steps = Vec::new();
@@ -53,8 +53,9 @@ pub(super) fn first_violation(trace: &Trace) -> Option<String> {
         }
     }
     steps.extend(calls_named(trace, &losses).map(|time| (time, Step::Forget(ALL))));
-    steps.extend(trace.migrations.iter().map(|it| (it.start, Step::Move(it))));
     steps.sort_by_key(|(time, _)| *time);
+    let moves = trace.migrations.iter().map(|it| (it.start, Step::Move(it)));
+    let steps = itertools::Itertools::merge_by(steps.into_iter(), moves, |a, b| a.0 <= b.0);
 
     // A bit for each agent that may hold the page.
     let mut holders = RangeMap::<u64, u128>::new();
@@ -94,6 +95,7 @@ pub(super) fn first_violation(trace: &Trace) -> Option<String> {
         1 => "1 migration takes".into(),
         _ => format!("{breaches} migrations take"),
     };
+    let address = uvmprof_trace::job::address_in_process(address);
     Some(format!(
         "{count} pages from where no earlier one left them, so some are missing; the first is of \
          {address:#x} from {from} at {start} ns"

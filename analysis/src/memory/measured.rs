@@ -27,18 +27,18 @@ use super::spans::{page_numbers, update};
 use super::{Repeated, Residence, Row};
 
 pub(super) fn each_row(trace: &Trace, accept: &mut dyn FnMut(Row)) {
-    (trace.faults.iter()).for_each(|it| accept(Row::Fault(Repeated::once(*it))));
-    for migration in &trace.migrations {
-        accept(Row::Migration(Repeated::once(*migration)));
-        accept(Row::Move(*migration));
+    (trace.faults.iter()).for_each(|it| accept(Row::Fault(Repeated::once(it))));
+    for migration in trace.migrations.iter() {
+        accept(Row::Migration(Repeated::once(migration)));
+        accept(Row::Move(migration));
     }
 }
 
 enum Step<'t> {
     Allocate(&'t Allocation),
     ReadMostly(Range<u64>, bool),
-    Fault(&'t Fault),
-    Migrate(&'t Migration),
+    Fault(Fault),
+    Migrate(Migration),
     Free(&'t Allocation),
 }
 
@@ -83,14 +83,14 @@ pub(super) fn each_residence(trace: &Trace, accept: &mut dyn FnMut(Residence)) {
             }
             Step::Fault(fault) => {
                 let pages = page_numbers(fault.address, 1);
-                ledger.change(pages, |page, ended| page.fault(fault, ended));
+                ledger.change(pages, |page, ended| page.fault(&fault, ended));
             }
             Step::Migrate(migration) => {
                 let pages = page_numbers(migration.address, migration.bytes);
                 let earlier = &allocating[..allocating.partition_point(|end| *end <= now)];
                 let existing = *earlier.last().unwrap_or(&now);
                 ledger.change(pages, |page, ended| {
-                    page.migrate(migration, existing, ended)
+                    page.migrate(&migration, existing, ended)
                 });
             }
             Step::Free(old) => {

@@ -130,7 +130,9 @@ impl Selection {
 
 fn selected_times(view: &View<'_>) -> BTreeMap<Agent, RangeSet<u64>> {
     let epochs = (view.collections.iter()).map(|it| (it.gpu, span(it.start, it.end)));
-    let kernels = (view.timed_kernels.iter()).map(|it| (it.gpu, span(it.start, it.end)));
+    let kernels = view
+        .timed_kernels()
+        .map(|it| (it.gpu, span(it.start, it.end)));
     let mut times: BTreeMap<Agent, RangeSet<u64>> = BTreeMap::new();
     let gpus = epochs
         .chain(kernels)

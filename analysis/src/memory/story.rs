@@ -50,10 +50,13 @@ impl PageEvent<'_> {
 
 impl<'t> Story<'t> {
     pub fn of(view: &View<'t>, address: u64) -> Result<Self, NoMatch> {
+        let address = view.address_in_job(address)?;
         let events = view.page_events(Some(address)).into_iter();
         let events = Vec::from_iter(events.map(|(time, _, what)| (time, what)));
         if events.is_empty() {
-            return Err(NoMatch::Page(address));
+            return Err(NoMatch::Page(uvmprof_trace::job::address_in_process(
+                address,
+            )));
         }
         let size = view.filter.page_size;
         Ok(Self {

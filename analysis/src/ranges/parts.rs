@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, HashMap};
 
 use uvmprof_trace::{AllocationId, EventKind, Nanos, RangeKind};
 
+use super::scope::Submissions;
 use super::{Phase, Scope, Submission, range_name};
 use crate::memory::{Class, span};
 use crate::{Sharing, View};
 
 /// Each costs a pass over its epochs.
-const MOST_WITH_SHARING: usize = 20;
+const MAX_WITH_SHARING: usize = 20;
 
 /// All the selected instances of one range or phase.
 pub struct Part<'v> {
@@ -47,10 +48,10 @@ impl View<'_> {
         let mut groups = Vec::from_iter(by_name.into_values());
         groups.sort_by_cached_key(|ranges| ranges.iter().map(|it| (it.start, it.id)).min());
         let mut parts = Vec::from_iter(groups.into_iter().map(|ranges| {
-            let name = range_name(self.trace, ranges[0]).into();
-            part(name, None, ranges.len(), Scope::of_ranges(ranges))
+            let name = range_name(self.trace, &ranges[0]).into();
+            part(name, None, ranges.len(), Scope::of_ranges(&ranges))
         }));
-        let mut ranges = self.trace.ranges.values();
+        let mut ranges = self.trace.ranges.iter();
         if !ranges.any(|it| it.kind != RangeKind::Mark && it.domain.is_none()) {
             let is_selected = |(start, end): &&(Nanos, Option<Nanos>)| {
                 let span = span(*start, end.unwrap_or(Nanos(u64::MAX)));
@@ -86,7 +87,7 @@ impl View<'_> {
         let mut busiest = Vec::from_iter(parts.iter_mut().filter(|it| it.0.launches > 0));
         busiest.sort_by_key(|it| Reverse(it.0.launches));
         let mut narrowed = None;
-        for (part, scope) in busiest.into_iter().take(MOST_WITH_SHARING) {
+        for (part, scope) in busiest.into_iter().take(MAX_WITH_SHARING) {
             let same_again = || View::new(self.trace, self.filter.clone());
             let Ok(view) = narrowed.get_or_insert_with(same_again) else {
                 return;
@@ -105,15 +106,14 @@ impl View<'_> {
         }
     }
 
-    /// Of the selected launches, in order.
-    fn submissions(&self) -> Vec<Submission> {
+    /// Of the selected launches.
+    fn submissions(&self) -> Submissions {
         let trace = self.trace;
         let closed = (self.collections.iter()).flat_map(|epoch| trace.launches_ending_in(epoch));
         let recorded = (closed.filter(|it| self.includes_launch(it))).chain(self.lost_launches());
-        let timed = (self.timed_kernels.iter()).filter(|_| trace.launches.is_empty());
+        let timed = self.timed_kernels().filter(|_| trace.launches.is_empty());
         let mut all = Vec::from_iter(recorded.map(|it| Submission::of_launch(trace, it)));
-        all.extend(timed.map(|it| Submission::of_timing(trace, it)));
-        all.sort_by_key(|it| it.time);
-        all
+        all.extend(timed.map(|it| Submission::of_timing(trace, &it)));
+        Submissions::new(all)
     }
 }

@@ -77,7 +77,7 @@ fn steps(trace: &Trace) -> (Vec<Step>, Vec<Vec<&str>>) {
     }
     for timing in trace.timings.iter().filter(|_| trace.launches.is_empty()) {
         if let Work::Kernel { symbol, .. } = timing.work {
-            let time = Submission::of_timing(trace, timing).time;
+            let time = Submission::of_timing(trace, &timing).time;
             kernels.push((time, timing.gpu, trace.name(symbol)));
         }
     }

@@ -16,7 +16,7 @@ use crate::View;
 use crate::memory::span;
 
 /// How many later prefetches may be asked for before one runs.
-const MOST_QUEUED_PREFETCHES: usize = 1024;
+const MAX_QUEUED_PREFETCHES: usize = 1024;
 
 pub(crate) struct Projection {
     open: RangeSet<u64>,
@@ -29,11 +29,7 @@ impl Projection {
     /// `None` if no range is selected.
     pub fn of(view: &View<'_>) -> Option<Self> {
         let open = view.scope.as_ref()?.open.clone();
-        let timed = view
-            .timed_kernels
-            .iter()
-            .copied()
-            .chain(view.timed_copies());
+        let timed = view.timed_kernels().chain(view.timed_copies());
         let work = (view.collections.iter().map(|it| (it.gpu, it.start, it.end)))
             .chain(view.copies.iter().map(|it| (it.gpu(), it.start, it.end)))
             .chain(timed.map(|it| (it.gpu, it.start, it.end)));
@@ -80,7 +76,7 @@ impl Projection {
     fn request_for(&self, migration: &Migration) -> Option<&Hint> {
         let earlier = (self.prefetches).partition_point(|hint| hint.time <= migration.start);
         let latest = self.prefetches[..earlier].iter().rev();
-        latest.take(MOST_QUEUED_PREFETCHES).find(|hint| {
+        latest.take(MAX_QUEUED_PREFETCHES).find(|hint| {
             hint.kind == HintKind::Prefetch(migration.to)
                 && hint.address < migration.address + migration.bytes
                 && migration.address < hint.address + hint.bytes

@@ -9,7 +9,7 @@ use super::{Phase, Submission, range_name};
 use crate::NoMatch;
 use crate::memory::span;
 
-const MOST_NAMES: usize = 20;
+const MAX_NAMES: usize = 20;
 
 #[derive(Clone, Default)]
 pub(crate) struct Scope {
@@ -17,6 +17,25 @@ pub(crate) struct Scope {
     by_thread: HashMap<Option<ThreadId>, RangeSet<u64>>,
     /// When an instance is open on any thread.
     pub open: RangeSet<u64>,
+}
+
+/// Their times, in order.
+#[derive(Default)]
+pub(super) struct Submissions {
+    by_thread: HashMap<Option<ThreadId>, Vec<u64>>,
+    with_thread: Vec<u64>,
+}
+
+impl Submissions {
+    pub fn new(mut all: Vec<Submission>) -> Self {
+        all.sort_by_key(|it| it.time);
+        let mut sorted = Self::default();
+        for Submission { time, thread } in all {
+            sorted.by_thread.entry(thread).or_default().push(time.0);
+            sorted.with_thread.extend(thread.map(|_| time.0));
+        }
+        sorted
+    }
 }
 
 /// A pushed range holds its own thread's work; a started one, that of all.
@@ -55,7 +74,7 @@ impl Scope {
             let ranges = numbered_instances(trace, name);
             let (scope, last) = if let Some(last) = ranges.iter().map(|it| it.0).max() {
                 let taken = ranges.iter().filter(|it| is_taken(&it.0));
-                (Self::of_ranges(taken.map(|it| it.1)), last)
+                (Self::of_ranges(taken.map(|it| &it.1)), last)
             } else if let Some(phase) = phases().iter().find(|phase| phase.name == name) {
                 let taken = phase.spans.iter().enumerate().filter(|it| is_taken(&it.0));
                 (Self::of_spans(taken.map(|it| it.1)), phase.spans.len() - 1)
@@ -67,10 +86,10 @@ impl Scope {
                 false => Ok(scope),
             };
         }
-        let names: BTreeSet<_> = selectable(trace).map(|it| range_name(trace, it)).collect();
-        let names = names.iter().map(AsRef::as_ref).take(MOST_NAMES);
+        let names: BTreeSet<_> = selectable(trace).map(|it| range_name(trace, &it)).collect();
+        let names = names.iter().map(AsRef::as_ref).take(MAX_NAMES);
         let phases = phases().iter().map(|phase| phase.name.as_str());
-        let known = names.chain(phases.take(MOST_NAMES));
+        let known = names.chain(phases.take(MAX_NAMES));
         let known = Vec::from_iter(known.map(|name: &str| format!("{name:?}")));
         let known = if known.is_empty() {
             "none".into()
@@ -88,11 +107,27 @@ impl Scope {
         }
     }
 
-    /// How many of these it has. They must be in order.
-    pub fn count(&self, submissions: &[Submission]) -> u64 {
-        let index = |time| submissions.partition_point(|it| it.time.0 < time);
-        let within = (self.open.iter()).flat_map(|it| &submissions[index(it.start)..index(it.end)]);
-        within.filter(|it| self.has(**it)).count() as u64
+    /// How many of these it has. The time does not grow with that number.
+    pub(super) fn count(&self, submissions: &Submissions) -> u64 {
+        fn within(times: &[u64], spans: impl Iterator<Item = std::ops::Range<u64>>) -> usize {
+            let index = |time| times.partition_point(|it| *it < time);
+            spans.map(|it| index(it.end) - index(it.start)).sum()
+        }
+        let of = |thread| {
+            submissions
+                .by_thread
+                .get(&thread)
+                .map_or(&[][..], Vec::as_slice)
+        };
+        let nothing = RangeSet::new();
+        let for_all = self.by_thread.get(&None).unwrap_or(&nothing);
+        let for_one = (self.by_thread.iter().filter(|(thread, _)| thread.is_some())).map(
+            |(thread, spans)| within(of(*thread), spans.iter().flat_map(|it| for_all.gaps(it))),
+        );
+        let count = within(of(None), self.open.iter().cloned())
+            + within(&submissions.with_thread, for_all.iter().cloned())
+            + for_one.sum::<usize>();
+        count as u64
     }
 
     pub fn is_open_at(&self, time: Nanos) -> bool {
@@ -106,12 +141,15 @@ impl Scope {
     }
 }
 
-fn selectable(trace: &Trace) -> impl Iterator<Item = &Range> {
-    (trace.ranges.values()).filter(|range| range.kind != RangeKind::Mark)
+fn selectable(trace: &Trace) -> impl Iterator<Item = Range> {
+    trace
+        .ranges
+        .iter()
+        .filter(|range| range.kind != RangeKind::Mark)
 }
 
 /// Each thread numbers its own pushed ranges, so that one number is the same step on all.
-fn numbered_instances<'t>(trace: &'t Trace, name: &str) -> Vec<(usize, &'t Range)> {
+fn numbered_instances(trace: &Trace, name: &str) -> Vec<(usize, Range)> {
     let named = |is_it: &dyn Fn(&Range) -> bool| {
         Vec::from_iter(selectable(trace).filter(|range| is_it(range)))
     };
@@ -121,8 +159,8 @@ fn numbered_instances<'t>(trace: &'t Trace, name: &str) -> Vec<(usize, &'t Range
     }
     ranges.sort_by_key(|range| range.start);
     let mut counts = HashMap::new();
-    let number = |range: &'t Range| {
-        let count = counts.entry(thread_of(range)).or_insert(0);
+    let number = |range: Range| {
+        let count = counts.entry(thread_of(&range)).or_insert(0);
         (std::mem::replace(count, *count + 1), range)
     };
     ranges.into_iter().map(number).collect()

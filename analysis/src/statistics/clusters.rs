@@ -4,13 +4,13 @@ use fastrand::Rng;
 
 use super::{Category, Metric, Statistics, Summary};
 
-const MOST_CLUSTERS: usize = 6;
+const MAX_CLUSTERS: usize = 6;
 /// The fewest clusters that leave no more than this part of the variance are enough.
 const UNEXPLAINED: f64 = 0.1;
 /// So are any that leave less than this for each kernel: about a factor of 1.25 from its centre.
 const NEGLIGIBLE: f64 = 0.01;
 const ATTEMPTS: usize = 8;
-const MOST_ROUNDS: usize = 100;
+const MAX_ROUNDS: usize = 100;
 
 /// Decimal logarithms of the median duration and of the launches.
 type Point = [f64; 2];
@@ -29,7 +29,7 @@ impl Statistics {
     /// The same kernels always give the same clusters.
     pub fn clusters(&self) -> Vec<Clustered> {
         let kernels = self.items_of(Category::Kernel).filter_map(|item| {
-            let summary = Summary::of(item.samples(Metric::Duration))?;
+            let summary = Summary::of_all(&[item.packed(Metric::Duration)])?;
             Some(Clustered {
                 name: item.short_name.clone(),
                 launches: summary.count,
@@ -57,7 +57,7 @@ fn groups(points: &[Point]) -> Vec<usize> {
         (f64::INFINITY, Vec::new()),
         NEGLIGIBLE * points.len() as f64,
     );
-    for clusters in 1..=MOST_CLUSTERS.min(points.len()) {
+    for clusters in 1..=MAX_CLUSTERS.min(points.len()) {
         for _ in 0..ATTEMPTS {
             let attempt = settle(points, spread_centres(points, clusters, &mut random));
             if attempt.0 < best.0 {
@@ -99,7 +99,7 @@ fn spread_centres(points: &[Point], count: usize, random: &mut Rng) -> Vec<Point
 /// Lloyd's algorithm. Returns the sum of squared distances, and each point's centre.
 fn settle(points: &[Point], mut centres: Vec<Point>) -> (f64, Vec<usize>) {
     let mut groups = Vec::new();
-    for _ in 0..MOST_ROUNDS {
+    for _ in 0..MAX_ROUNDS {
         let next = Vec::from_iter(points.iter().map(|it| nearest(it, &centres).0));
         if next == groups {
             break;

@@ -8,7 +8,6 @@ use uvmprof_trace::{
     Agent, Call, CallId, EventKind, KernelId, NameId, Nanos, RangeKind, Trace, Work,
 };
 
-use super::summary::sum;
 use super::{Category, Clock, Item, Metric, Samples, Statistics, is_timed};
 use crate::memory::{Repeated, Row, Source};
 use crate::{Coverage, SymbolName, View};
@@ -93,7 +92,7 @@ impl Tally {
 }
 
 /// What the call would have taken without uvmprof.
-fn own_time(trace: &Trace, call: &Call) -> u64 {
+fn own_time(trace: &Trace, call: Call) -> u64 {
     (call.end.0.saturating_sub(call.start.0)).saturating_sub(trace.overhead(call.id).0)
 }
 
@@ -153,8 +152,8 @@ impl Collector<'_> {
     }
 
     fn timed_kernels(&mut self) {
-        let trace = self.view.trace;
-        for timing in &self.view.timed_kernels {
+        let (view, trace) = (self.view, self.view.trace);
+        for timing in view.timed_kernels() {
             if let Work::Kernel { symbol, launch } = timing.work {
                 let call = (timing.call).or_else(|| trace.launches.get(&launch?)?.call);
                 let tally = self.tally(Subject::Timed(symbol));
@@ -236,7 +235,7 @@ impl Collector<'_> {
     fn ranges(&mut self) {
         let trace = self.view.trace;
         // nsys ends an open range with the last NVTX event; we know when the program ended.
-        let last = (trace.ranges.values()).map(|it| it.end.unwrap_or(it.start));
+        let last = trace.ranges.iter().map(|it| it.end.unwrap_or(it.start));
         let exit = trace.end.filter(|_| trace.imported_from.is_none());
         let last = last.chain(exit).max().unwrap_or_default();
         for range in self.view.ranges().filter(|it| it.kind != RangeKind::Mark) {
@@ -261,12 +260,12 @@ impl Collector<'_> {
             });
             item.count += tally.count;
             for (all, mut more) in item.samples.iter_mut().zip(tally.samples) {
-                more.append(all);
+                more.extend(all.iter());
                 *all = more;
             }
         }
         let mut items = Vec::from_iter(by_name.into_values());
-        items.sort_by_cached_key(|it| (it.category, Reverse(sum(it.samples(Metric::Duration)))));
+        items.sort_by_cached_key(|it| (it.category, Reverse(it.total(Metric::Duration))));
         items
     }
 

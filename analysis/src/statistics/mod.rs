@@ -9,7 +9,7 @@ mod summary;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use uvmprof_trace::{EventKind, Trace};
+use uvmprof_trace::{EventKind, Table, Trace};
 
 pub use self::clusters::Clustered;
 pub use self::shapes::{Histogram, Violin};
@@ -121,11 +121,19 @@ pub struct Item {
     samples: Samples,
 }
 
-type Samples = [Vec<u64>; Metric::ALL.len()];
+type Samples = [Table<u64>; Metric::ALL.len()];
 
 impl Item {
-    pub fn samples(&self, metric: Metric) -> &[u64] {
+    pub fn samples(&self, metric: Metric) -> Vec<u64> {
+        self.packed(metric).to_vec()
+    }
+
+    fn packed(&self, metric: Metric) -> &Table<u64> {
         &self.samples[metric as usize]
+    }
+
+    fn total(&self, metric: Metric) -> u128 {
+        self.packed(metric).iter().map(u128::from).sum()
     }
 }
 
@@ -158,12 +166,15 @@ impl Statistics {
 
     /// Of all of the category's items.
     pub fn samples(&self, category: Category, metric: Metric) -> Vec<u64> {
-        Vec::from_iter(self.items_of(category).map(|item| item.samples(metric))).concat()
+        Vec::from_iter(
+            self.items_of(category)
+                .flat_map(|item| item.packed(metric).iter()),
+        )
     }
 
     /// For each category and metric, its items, the largest first, and then their sum; last, the run.
     pub fn lines(&self) -> Vec<Line<'_>> {
-        let durations = Vec::from_iter(self.items.iter().map(|it| it.samples(Metric::Duration)));
+        let durations = Vec::from_iter(self.items.iter().map(|it| it.packed(Metric::Duration)));
         let run = Summary::of_all(&durations);
         let share = |part: u64, whole: u64| {
             (whole > 0).then(|| to_tenths(u128::from(part) * 100, whole.into()))
@@ -173,7 +184,7 @@ impl Statistics {
             .into_iter()
             .flat_map(|category| Metric::ALL.map(|metric| (category, metric)))
         {
-            let parts = Vec::from_iter(self.items_of(category).map(|it| it.samples(metric)));
+            let parts = Vec::from_iter(self.items_of(category).map(|it| it.packed(metric)));
             let Some(all) = Summary::of_all(&parts) else {
                 continue;
             };
@@ -186,7 +197,7 @@ impl Statistics {
             };
             let (first, adds_up) = (lines.len(), metric != Metric::Bandwidth);
             lines.extend(self.items_of(category).filter_map(|item| {
-                let summary = Summary::of(item.samples(metric))?;
+                let summary = Summary::of_all(&[item.packed(metric)])?;
                 Some(line(Some(item), summary, adds_up.then_some(all.total)))
             }));
             if adds_up {
@@ -249,8 +260,8 @@ pub fn across<'s>(
     runs: &[&'s Statistics],
     category: Category,
     metric: Metric,
-) -> Vec<(String, Vec<&'s [u64]>)> {
-    let samples = |item: Option<&'s Item>| item.map_or(&[][..], |item| item.samples(metric));
+) -> Vec<(String, Vec<Vec<u64>>)> {
+    let samples = |item: Option<&'s Item>| item.map_or(Vec::new(), |item| item.samples(metric));
     let mut all: Vec<(String, Vec<_>)> = (matched(runs, category).into_iter())
         .map(|(name, items)| (name.into(), items.into_iter().map(samples).collect()))
         .collect();

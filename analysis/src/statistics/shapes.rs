@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use super::collect::bandwidth;
 use super::{Item, Metric};
 
-const MOST_BINS: u64 = 40;
+const MAX_BINS: u64 = 40;
 /// Samples that span more than this factor get bins of equal ratio.
 const LINEAR_SPAN: u64 = 20;
 const OUTLINE_POINTS: usize = 48;
@@ -26,7 +26,7 @@ impl Histogram {
         let (min, max) = (*samples.iter().min()?, *samples.iter().max()?);
         let least = samples.iter().copied().filter(|it| *it > 0).min();
         let least = least.filter(|least| max / least > LINEAR_SPAN);
-        let bins = (samples.len() as u64).isqrt().clamp(5, MOST_BINS);
+        let bins = (samples.len() as u64).isqrt().clamp(5, MAX_BINS);
         let edges: Vec<f64> = if let Some(least) = least {
             let ratio = (max as f64 + 1.0) / least as f64;
             let edge = |bin| least as f64 * ratio.powf(bin as f64 / bins as f64);
@@ -108,7 +108,7 @@ impl Item {
     pub fn bandwidth_by_size(&self) -> Vec<(RangeInclusive<u64>, Violin)> {
         let mut classes = BTreeMap::new();
         let (sizes, durations) = (self.samples(Metric::Size), self.samples(Metric::Duration));
-        for (&bytes, &nanos) in sizes.iter().zip(durations) {
+        for (bytes, nanos) in sizes.into_iter().zip(durations) {
             let Some(rate) = bandwidth(bytes, nanos) else {
                 continue;
             };

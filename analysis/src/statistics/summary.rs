@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use uvmprof_trace::Table;
+
 const STEPS_PER_OCTAVE: u32 = 32;
 const MAGNITUDES: usize = (u64::BITS * STEPS_PER_OCTAVE) as usize;
 
@@ -22,15 +24,15 @@ pub struct Summary {
 impl Summary {
     /// `None` if there are no samples.
     pub fn of(samples: &[u64]) -> Option<Self> {
-        Self::of_all(&[samples])
+        Self::of_all(&[&samples.iter().copied().collect()])
     }
 
-    pub(super) fn of_all(parts: &[&[u64]]) -> Option<Self> {
+    pub(super) fn of_all(parts: &[&Table<u64>]) -> Option<Self> {
         let count: usize = parts.iter().map(|part| part.len()).sum();
         let (mut min, mut max, mut total) = (u64::MAX, 0, 0);
         let mut counts = [0; MAGNITUDES];
         for part in parts {
-            for &value in *part {
+            for value in part.iter() {
                 (min, max, total) = (min.min(value), max.max(value), total + u128::from(value));
                 counts[magnitude(value)] += 1;
             }
@@ -38,7 +40,7 @@ impl Summary {
         let (middles, below) = middle_magnitudes(&counts, count.checked_sub(1)?);
         let (mean, mut squares, mut near) = (total as f64 / count as f64, 0.0, Vec::new());
         for part in parts {
-            for &value in *part {
+            for value in part.iter() {
                 squares += (value as f64 - mean).powi(2);
                 if middles.contains(&magnitude(value)) {
                     near.push(value);

@@ -40,7 +40,7 @@ pub(super) fn of_gpus<'v>(view: &'v View<'_>) -> Placed<'v> {
         .flat_map(|it| (trace.launches_ending_in(it)).map(|launch| (launch.id, it.epoch)));
     let epochs: HashMap<_, _> = epochs.collect();
     let (mut bars, mut timed) = (Vec::new(), HashSet::new());
-    for it in &view.timed_kernels {
+    for it in view.timed_kernels() {
         let Work::Kernel { symbol, launch } = it.work else {
             continue;
         };
@@ -119,7 +119,7 @@ pub(super) fn of_threads<'v>(view: &'v View<'_>) -> Placed<'v> {
         .chain(trace.collections.iter().map(|it| it.end))
         .chain(trace.timings.iter().map(|it| it.end));
     let last = trace.end.or_else(|| ends.max()).unwrap_or_default();
-    let ranges = trace.ranges.values().map(|it| {
+    let ranges = trace.ranges.iter().map(|it| {
         let (domain, name) = (it.domain.map(|id| trace.name(id)), trace.name(it.name));
         let bar = named(it.start, it.end.unwrap_or(last), domain, name);
         (Track::Ranges(it.thread), bar)

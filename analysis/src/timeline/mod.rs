@@ -13,7 +13,7 @@ pub use self::utilisation::{Busy, Utilisation};
 use crate::{SymbolName, View};
 
 /// What overlaps more deeply than this shares the last lane.
-const MOST_DEPTH: usize = 8;
+const MAX_DEPTH: usize = 8;
 
 #[derive(Debug, PartialEq)]
 pub struct Timeline<'v> {
@@ -76,10 +76,10 @@ pub enum Subject<'v> {
 }
 
 impl<'v> Timeline<'v> {
-    /// Short neighbours are joined until about `most_bars` are left, and as many for amounts.
-    pub fn of(view: &'v View<'_>, most_bars: usize) -> Self {
+    /// Short neighbours are joined until about `max_bars` are left, and as many for amounts.
+    pub fn of(view: &'v View<'_>, max_bars: usize) -> Self {
         // First, since it may run the model, which takes much memory.
-        let mut tracks = of_memory(view, most_bars / 4);
+        let mut tracks = of_memory(view, max_bars / 4);
         let work = bars::of_gpus(view);
         let mut add = |placed: bars::Placed<'v>| {
             for (track, bar) in placed {
@@ -93,7 +93,7 @@ impl<'v> Timeline<'v> {
         for amounts in [false, true] {
             let lanes = lanes.iter_mut();
             let lanes = lanes.filter(|lane| lane.track.is_amount() == amounts);
-            join(Vec::from_iter(lanes.map(|lane| &mut lane.bars)), most_bars);
+            join(Vec::from_iter(lanes.map(|lane| &mut lane.bars)), max_bars);
         }
         Self { lanes }
     }
@@ -133,7 +133,7 @@ fn stack((track, mut bars): (Track, Vec<Bar<'_>>)) -> Vec<Lane<'_>> {
     for bar in bars {
         let is_free = |lane: &Vec<Bar<'_>>| lane.last().is_none_or(|last| last.end <= bar.start);
         let depth = lanes.iter().position(is_free).unwrap_or(lanes.len());
-        match lanes.get_mut(depth.min(MOST_DEPTH - 1)) {
+        match lanes.get_mut(depth.min(MAX_DEPTH - 1)) {
             Some(lane) => lane.push(bar),
             None => lanes.push(vec![bar]),
         }

@@ -46,14 +46,16 @@ fn assert_has_every_range(trace: &Trace) {
             ("solver:done", StartEnd),
         ],
     ];
-    let ranges = Vec::from_iter(trace.ranges.values());
+    let ranges = Vec::from_iter(trace.ranges.iter());
     let names = Vec::from_iter(ranges.iter().map(|it| range_name(trace, it)));
     let found = names
         .iter()
         .zip(&ranges)
         .map(|(name, it)| (&**name, it.kind));
     assert_eq!(Vec::from_iter(found), expected.concat());
-    assert!(ranges.is_sorted_by_key(|it| it.start) && ranges[1].end < Some(trace.calls[0].start));
+    assert!(
+        ranges.is_sorted_by_key(|it| it.start) && ranges[1].end < Some(trace.calls.at(0).start)
+    );
     let open = names.iter().zip(&ranges).filter(|it| it.1.end.is_none());
     assert!(open.map(|it| it.0).eq(["whole"]));
     assert!(ranges[4].end < ranges[5].end, "each domain has its stack");
@@ -180,7 +182,7 @@ fn another_tool_keeps_nvtx_and_the_user_is_told() {
 #[test]
 fn ranges_without_cuda_take_bounded_memory_and_the_latest_are_kept() {
     let (_, trace) = bench_with_app(&APP).record("./app endless", 1);
-    let last = trace.ranges.values().next_back().unwrap();
+    let last = trace.ranges.iter().next_back().unwrap();
     assert_eq!(trace.name(last.name), "latest");
     assert_mentions(
         &trace.gaps[0],

@@ -10,8 +10,8 @@ use std::fs::{self, File};
 
 use serde_json::Value;
 use uvmprof_trace::{
-    Agent, Builder, Call, CallId, Cause, Event, EventKind, GpuId, Memory, Migration, Nanos,
-    Process, Range, RangeId, RangeKind, StreamId, ThreadId, Timing, Work,
+    Agent, Builder, Call, CallId, Cause, Event, EventKind, GpuId, Memory, Migration, Nanos, Range,
+    RangeId, RangeKind, StreamId, ThreadId, Timing, Work,
 };
 
 use crate::*;
@@ -53,13 +53,6 @@ fn save(bench: &Bench, name: &str, builder: &Builder) {
     fs::write(bench.path(name), builder.to_bytes()).unwrap();
 }
 
-fn process(builder: &mut Builder) -> &mut Process {
-    let Event::Process(process) = &mut builder.events[0] else {
-        unreachable!()
-    };
-    process
-}
-
 /// Has an allocation, a kernel and a range with each of [`NAMES`].
 fn named() -> Builder {
     let mut builder = Builder::new(2);
@@ -88,7 +81,7 @@ fn range(builder: &mut Builder, name: &str, kind: RangeKind, start: u64, end: u6
 /// As if from two real GPUs. In each millisecond, each gets a copy, a kernel and two migrations.
 fn timed(steps: u64) -> Builder {
     let mut builder = Builder::new(2);
-    process(&mut builder).virtual_gpus = false;
+    builder.process().virtual_gpus = false;
     for channel in [
         EventKind::Times,
         EventKind::Migrations,

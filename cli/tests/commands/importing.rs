@@ -441,7 +441,7 @@ fn calls_and_ranges_keep_their_threads_names_and_work() {
         [(70, 800, 900)]
     );
     assert_eq!(Vec::from_iter(trace.thread_names.values()), ["solver"]);
-    let ranges = trace.ranges.values().map(|it| {
+    let ranges = trace.ranges.iter().map(|it| {
         let domain = it.domain.map(|id| trace.name(id));
         (
             it.kind,

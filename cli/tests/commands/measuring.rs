@@ -83,7 +83,7 @@ fn pages_of(trace: &Trace) -> u64 {
 }
 
 fn moves_of(trace: &Trace) -> Vec<(u64, Agent, Agent, Cause)> {
-    let mut migrations = trace.migrations.clone();
+    let mut migrations = trace.migrations.to_vec();
     migrations.sort_by_key(|it| it.start);
     migrations
         .iter()
@@ -113,7 +113,7 @@ fn assert_timed(trace: &Trace, launches: [Option<LaunchId>; 2]) {
         (1, kernel("behind_the_gate", None)),
         (0, kernel("touch_again", launches[1])),
     ];
-    let mut timings = trace.timings.clone();
+    let mut timings = trace.timings.to_vec();
     timings.sort_by_key(|it| it.start);
     assert!(timings.iter().all(|it| it.end.0 - it.start.0 == 1000));
     assert_eq!(
@@ -156,8 +156,8 @@ fn every_kind_of_record_arrives_with_its_cause_and_none_of_our_own_work() {
                 .any(|work| it.contains(work))
         });
         assert_eq!(Vec::from_iter(queuing), calls);
-        assert_eq!(trace.timings[0].call, trace.launches[&LaunchId(0)].call);
-        assert_eq!(trace.timings[2].call, trace.transfers[1].call);
+        assert_eq!(trace.timings.at(0).call, trace.launches[&LaunchId(0)].call);
+        assert_eq!(trace.timings.at(2).call, trace.transfers[1].call);
 
         let pages = pages_of(&trace);
         let addresses = trace.migrations.iter().map(|it| it.address);
@@ -168,7 +168,7 @@ fn every_kind_of_record_arrives_with_its_cause_and_none_of_our_own_work() {
             Vec::from_iter(faults),
             [(GPU1, 3, 2, 1000), (Cpu, 1, 1, 0), (GPU0, 3, 2, 1000)]
         );
-        assert_eq!(trace.faults[1].address, pages);
+        assert_eq!(trace.faults.at(1).address, pages);
         let remote = ContentionKind::RemoteMap {
             from: GPU1,
             to: Cpu,
@@ -184,7 +184,7 @@ fn every_kind_of_record_arrives_with_its_cause_and_none_of_our_own_work() {
         );
 
         // The double stamps the kernel during its launch, and the program then waits for a flush.
-        let (kernel, launch) = (&trace.timings[0], &trace.launches[&LaunchId(0)]);
+        let (kernel, launch) = (&trace.timings.at(0), &trace.launches[&LaunchId(0)]);
         assert_eq!(kernel.stream, launch.stream);
         assert!((launch.submitted..trace.hints[0].time).contains(&kernel.start));
 
@@ -245,7 +245,7 @@ fn the_hardware_checks_pass_on_what_the_double_measures_and_fail_without_it() {
     assert!(taken.timings.len() == 1 && !taken.has(Times));
 
     let passes = |trace: &Trace| checks.map(|check| check(trace).is_ok());
-    trace.timings[7].work = Work::Memset { bytes: 4 };
+    (trace.timings).edit(|rows| rows[7].work = Work::Memset { bytes: 4 });
     assert_eq!(passes(&trace), [true, false, true, false]);
     assert_eq!(
         passes(&rig.record("", &[("REFUSE", "callback=27")]).1),

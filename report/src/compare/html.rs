@@ -229,7 +229,7 @@ impl ComparisonReport<'_> {
             let item = row.cells[run]
                 .samples
                 .and(items[row.name.as_deref()?][run])?;
-            Violin::of(item.samples(metric))
+            Violin::of(&item.samples(metric))
         };
         Some(
             self.groups(title(category, metric), Unit::Of(metric), &rows, violin)

@@ -4,7 +4,10 @@ use std::marker::PhantomData;
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use uvmprof_trace::Process;
+use uvmprof_trace::{Process, ProcessId, Trace};
+
+/// The last columns of a table of several traces.
+const ORIGIN: [&str; 3] = ["trace", "host", "rank"];
 
 /// A table that is made while it is written, so that its size does not matter.
 pub struct Rows<'v> {
@@ -19,6 +22,11 @@ macro_rules! rows {
             &[$($column),*],
             $items.map(move |$item| $crate::export::rows::rows!(@cells $($value,)*)),
         )
+    };
+    // In a job, these rows also say which process each is from.
+    (for $item:pat in $items:expr, from $trace:expr, $process:expr => { $($column:literal: $value:expr,)* }) => {
+        $crate::export::rows::rows!(for $item in $items => { $($column: $value,)* "": $process.0, })
+            .name_processes($trace)
     };
     (@cells) => { () };
     (@cells $first:expr, $($rest:expr,)*) => {
@@ -52,16 +60,50 @@ impl<'v> Rows<'v> {
         self
     }
 
+    /// Replaces the last column, a process's number, by those of [`Self::joined`], or by nothing
+    /// outside a job.
+    pub(crate) fn name_processes(mut self, trace: &'v Trace) -> Self {
+        self.columns.pop();
+        if trace.job.is_some() {
+            let types = [ColumnType::Text, ColumnType::Text, ColumnType::Integer];
+            self.columns.extend(ORIGIN.into_iter().zip(types));
+        }
+        self.rows = Box::new(self.rows.map(|mut row| {
+            let process = row.pop().and_then(|it| it.as_u64()).unwrap_or(0);
+            if let Some(member) = trace.member(ProcessId(process as u32)) {
+                let process = &member.process;
+                row.extend([
+                    json!(member.path),
+                    json!(host_of(process)),
+                    json!(process.rank),
+                ]);
+            }
+            row
+        }));
+        self
+    }
+
+    /// The rows of a job's table that are from one trace, as [`Self::partition`] gives them.
+    pub fn partition_of_job(mut self, trace: &'v str) -> Self {
+        self.columns.pop();
+        let place = self.columns.len() - 2;
+        self.rows = Box::new(self.rows.filter_map(move |mut row| {
+            row.pop();
+            (row[place] == trace).then_some(row)
+        }));
+        self
+    }
+
     /// Says which trace each row is from. A partition's rank is in the name of its folder.
     pub fn partition(self, trace: &str, process: &Process) -> Self {
-        let host = Some(&process.host).filter(|host| !host.is_empty());
-        self.with("trace", trace).with("host", host)
+        self.with(ORIGIN[0], trace)
+            .with(ORIGIN[1], host_of(process))
     }
 
     /// One table of several traces, with the columns that a reader of their partitions sees.
     pub fn joined<'p>(parts: impl Iterator<Item = (Self, &'p str, &'p Process)>) -> Self {
         let parts = parts.map(|(rows, trace, process)| {
-            rows.partition(trace, process).with("rank", process.rank)
+            rows.partition(trace, process).with(ORIGIN[2], process.rank)
         });
         let parts = Vec::from_iter(parts);
         Self {
@@ -69,6 +111,10 @@ impl<'v> Rows<'v> {
             rows: Box::new(parts.into_iter().flat_map(|part| part.rows)),
         }
     }
+}
+
+fn host_of(process: &Process) -> Option<&String> {
+    Some(&process.host).filter(|host| !host.is_empty())
 }
 
 /// Any column may hold nulls too.

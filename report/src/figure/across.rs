@@ -42,7 +42,7 @@ fn groups<T>(
     let rows = Vec::from_iter(rows.map(|(name, runs)| {
         (
             brief(category, &name).into(),
-            runs.into_iter().map(value).collect(),
+            runs.iter().map(|samples| value(samples)).collect(),
         )
     }));
     let title = title(category, metric);

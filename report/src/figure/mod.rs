@@ -36,7 +36,7 @@ pub enum NoFigure {
     NoSamples(&'static str),
     #[error("this figure needs --page ADDRESS")]
     NoPage,
-    #[error("this figure shows one trace; only violins and bars take several")]
+    #[error("this figure shows one trace, or one job; only violins and bars take several")]
     SeveralTraces,
     #[error("these times cannot share an axis: {0}, and {1}")]
     Clocks(String, String),
@@ -92,6 +92,11 @@ impl Figure {
 
     pub const fn takes_page(self) -> bool {
         matches!(self.1, Kind::Page)
+    }
+
+    /// Whether it sets several runs side by side.
+    pub const fn compares(self) -> bool {
+        matches!(self.1, Kind::Violins(..) | Kind::Bars(_))
     }
 
     /// Of one or more runs, each with its name.

@@ -56,7 +56,7 @@ pub fn page(view: &View<'_>, address: Option<u64>) -> Result<Drawing, NoFigure> 
 
     let gpus = view.trace.gpus.keys().copied().map(Agent::Gpu);
     let agents = Vec::from_iter(BTreeSet::from_iter(gpus.chain(spans.keys().map(|it| it.1))));
-    let mut title = format!("Page {:#x}", story.address);
+    let mut title = format!("Page {}", crate::tables::hex(story.address));
     if !owners.is_empty() {
         title += &format!(" of {}", owners.join(", "));
     }

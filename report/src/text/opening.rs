@@ -71,7 +71,7 @@ impl Report<'_> {
         let mut summary = if trace.has(EventKind::KernelAccesses) {
             vec![self.launch_summary(blind_spots.is_empty()), self.scope()]
         } else {
-            let launches = (self.view.timed_kernels.len() as u64).max(self.coverage.launches);
+            let launches = (self.view.timed_kernels().len() as u64).max(self.coverage.launches);
             vec![if launches > 0 || trace.has(EventKind::Times) {
                 format!(
                     "{}. Which pages GPUs share is not known.",

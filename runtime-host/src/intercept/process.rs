@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{OnceLock, mpsc};
 use std::time::Duration;
 
-use uvmprof_trace::{Event, EventKind, Nanos, Process, launcher_rank};
+use uvmprof_trace::{Event, EventKind, Launcher, Nanos, Process};
 
 use crate::driver;
 use crate::os::stderr::warn;
@@ -101,7 +101,8 @@ fn describe_process() -> Process {
         settings: settings::as_given(),
         uvmprof_version: env!("CARGO_PKG_VERSION").into(),
         host: host.trim_end().into(),
-        rank: launcher_rank(),
+        rank: Launcher::detect().map(|it| it.rank),
+        ..Process::default()
     }
 }
 

@@ -149,6 +149,8 @@ impl DeviceRecorder {
             kernels: kernels.iter().map(|kernel| kernel.id).collect(),
             submitted: clock::now(),
             call: calls::current(),
+            shapes: Vec::new(),
+            evidence: uvmprof_trace::Evidence::None,
         };
         let Launch { id, submitted, .. } = launch;
         let events = usize::from(part.is_graph) + usize::from(stream.kind == StreamKind::PerThread);

@@ -88,6 +88,8 @@ impl<'r> Selection<'r> {
                 kernels: self.kernels.clone(),
                 submitted,
                 call: calls::current(),
+                shapes: Vec::new(),
+                evidence: uvmprof_trace::Evidence::None,
             }));
         }
         status

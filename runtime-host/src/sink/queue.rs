@@ -79,13 +79,9 @@ impl Queue {
         if self.shared.is_closed() {
             return;
         }
-        match Encoded::new(event) {
-            Ok(encoded) => {
-                (self.shared.bytes).fetch_add(encoded.bytes_in_memory(), Relaxed);
-                let _ = self.events.send((encoded, matches!(event, Event::End(_))));
-            }
-            Err(error) => self.shared.close(Err(error)),
-        }
+        let encoded = Encoded::new(event);
+        (self.shared.bytes).fetch_add(encoded.bytes_in_memory(), Relaxed);
+        let _ = self.events.send((encoded, matches!(event, Event::End(_))));
     }
 
     /// Returns once [`Event::End`] is in the file, or never will be.
@@ -119,8 +115,9 @@ fn write_all(
     while !shared.is_closed() {
         thread::park_timeout(FLUSH_INTERVAL);
         for (event, is_last) in waiting.try_iter() {
-            writer.append_encoded(&event)?;
-            shared.bytes.fetch_sub(event.bytes_in_memory(), Relaxed);
+            let bytes = event.bytes_in_memory();
+            writer.append_encoded(event)?;
+            shared.bytes.fetch_sub(bytes, Relaxed);
             shared.written.fetch_add(1, Relaxed);
             if is_last {
                 return writer.flush();

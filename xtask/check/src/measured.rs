@@ -42,8 +42,8 @@ pub fn check_sweep(trace: &Trace) -> Result<()> {
 
 fn check_gpu(trace: &Trace, gpu: GpuId) -> Result<()> {
     let agent = Agent::Gpu(gpu);
-    let moved = |from, to, causes: &[Cause]| -> Vec<&Migration> {
-        let fits = |it: &&Migration| (it.from, it.to) == (from, to) && causes.contains(&it.cause);
+    let moved = |from, to, causes: &[Cause]| -> Vec<Migration> {
+        let fits = |it: &Migration| (it.from, it.to) == (from, to) && causes.contains(&it.cause);
         trace.migrations.iter().filter(fits).collect()
     };
     let faulted_in = moved(Agent::Cpu, agent, &ON_DEMAND);
@@ -218,28 +218,43 @@ mod tests {
         );
         fails(|it| it.gaps.push("dropped".into()), "dropped");
         fails(
-            |it| it.migrations.truncate(3),
+            |it| it.migrations.edit(|rows| rows.truncate(3)),
             "gpu1: 0 bytes came on demand",
         );
         fails(
-            |it| it.migrations[0].cause = Cause::Unknown,
+            |it| it.migrations.edit(|rows| rows[0].cause = Cause::Unknown),
             "0 bytes were prefetched",
         );
-        fails(|it| it.migrations[2].bytes = 4096, "4096 bytes left");
         fails(
-            |it| it.faults.retain(|it| it.agent != Agent::Cpu),
+            |it| it.migrations.edit(|rows| rows[2].bytes = 4096),
+            "4096 bytes left",
+        );
+        fails(
+            |it| {
+                it.faults
+                    .edit(|rows| rows.retain(|it| it.agent != Agent::Cpu))
+            },
             "no CPU fault",
         );
         fails(
-            |it| it.faults.retain(|it| it.agent == Agent::Cpu),
+            |it| {
+                it.faults
+                    .edit(|rows| rows.retain(|it| it.agent == Agent::Cpu))
+            },
             "gpu0: no fault",
         );
-        fails(|it| it.timings.push(it.timings[0]), "3 times");
+        fails(|it| it.timings.push(it.timings.at(0)), "3 times");
         fails(
-            |it| it.timings[0].work = Work::Memset { bytes: 1 },
+            |it| {
+                it.timings
+                    .edit(|rows| rows[0].work = Work::Memset { bytes: 1 })
+            },
             "is not sweep",
         );
-        fails(|it| it.migrations[1].start = Nanos(0), "was not running");
+        fails(
+            |it| it.migrations.edit(|rows| rows[1].start = Nanos(0)),
+            "was not running",
+        );
         fails(|it| it.hints[0].time = Nanos(50_000_000), "trace's clock");
     }
 }

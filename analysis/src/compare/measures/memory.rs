@@ -14,7 +14,7 @@ pub const BETWEEN_GPUS: &str = "all between GPUs";
 /// Pageable memory can be advised too.
 const NO_ALLOCATION: &str = "(no allocation)";
 
-impl Measures<'_> {
+impl Measures {
     pub(super) fn sharing(&mut self, run: &Run<'_>, labels: &Labels) {
         let sharing = Sharing::of(run.view);
         let mut add = |topic, name: Option<&str>, figure, pages| {

@@ -17,14 +17,14 @@ pub(super) struct Key {
     pub aspect: Aspect,
 }
 
-pub(super) enum Measure<'r> {
+pub(super) enum Measure {
     Count(u64),
     /// A sum of times: one sample of a noisy thing.
     Time(u64),
-    Samples(&'r [u64]),
+    Samples(Vec<u64>),
 }
 
-impl Measure<'_> {
+impl Measure {
     pub fn figures(&self) -> (Option<f64>, Option<Summary>) {
         match self {
             Self::Count(value) | Self::Time(value) => (Some(*value as f64), None),
@@ -37,17 +37,17 @@ impl Measure<'_> {
 }
 
 /// By the run's index.
-pub(super) type Found<'r> = BTreeMap<usize, Measure<'r>>;
+pub(super) type Found = BTreeMap<usize, Measure>;
 
 #[derive(Default)]
-pub(super) struct Measures<'r> {
-    all: BTreeMap<Key, Found<'r>>,
+pub(super) struct Measures {
+    all: BTreeMap<Key, Found>,
     /// The one that is being measured.
     run: usize,
 }
 
-impl<'r> Measures<'r> {
-    pub fn of(runs: &'r [Run<'_>]) -> BTreeMap<Key, Found<'r>> {
+impl Measures {
+    pub fn of(runs: &[Run<'_>]) -> BTreeMap<Key, Found> {
         let mut measures = Self::default();
         let statistics = Vec::from_iter(runs.iter().map(|run| &run.statistics));
         for (name, items) in Category::ALL
@@ -77,7 +77,7 @@ impl<'r> Measures<'r> {
         topic: Topic,
         name: Option<&str>,
         figure: Figure,
-    ) -> &mut Found<'r> {
+    ) -> &mut Found {
         let name = name.map(String::from);
         self.all
             .entry(Key {
@@ -111,7 +111,7 @@ impl<'r> Measures<'r> {
         }
     }
 
-    fn item(&mut self, name: &str, item: &'r Item) {
+    fn item(&mut self, name: &str, item: &Item) {
         let (topic, run) = (Topic::Timed(item.category), self.run);
         let (counts, times) = match item.category {
             Category::Transfer if item.is_migration => (None, Aspect::MigrationTimes),
@@ -120,12 +120,7 @@ impl<'r> Measures<'r> {
             Category::Call => (Some(Aspect::Calls), Aspect::CallTimes),
             Category::Range => (Some(Aspect::Ranges), Aspect::RangeTimes),
         };
-        let total = |metric| {
-            item.samples(metric)
-                .iter()
-                .copied()
-                .reduce(u64::saturating_add)
-        };
+        let total = |metric| item.samples(metric).into_iter().reduce(u64::saturating_add);
         // Ranges nest, and calls wait for each other, so their sums mean nothing.
         let adds_up = matches!(item.category, Category::Kernel | Category::Transfer);
         if let Some(aspect) = counts {
@@ -151,7 +146,8 @@ impl<'r> Measures<'r> {
             (Metric::Overhead, Aspect::LaunchTimes),
             (Metric::Slack, Aspect::LaunchTimes),
         ] {
-            if let samples @ [_, ..] = item.samples(metric) {
+            let samples = item.samples(metric);
+            if !samples.is_empty() {
                 let found = self.found(aspect, topic, Some(name), Figure::Median(metric));
                 found.insert(run, Measure::Samples(samples));
             }

@@ -9,7 +9,7 @@ use uvmprof_analysis::compare::{Comparison, common_source};
 use uvmprof_report::{ComparisonReport, TableFormat, printable};
 
 use crate::output::{self, extension};
-use crate::query::{Filters, read};
+use crate::query::{Filters, read_runs};
 
 /// 1 is an error, and 2 a wrong argument.
 const OVER_THRESHOLD: u8 = 3;
@@ -20,13 +20,14 @@ const OVER_THRESHOLD: u8 = 3;
 ///
 ///     uvmprof compare before.uvmprof after.uvmprof
 ///     uvmprof compare a.uvmprof b.uvmprof c.uvmprof -o runs.html
+///     uvmprof compare before.rank*.uvmprof after.rank*.uvmprof
 ///     uvmprof compare main.uvmprof branch.uvmprof --range solve --threshold 5
 #[derive(clap::Args)]
 #[command(verbatim_doc_comment)]
 pub struct Options {
     /// The trace that the others are compared with
     baseline: PathBuf,
-    /// One or more other traces
+    /// One or more other traces. Those of one job count as one run
     #[arg(required = true, value_name = "TRACE")]
     others: Vec<PathBuf>,
     /// The last three give only the table of figures [default: by the extension of -o, else text]
@@ -57,11 +58,11 @@ impl Options {
         let output = self.output.as_deref();
         let format = extension::choose(Format::value_variants(), self.format, output)?;
         let paths = [vec![self.baseline], self.others].concat();
-        let traces = Result::<Vec<_>>::from_iter(paths.iter().map(|path| read(path)))?;
+        let (paths, traces): (Vec<_>, Vec<_>) = read_runs(&paths)?.into_iter().unzip();
         let mut filter = self.filters.filter();
         filter.source = filter.source.or_else(|| common_source(&traces));
         let views = traces.iter().zip(&paths).map(|(trace, path)| {
-            View::new(trace, filter.clone()).with_context(|| format!("in {}", path.display()))
+            View::new(trace, filter.clone()).with_context(|| format!("in {path}"))
         });
         let views = Result::<Vec<_>>::from_iter(views)?;
         let (comparison, names) = (Comparison::of(&views), names(&paths));
@@ -111,11 +112,8 @@ fn status(report: &ComparisonReport<'_>) -> Result<ExitCode> {
 }
 
 /// The shortest that tell the traces apart.
-fn names(paths: &[PathBuf]) -> Vec<String> {
-    let stem = |path: &PathBuf| {
-        let text = path.display().to_string();
-        text.strip_suffix(".uvmprof").unwrap_or(&text).to_owned()
-    };
+fn names(paths: &[String]) -> Vec<String> {
+    let stem = |path: &String| path.strip_suffix(".uvmprof").unwrap_or(path).to_owned();
     let stems = Vec::from_iter(paths.iter().map(stem));
     let tails = |parts: usize| {
         Vec::from_iter(

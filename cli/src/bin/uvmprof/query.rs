@@ -1,14 +1,15 @@
-//! The options that `report`, `export` and `compare` share: which part of a trace.
+//! The options that `report`, `export` and `compare` share: which traces, and which part of them.
 
 use std::fs::File;
 use std::io::BufReader;
 use std::ops::RangeInclusive;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use uvmprof_analysis::Filter;
 use uvmprof_analysis::memory::Source;
+use uvmprof_trace::job::{self, Named};
 use uvmprof_trace::{Epoch, Memory, PageSize, Trace, parse_span};
 
 #[derive(clap::Args)]
@@ -53,6 +54,40 @@ impl Filters {
 pub fn read(path: &Path) -> Result<Trace> {
     let read = || Trace::read(BufReader::new(File::open(path)?));
     read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Named>> {
+    let named = |path: &PathBuf| Ok((path.display().to_string(), read(path)?));
+    paths.iter().map(named).collect()
+}
+
+/// One trace for all of a job, named by a pattern such as `job.rank*.uvmprof`.
+pub fn merge(traces: Vec<Named>) -> Result<Named> {
+    let name = pattern(&Vec::from_iter(
+        traces.iter().map(|(name, _)| name.as_str()),
+    ));
+    Ok((name, job::merge(traces)?))
+}
+
+/// A trace for each job.
+pub fn read_runs(paths: &[PathBuf]) -> Result<Vec<Named>> {
+    let runs = job::into_runs(read_all(paths)?);
+    runs.into_iter().map(merge).collect()
+}
+
+fn pattern(names: &[&str]) -> String {
+    let Some((first, others @ [_, ..])) = names.split_first() else {
+        return names.concat();
+    };
+    let mut starts = (0..=first.len()).rev().filter_map(|end| first.get(..end));
+    let start = starts.find(|start| others.iter().all(|it| it.starts_with(start)));
+    let start = start.unwrap_or_default().trim_end_matches(char::is_numeric);
+    let mut ends = (start.len()..=first.len()).filter_map(|at| first.get(at..));
+    let end = ends.find(|end| others.iter().all(|it| it[start.len()..].ends_with(end)));
+    format!(
+        "{start}*{}",
+        end.unwrap_or_default().trim_start_matches(char::is_numeric)
+    )
 }
 
 /// Parses a value of a type that knows nothing of clap, by its name.

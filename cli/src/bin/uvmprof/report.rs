@@ -7,7 +7,7 @@ use uvmprof_analysis::memory::Story;
 use uvmprof_report::Report;
 
 use crate::output::{self, extension};
-use crate::query::{Filters, read};
+use crate::query::{Filters, merge, read_all};
 
 /// Show how GPUs share pages, how pages migrate, and what was not seen
 ///
@@ -17,13 +17,15 @@ use crate::query::{Filters, read};
 ///     uvmprof report app.uvmprof --kernel jacobi_kernel --page-size 64KiB
 ///     uvmprof report app.uvmprof --range 'solve#3'
 ///     uvmprof report app.uvmprof --epochs 10-19 --format json
+///     uvmprof report job.rank*.uvmprof
 ///     uvmprof report app.uvmprof -o app.html
 ///     uvmprof report app.uvmprof --page 0x7f3a00201000
 #[derive(clap::Args)]
 #[command(verbatim_doc_comment)]
 pub struct Options {
-    /// The file that `uvmprof run` or `uvmprof import` wrote
-    trace: PathBuf,
+    /// The files that `uvmprof run` or `uvmprof import` wrote: one, or those of a job
+    #[arg(required = true, value_name = "TRACE")]
+    traces: Vec<PathBuf>,
     /// For people or for scripts [default: by the extension of -o, else text]
     #[arg(long, value_enum)]
     format: Option<Format>,
@@ -53,17 +55,20 @@ impl Options {
             !matches!((format, self.page), (Format::Html, Some(_))),
             "--page is for text and JSON; in the HTML report, click the page"
         );
-        let trace = read(&self.trace)?;
+        let (name, trace) = merge(read_all(&self.traces)?)?;
         let view = View::new(&trace, self.filters.filter())?;
         if let Some(damage) = trace.damage {
             eprintln!("warning: the trace is incomplete: {damage}");
+        }
+        if let Some(missing) = trace.missing_ranks() {
+            eprintln!("warning: {missing}");
         }
         let story = self.page.map(|page| Story::of(&view, page)).transpose()?;
         let report = Report::new(&view);
         output::write(output, |out| match (format, story) {
             (Format::Text, None) => report.write_text(out),
             (Format::Json, None) => report.write_json(out),
-            (Format::Html, _) => report.write_html(&self.trace.display().to_string(), out),
+            (Format::Html, _) => report.write_html(&name, out),
             (Format::Text, Some(story)) => report.write_story_text(&story, out),
             (Format::Json, Some(story)) => report.write_story_json(&story, out),
         })

@@ -40,7 +40,7 @@ fn boxes(svg: &str, colour: &str) -> Vec<[u32; 2]> {
 fn every_figure_says_where_its_numbers_are_from() {
     let (bench, mut builder) = (bench(), timed(6));
     save(&bench, "real", &builder);
-    process(&mut builder).virtual_gpus = true;
+    builder.process().virtual_gpus = true;
     save(&bench, "virtual", &builder);
     for figure in Figure::ALL {
         let (name, page) = (

@@ -19,7 +19,8 @@ fn bench_with_traces() -> Bench {
     let (bench, mut builder) = (bench(), Builder::new(1));
     builder.allocate("a", Memory::Managed, 4096, 4096);
     builder.launch(GpuId(0), "k", &[1], &[1]);
-    for name in ["t", "u"] {
+    for (pid, name) in (1..).zip(["t", "u"]) {
+        builder.process().pid = pid;
         fs::write(bench.path(name), builder.to_bytes()).unwrap();
     }
     bench

@@ -93,7 +93,7 @@ fn work_has_its_times_and_a_flow_from_its_call() {
     let names = Vec::from_iter(track("gpu1: stream 1").iter().map(|it| &*it.name));
     let copy = "copy cpu → gpu1";
     assert_eq!(names, [copy, "relax", copy, "relax", copy, "reduce"]);
-    for timing in &trace.timings {
+    for timing in trace.timings.iter() {
         let mut stream = track(&format!("{}: stream 1", timing.gpu)).iter();
         let work = stream
             .find(|it| it.span == (timing.start.0, timing.end.0))
@@ -150,16 +150,21 @@ fn ranks_share_one_clock_and_names_stay_text() {
     let bench = bench();
     for (name, rank, started) in [("late", 0, 9_000_500), ("early", 1, 9_000_000)] {
         let mut builder = named();
-        let process = process(&mut builder);
+        let process = builder.process();
         (process.rank, process.started_unix_ns) = (Some(rank), started);
         save(&bench, name, &builder);
     }
     let decoded = Decoded::of(&bench, "late early");
-    let track = |trace: &str, rank: u32, name: &str| {
-        &decoded.slices[&format!("{trace} (rank {rank}, virtual clock)/{name}")]
+    let track = |name: &str| {
+        let mut tracks = decoded.slices.iter();
+        tracks.find(|(it, _)| it.contains(name)).unwrap().1
     };
-    for name in ["gpu0: stream 1", "thread 7: NVTX ranges"] {
-        let (late, early) = (track("late", 0, name), track("early", 1, name));
+    // The ranks have the same GPU, stream and thread, so the later one's get the next ids.
+    for names in [
+        ["gpu0: stream 1", "gpu0: stream 2"],
+        ["thread 7", "thread 8"],
+    ] {
+        let [late, early] = names.map(track);
         assert_eq!(Vec::from_iter(late.iter().map(|it| &*it.name)), NAMES);
         assert_eq!(late[0].span.0, early[0].span.0 + 500);
     }

@@ -33,10 +33,13 @@ fn made_up() -> Vec<u8> {
     let mut skipped = trace.launches.values().next().unwrap().clone();
     skipped.id.0 = 100;
     builder.events.extend([
-        Event::Overhead(trace.calls[0].id, Nanos(10)),
+        Event::Overhead(trace.calls.at(0).id, Nanos(10)),
         Event::AllocationName(first.address, first.start, "named".into()),
         Event::Skipped(skipped),
-        Event::LaunchSite(*trace.launches.keys().next().unwrap(), trace.calls[0].name),
+        Event::LaunchSite(
+            *trace.launches.keys().next().unwrap(),
+            trace.calls.at(0).name,
+        ),
     ]);
     builder.to_bytes()
 }
@@ -84,13 +87,20 @@ fn values_of(bench: &Bench, command: &str, option: &str) -> Vec<String> {
 #[test]
 fn no_trace_makes_a_command_crash_or_run_away() {
     let bench = bench();
-    let stored = ["v1", "v1-every-event", "v1-annotated", "v2"]
-        .map(|name| events_of(&fs::read(testdata(&format!("traces/{name}.uvmprof"))).unwrap()));
+    let stored = [
+        "v1",
+        "v1-every-event",
+        "v1-annotated",
+        "v2",
+        "v2-every-event",
+    ]
+    .map(|name| events_of(&fs::read(testdata(&format!("traces/{name}.uvmprof"))).unwrap()));
     let seeds = [
         &stored[0],
         &stored[1],
         &stored[2],
         &stored[3],
+        &stored[4],
         &events_of(&made_up()),
     ];
     let families = [

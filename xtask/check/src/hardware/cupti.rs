@@ -50,7 +50,7 @@ fn programs_work(trace: &Trace) -> Vec<(usize, Timing)> {
         trace
             .timings
             .iter()
-            .filter_map(|it| Some((place(it)?, *it))),
+            .filter_map(|it| Some((place(&it)?, it))),
     );
     work.sort_by_key(|it| it.1.start);
     work
@@ -114,7 +114,7 @@ pub fn check_launches(trace: &Trace) -> Result<()> {
 pub fn check_own_work(trace: &Trace) -> Result<()> {
     let work = programs_work(trace);
     ensure!(!work.is_empty(), "none of the program's work was timed");
-    let is_ours = |timing: &&Timing| !work.iter().any(|it| it.1 == **timing);
+    let is_ours = |timing: &Timing| !work.iter().any(|it| it.1 == *timing);
     let ours = Vec::from_iter(trace.timings.iter().filter(is_ours));
     ensure!(ours.is_empty(), "these are not the program's: {ours:?}");
     Ok(())

@@ -14,7 +14,7 @@ use std::ptr;
 use anyhow::{Context, Result, ensure};
 use uvmprof_cuda_abi::{DeviceAttribute, Handle};
 use uvmprof_report::counted;
-use uvmprof_trace::{EventKind, GpuId, Memory, Page, PageSize, Trace, TraceName, launcher_rank};
+use uvmprof_trace::{EventKind, GpuId, Launcher, Memory, Page, PageSize, Trace, TraceName};
 
 use super::driver::{self, attribute, call};
 use super::finding::{Finding, Verdict};
@@ -103,7 +103,7 @@ pub fn check(runner: &Runner, mut step: Command, trace: &Path) -> Vec<Finding> {
              keep that set; if other CUDA programs run, report this as a bug",
         );
     }
-    let read = crate::query::read(&TraceName(trace).of_rank(launcher_rank()));
+    let read = crate::query::read(&TraceName(trace).of_rank(Launcher::detect().map(|it| it.rank)));
     match read.and_then(|trace| compare(&trace, &gpus).map(|()| trace)) {
         Ok(trace) => {
             let gpus = counted(

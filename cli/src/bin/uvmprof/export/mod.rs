@@ -7,15 +7,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
-use uvmprof_analysis::View;
+use uvmprof_analysis::{MAX_OTHER_LAUNCHES, View};
 use uvmprof_report::figure::Figure;
 use uvmprof_report::{Rows, Table, TableFormat, printable, write_perfetto};
-use uvmprof_trace::Trace;
+use uvmprof_trace::job::{self, JobError, Named};
 
 use self::format::Format;
 use self::partitions::Partitions;
 use crate::output::{self, extension};
-use crate::query::{Filters, one_of, read};
+use crate::query::{Filters, merge, one_of, read_all, read_runs};
 use crate::report::parse_address;
 
 /// Write a table, a figure, or a timeline for Perfetto
@@ -72,7 +72,7 @@ impl Options {
         match (self.table, self.figure) {
             (Some(table), _) => self.write_table(table, format),
             (_, Some(figure)) => self.write_figure(figure, format),
-            _ => self.with_views(|views| {
+            _ => self.with_views(&self.read(true)?, |views| {
                 self.warn_of_gaps(views);
                 let views = Vec::from_iter(views.iter().map(|(name, view)| (&**name, view)));
                 output::write(self.output(), |out| write_perfetto(&views, out))
@@ -99,7 +99,11 @@ impl Options {
             matches!(format, Format::Svg | Format::Png),
             "a figure's formats are svg and png"
         );
-        self.with_views(|views| {
+        let runs = match figure.compares() {
+            true => read_runs(&self.traces)?,
+            false => self.read(true)?,
+        };
+        self.with_views(&runs, |views| {
             let runs = Vec::from_iter(views.iter().map(|(name, view)| (name.strip_suffix(".uvmprof").unwrap_or(name), view)));
             let drawing = figure.draw(&runs, self.page)?;
             self.warn_of_gaps(views);
@@ -119,11 +123,13 @@ impl Options {
     fn write_table(&self, table: Table, format: Format) -> Result<()> {
         let format = (format.of_table())
             .context("a table's formats are csv, json, markdown, latex and parquet")?;
+        // Its rows are sums, which would no longer say which process they are from.
+        let is_merged = table != Table::Statistics;
         if format == TableFormat::Parquet && (self.traces.len() > 1 || self.names_folder()) {
-            return self.write_partitions(table);
+            return self.write_partitions(table, is_merged);
         }
-        self.with_views(|views| {
-            (views.iter()).for_each(|(name, view)| self.warn(name, table.warnings(view)));
+        self.with_views(&self.read(is_merged)?, |views| {
+            (views.iter()).for_each(|(name, view)| self.warn_of_table(table, name, view));
             let rows = match views {
                 [(_, view)] => table.rows(view),
                 _ => Rows::joined(
@@ -134,34 +140,72 @@ impl Options {
         })
     }
 
-    /// With one trace in memory at a time.
-    fn write_partitions(&self, table: Table) -> Result<()> {
+    fn write_partitions(&self, table: Table, is_merged: bool) -> Result<()> {
         let folder = (self.output.as_ref())
             .context("several traces give a folder of Parquet files; name it with -o")?;
         let mut partitions = Partitions::new(folder)?;
-        for path in &self.traces {
-            let trace = read(path)?;
-            let (name, view) = self.view(path, &trace)?;
-            self.warn(&name, table.warnings(&view));
-            partitions.add(table.rows(&view), &name, &trace.process)?;
-        }
-        partitions.finish()
+        self.with_views(&self.read(is_merged)?, |views| {
+            for (name, view) in views {
+                self.warn_of_table(table, name, view);
+                let Some(job) = &view.trace.job else {
+                    let process = &view.trace.process;
+                    partitions.add(table.rows(view).partition(name, process), process.rank)?;
+                    continue;
+                };
+                for it in &job.members {
+                    partitions.add(table.rows(view).partition_of_job(&it.path), it.process.rank)?;
+                }
+            }
+            partitions.finish()
+        })
     }
 
-    fn with_views(&self, write: impl FnOnce(&[(String, View<'_>)]) -> Result<()>) -> Result<()> {
-        let traces = self.traces.iter().map(|path| read(path));
-        let traces = traces.collect::<Result<Vec<_>>>()?;
-        let views = (self.traces.iter().zip(&traces)).map(|(path, trace)| self.view(path, trace));
+    /// One trace for a job. Separate runs of a single process each stay apart.
+    fn read(&self, is_merged: bool) -> Result<Vec<Named>> {
+        let traces = read_all(&self.traces)?;
+        let has_ranks = traces.iter().any(|(_, trace)| trace.process.rank.is_some());
+        match job::check(&traces) {
+            Ok(()) if is_merged => return Ok(vec![merge(traces)?]),
+            Ok(()) => {}
+            Err(JobError::DifferentJobs(..)) if !has_ranks => {}
+            Err(JobError::TooManyGpus(gpus)) => eprintln!(
+                "warning: the job's {gpus} GPUs are too many to number together, so each process keeps its own numbers"
+            ),
+            Err(error) => return Err(error.into()),
+        }
+        Ok(traces)
+    }
+
+    fn with_views(
+        &self,
+        traces: &[Named],
+        write: impl FnOnce(&[(String, View<'_>)]) -> Result<()>,
+    ) -> Result<()> {
+        let views =
+            traces.iter().map(
+                |(name, trace)| match View::new(trace, self.filters.filter()) {
+                    Ok(view) => Ok((name.clone(), view)),
+                    Err(error) if traces.len() > 1 => Err(error).context(name.clone()),
+                    Err(error) => Err(error.into()),
+                },
+            );
         write(&views.collect::<Result<Vec<_>>>()?)
     }
 
-    fn view<'t>(&self, path: &Path, trace: &'t Trace) -> Result<(String, View<'t>)> {
-        let name = path.display().to_string();
-        match View::new(trace, self.filters.filter()) {
-            Ok(view) => Ok((name, view)),
-            Err(error) if self.traces.len() > 1 => Err(error).context(name),
-            Err(error) => Err(error.into()),
+    fn warn_of_table(&self, table: Table, name: &str, view: &View<'_>) {
+        let mut lines = table.warnings(view);
+        let crowded = || {
+            view.collections
+                .iter()
+                .filter(|it| view.is_crowded(it))
+                .count()
+        };
+        if let Some(epochs @ 1..) = (table == Table::Launches).then(crowded) {
+            lines.push(format!(
+                "in {epochs} of the epochs, over {MAX_OTHER_LAUNCHES} other launches were running; those are listed only in --table overlaps"
+            ));
         }
+        self.warn(name, lines);
     }
 
     fn warn_of_gaps(&self, views: &[(String, View<'_>)]) {

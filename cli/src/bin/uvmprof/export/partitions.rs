@@ -7,7 +7,6 @@ use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use uvmprof_report::{Rows, TableFormat};
-use uvmprof_trace::Process;
 
 use crate::output::draft::{folder_of, without_path};
 use crate::output::interrupt;
@@ -47,14 +46,14 @@ impl Partitions {
         begin().with_context(|| format!("cannot write {name}"))
     }
 
-    pub fn add(&mut self, rows: Rows<'_>, trace: &str, process: &Process) -> Result<()> {
+    pub fn add(&mut self, rows: Rows<'_>, rank: Option<u32>) -> Result<()> {
         let mut out = BufWriter::new(&self.draft);
-        let end = (rows.partition(trace, process))
+        let end = rows
             .write(TableFormat::Parquet, &mut out)
             .and_then(|()| out.flush())
             .and_then(|()| out.stream_position());
         let end = end.with_context(|| self.cannot_write())?;
-        self.parts.push((process.rank, end));
+        self.parts.push((rank, end));
         Ok(())
     }
 

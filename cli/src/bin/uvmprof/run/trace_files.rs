@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use uvmprof_trace::{TraceName, is_trace, launcher_rank};
+use uvmprof_trace::{Launcher, TraceName, is_trace};
 
 use crate::output::draft::without_path;
 use crate::output::extension;
@@ -28,7 +28,7 @@ impl TraceFiles {
     pub fn prepare(output: Option<&Path>, force: bool) -> Result<Self> {
         let mut files = Self {
             name: output.map(std::path::absolute).transpose()?,
-            rank: launcher_rank(),
+            rank: Launcher::detect().map(|it| it.rank),
             earlier: BTreeMap::new(),
         };
         if let Some(name) = files.name() {

@@ -3,9 +3,17 @@
 //! ```text
 //! "UVMPROF\n" version:u32 | length:u32 crc32:u32 events… | length:u32 crc32:u32 events… | …
 //! ```
+//!
+//! Each version has a module that converts a chunk to events, so no other code sees a version.
+
+mod convert;
+mod v1;
+mod v2;
 
 use std::io::{self, Read, Write};
 
+use self::convert::Unreadable;
+pub use self::v2::Encoded;
 use crate::{Event, Excess};
 
 pub const FORMAT_VERSION: u32 = 2;
@@ -57,55 +65,43 @@ pub enum Damage {
     Corrupt(u64),
 }
 
-/// An event as a trace holds it, for a writer on another thread.
-pub struct Encoded(Vec<u8>);
-
-impl Encoded {
-    pub fn new(event: &Event) -> io::Result<Self> {
-        let bytes = postcard::to_extend(event, Vec::with_capacity(64));
-        bytes.map(Self).map_err(io::Error::other)
-    }
-
-    pub fn bytes_in_memory(&self) -> usize {
-        size_of::<Self>() + self.0.capacity()
-    }
-}
-
 /// Appends events to a trace. They reach the file at [`Writer::flush`], or once a chunk is full.
 pub struct Writer<W> {
     file: W,
-    events: Vec<u8>,
+    encoder: v2::Encoder,
 }
 
 impl<W: Write> Writer<W> {
     pub fn new(mut file: W) -> io::Result<Self> {
         file.write_all(&[MAGIC, &FORMAT_VERSION.to_le_bytes()].concat())?;
-        let events = Vec::new();
-        Ok(Self { file, events })
+        let encoder = v2::Encoder::default();
+        Ok(Self { file, encoder })
     }
 
+    #[inline]
     pub fn append(&mut self, event: &Event) -> io::Result<()> {
-        postcard::to_io(event, &mut self.events).map_err(io::Error::other)?;
+        self.encoder.push(event);
         self.flush_if_full()
     }
 
-    pub fn append_encoded(&mut self, event: &Encoded) -> io::Result<()> {
-        self.events.extend(&event.0);
+    pub fn append_encoded(&mut self, event: Encoded) -> io::Result<()> {
+        self.encoder.push_encoded(event);
         self.flush_if_full()
     }
 
+    #[inline]
     fn flush_if_full(&mut self) -> io::Result<()> {
-        if self.events.len() >= CHUNK_TARGET_BYTES {
+        if self.encoder.bytes() >= CHUNK_TARGET_BYTES {
             self.flush()?;
         }
         Ok(())
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
-        if self.events.is_empty() {
+        let events = self.encoder.take_chunk();
+        if events.is_empty() {
             return Ok(());
         }
-        let events = std::mem::take(&mut self.events);
         if events.len() > MAX_CHUNK_BYTES {
             return Err(io::Error::other("one event takes over 1 GiB"));
         }
@@ -121,13 +117,14 @@ pub fn is_trace(mut file: impl Read) -> bool {
     read_up_to(&mut file, MAGIC.len()).is_ok_and(|start| start == MAGIC)
 }
 
-/// Hands over each event of each whole chunk, and returns what stopped the reading early.
+/// Hands over each event of each whole chunk, and returns what stopped the reading early. Events of
+/// one kind come in the order in which they were written.
 pub fn read_events(
     mut file: impl Read,
     accept: impl FnMut(Event),
 ) -> Result<Option<Damage>, ReadError> {
     match read_version(&mut file)? {
-        Ok(_) => read_chunks(file, accept),
+        Ok(version) => read_chunks(version, file, accept),
         Err(damage) => Ok(Some(damage)),
     }
 }
@@ -147,10 +144,12 @@ pub(crate) fn read_version(file: &mut impl Read) -> Result<Result<u32, Damage>, 
 
 /// As [`read_events`], for what follows the header.
 pub(crate) fn read_chunks(
+    version: u32,
     mut file: impl Read,
     mut accept: impl FnMut(Event),
 ) -> Result<Option<Damage>, ReadError> {
     let mut offset = HEADER_BYTES as u64;
+    let (mut first, mut second) = (v1::Decoder::default(), v2::Decoder::default());
     loop {
         let (length, checksum) = match read_up_to(&mut file, CHUNK_HEADER_BYTES)?[..] {
             [] => return Ok(None),
@@ -171,14 +170,21 @@ pub(crate) fn read_chunks(
         if crc32fast::hash(&chunk) != checksum {
             return Ok(Some(Damage::Corrupt(offset)));
         }
-        let mut rest = &chunk[..];
-        while !rest.is_empty() {
-            let Ok((event, after)) = postcard::take_from_bytes::<Event>(rest) else {
-                return Ok(Some(Damage::Corrupt(offset)));
-            };
+        let accept = |event: Event| {
             event.check_limits()?;
             accept(event);
-            rest = after;
+            Ok(())
+        };
+        let decoded = match version {
+            1 => first.decode(&chunk, accept),
+            _ => second.decode(&chunk, accept),
+        };
+        match decoded {
+            Ok(()) => {}
+            Err(Unreadable::Excess(excess)) => return Err((*excess).into()),
+            Err(Unreadable::Corrupt | Unreadable::Newer) => {
+                return Ok(Some(Damage::Corrupt(offset)));
+            }
         }
         offset += (CHUNK_HEADER_BYTES + length) as u64;
     }

@@ -1,0 +1,129 @@
+//! Format 2. A chunk is one Protocol Buffers message, so a reader skips what it does not know.
+//!
+//! To add a field, give it an unused tag in `messages.rs`, and let zero or absence mean "not
+//! known". To add a kind of event, give it an unused tag in `events.rs`. Never reuse a tag.
+
+mod batches;
+mod events;
+mod messages;
+mod overlaps;
+
+use prost::Message;
+
+use self::batches::{Batch, Batches};
+use self::events::{Event, Kind};
+use self::overlaps::Overlaps;
+use super::convert::{Load, Loaded, Unreadable};
+use crate as model;
+
+#[derive(Message)]
+struct Chunk {
+    #[prost(message, repeated, tag = "1")]
+    events: Vec<Event>,
+    #[prost(message, repeated, tag = "2")]
+    batches: Vec<Batch>,
+}
+
+/// An event that is ready for a writer on another thread.
+pub struct Encoded(Form);
+
+enum Form {
+    Message(Kind),
+    /// One of the many that are stored by columns.
+    Row(model::Event),
+}
+
+impl Encoded {
+    pub fn new(event: &model::Event) -> Self {
+        Self(Kind::of(event).map_or_else(|| Form::Row(event.clone()), Form::Message))
+    }
+
+    pub fn bytes_in_memory(&self) -> usize {
+        match &self.0 {
+            Form::Message(kind) => size_of::<Self>() + kind.encoded_len(),
+            Form::Row(_) => size_of::<Self>(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Encoder {
+    /// Encoded as a [`Chunk`]. Two encodings that are put end to end are one with the fields of both.
+    events: Vec<u8>,
+    batches: Batches,
+    overlaps: Overlaps,
+}
+
+impl Encoder {
+    #[inline]
+    pub fn push(&mut self, event: &model::Event) {
+        if !self.batches.push(event) {
+            self.push_message(Kind::of(event));
+        }
+    }
+
+    pub fn push_encoded(&mut self, event: Encoded) {
+        match event.0 {
+            Form::Message(kind) => self.push_message(Some(kind)),
+            Form::Row(event) => self.push(&event),
+        }
+    }
+
+    fn push_message(&mut self, mut kind: Option<Kind>) {
+        if let Some(Kind::Collect(epoch)) = &mut kind {
+            self.overlaps.shorten(epoch);
+        }
+        self.write(vec![Event { kind }], Vec::new());
+    }
+
+    fn write(&mut self, events: Vec<Event>, batches: Vec<Batch>) {
+        let written = Chunk { events, batches }.encode(&mut self.events);
+        written.expect("a vector grows as needed");
+    }
+
+    /// About how long the chunk is so far.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.events.len() + self.batches.bytes()
+    }
+
+    pub fn take_chunk(&mut self) -> Vec<u8> {
+        let batches = self.batches.take();
+        self.write(Vec::new(), batches);
+        std::mem::take(&mut self.events)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Decoder {
+    overlaps: Overlaps,
+    has_skipped: bool,
+}
+
+impl Decoder {
+    pub fn decode(
+        &mut self,
+        chunk: &[u8],
+        mut accept: impl FnMut(model::Event) -> Loaded<()>,
+    ) -> Loaded<()> {
+        let Chunk { events, batches } = Chunk::decode(chunk).or(Err(Unreadable::Corrupt))?;
+        let mut is_whole = true;
+        for Event { mut kind } in events {
+            if let Some(Kind::Collect(epoch)) = &mut kind {
+                self.overlaps.restore(epoch);
+            }
+            match kind.ok_or(Unreadable::Newer).and_then(Kind::load) {
+                Err(Unreadable::Newer) => is_whole = false,
+                event => accept(event?)?,
+            }
+        }
+        for batch in batches {
+            is_whole &= batch.decode(&mut accept)?;
+        }
+        if !is_whole && !std::mem::replace(&mut self.has_skipped, true) {
+            let gap = "the trace has events that only a newer uvmprof reads";
+            accept(model::Event::Gap(gap.into()))?;
+        }
+        Ok(())
+    }
+}
