@@ -4,7 +4,7 @@ use uvmprof_analysis::memory::{Completeness, Source};
 use uvmprof_analysis::{Coverage, SymbolName, View};
 use uvmprof_trace::{EventKind, Probes, Trace, WindowKind};
 
-use crate::words::{CHANNELS, allocation_name, listed};
+use crate::words::{EVENT_KINDS, allocation_name, listed};
 use crate::{Report, Table};
 
 const MAX_NAMES: usize = 5;
@@ -34,11 +34,11 @@ pub fn unprobed(probes: &Probes) -> Vec<String> {
     except.iter().cloned().chain(calls).collect()
 }
 
-/// `None` if the trace has all of a channel's events.
-pub(crate) fn why_off<'v>(view: &'v View<'_>, channel: EventKind) -> Option<&'v str> {
-    let completeness = view.completeness(channel);
+/// `None` if the trace has all of the events of a kind.
+pub(crate) fn why_off<'v>(view: &'v View<'_>, event_kind: EventKind) -> Option<&'v str> {
+    let completeness = view.completeness(event_kind);
     (!completeness.is_whole()).then(|| {
-        completeness.why().unwrap_or(match channel {
+        completeness.why().unwrap_or(match event_kind {
             EventKind::HostAccesses => "build with --uvmprof-host to record them",
             EventKind::Calls | EventKind::Ranges => "they were not recorded",
             _ if view.trace.process.virtual_gpus => "virtual GPUs have no driver that reports them",
@@ -67,10 +67,13 @@ fn by_reason<'v>(
     is_wanted: fn(Completeness<'_>) -> bool,
 ) -> Vec<(&'v str, Vec<&'static str>)> {
     let mut groups: Vec<(&str, Vec<&str>)> = Vec::new();
-    for (channel, _, name) in CHANNELS {
-        let is_drivers = !matches!(channel, EventKind::KernelAccesses | EventKind::HostAccesses);
-        if let Some(why) =
-            why_off(view, channel).filter(|_| is_drivers && is_wanted(view.completeness(channel)))
+    for (event_kind, _, name) in EVENT_KINDS {
+        let is_drivers = !matches!(
+            event_kind,
+            EventKind::KernelAccesses | EventKind::HostAccesses
+        );
+        if let Some(why) = why_off(view, event_kind)
+            .filter(|_| is_drivers && is_wanted(view.completeness(event_kind)))
         {
             match groups.iter_mut().find(|(reason, _)| *reason == why) {
                 Some((_, names)) => names.push(name),
@@ -81,21 +84,25 @@ fn by_reason<'v>(
     groups
 }
 
-/// What to call the events of some channels. A stand-in for the driver can report events on virtual
+/// What to call the events of some kinds. A stand-in for the driver can report events on virtual
 /// GPUs, but measures nothing.
-pub(crate) fn source_label(view: &View<'_>, source: Source, channels: &[EventKind]) -> String {
+pub(crate) fn source_label(view: &View<'_>, source: Source, event_kinds: &[EventKind]) -> String {
     let label = match source {
         Source::Modelled => return source.name().into(),
         Source::Measured if view.trace.process.virtual_gpus => "reported on virtual GPUs",
         Source::Measured => source.name(),
     };
-    label.to_owned() + incomplete(view, source, channels)
+    label.to_owned() + incomplete(view, source, event_kinds)
 }
 
 /// An ending for a label.
-pub(crate) fn incomplete(view: &View<'_>, source: Source, channels: &[EventKind]) -> &'static str {
+pub(crate) fn incomplete(
+    view: &View<'_>,
+    source: Source,
+    event_kinds: &[EventKind],
+) -> &'static str {
     match source == Source::Measured
-        && channels
+        && event_kinds
             .iter()
             .any(|it| view.completeness(*it).is_partial())
     {

@@ -1,4 +1,4 @@
-//! Turns answers into text, JSON and tables.
+//! Turns answers into documents (text, Markdown and HTML), JSON, tables and figures.
 //!
 //! ```
 //! use uvmprof_analysis::{Filter, View};
@@ -15,51 +15,70 @@
 
 #![forbid(unsafe_code)]
 
+mod answers;
 mod caveats;
 mod compare;
 mod detail;
+mod document;
 mod export;
 pub mod figure;
 mod html;
 mod json;
+mod launch_sites;
 mod modelled;
-mod movement_json;
 mod packed;
 mod perfetto;
 mod ranges;
-mod script;
+mod sections;
 mod statistics;
 mod story;
 mod tables;
-mod text;
-mod utilisation;
 mod words;
 
-use uvmprof_analysis::memory::Movement;
+use std::cell::OnceCell;
+use std::io::{self, Write};
+
 use uvmprof_analysis::{Coverage, Sharing, View};
+
+use self::answers::Answers;
+use self::sections::Figures;
 
 pub use caveats::{blind_spots, counted};
 pub use compare::ComparisonReport;
+pub use document::printable;
 pub use export::TableFormat;
 pub use export::rows::Rows;
 pub use perfetto::write_perfetto;
 pub use tables::Table;
-pub use text::layout::printable;
 
 pub struct Report<'v> {
     view: &'v View<'v>,
     coverage: Coverage,
     sharing: Sharing,
-    movement: Option<Movement>,
+    /// One page's story needs none of them.
+    answers: OnceCell<Answers<'v>>,
 }
 
 impl<'v> Report<'v> {
     pub fn new(view: &'v View<'v>) -> Self {
+        let (coverage, sharing) = rayon::join(|| Coverage::of(view), || Sharing::of(view));
         Self {
             view,
-            coverage: Coverage::of(view),
-            sharing: Sharing::of(view),
-            movement: Movement::of(view),
+            coverage,
+            sharing,
+            answers: OnceCell::new(),
         }
+    }
+
+    pub fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
+        self.document(Figures::Without).write_text(out)
+    }
+
+    pub fn write_markdown(&self, out: &mut impl Write) -> io::Result<()> {
+        self.document(Figures::Without).write_markdown(out)
+    }
+
+    fn answers(&self) -> &Answers<'v> {
+        (self.answers).get_or_init(|| Answers::of(self.view, &self.sharing))
     }
 }

@@ -2,19 +2,11 @@
 
 use std::cmp::Reverse;
 
-use serde_json::{Value, json};
 use uvmprof_analysis::PackedPage;
-use uvmprof_trace::{AllocationId, GpuId, Memory, PageSize};
+use uvmprof_trace::{AllocationId, GpuId};
 
 use crate::Report;
-use crate::tables::hex;
-use crate::text::layout::paragraph;
-use crate::text::sharing::ordinal_ranges;
-use crate::words::allocation_names;
-
-const MAX_IN_TEXT: usize = 10;
-const REMEDY: &str = "A page moves as one, whichever of its allocations is touched. To part them, give \
-    each 2 MiB, or use cudaMalloc for what one GPU keeps to itself.";
+use crate::words::{allocation_names, ordinal_ranges};
 
 fn gpu_names<'g>(gpus: impl IntoIterator<Item = &'g GpuId>) -> String {
     format!(
@@ -25,7 +17,7 @@ fn gpu_names<'g>(gpus: impl IntoIterator<Item = &'g GpuId>) -> String {
 
 impl Report<'_> {
     /// Those of selected allocations that kernels touched, the most shared first.
-    fn packed_pages(&self) -> Vec<&PackedPage> {
+    pub(crate) fn packed_pages(&self) -> Vec<&PackedPage> {
         let mut pages = Vec::from_iter(self.view.packed_pages().all.iter().filter(|page| {
             !page.gpus().is_empty() && page.tenants.iter().any(|id| self.view.has_allocation(*id))
         }));
@@ -33,35 +25,7 @@ impl Report<'_> {
         pages
     }
 
-    pub(crate) fn packed_section(&self) -> Option<String> {
-        let mut pages = self.packed_pages();
-        let is_managed = |page: &PackedPage| {
-            self.view.trace.allocations[&page.tenants[0]].memory == Memory::Managed
-        };
-        // Device memory that one GPU uses is none the worse for it.
-        pages.retain(|it| {
-            is_managed(it) || it.gpus().len() > 1 || self.view.filter.allocation.is_some()
-        });
-        let lines = pages.iter().take(MAX_IN_TEXT).map(|page| {
-            let address = hex(PageSize::KiB4.address_of(page.page));
-            paragraph(&format!("  {address}  "), &self.account_of(page))
-        });
-        let mut text = String::from_iter(lines);
-        if let more @ 1.. = pages.len().saturating_sub(MAX_IN_TEXT) {
-            text += &format!("  … and {more} more; --format json has them all.\n");
-        }
-        if pages
-            .iter()
-            .any(|it| is_managed(it) && it.gpus().len() > 1 && it.users().len() > 1)
-        {
-            text += &paragraph("  ", REMEDY);
-        }
-        (!pages.is_empty()).then(|| {
-            "Pages of 4 KiB with several allocations (over the whole run)\n".to_owned() + &text
-        })
-    }
-
-    fn account_of(&self, page: &PackedPage) -> String {
+    pub(crate) fn describe_users(&self, page: &PackedPage) -> String {
         let names = |ids: &[AllocationId]| allocation_names(self.view.trace, ids);
         let tenants = |is_wanted: &dyn Fn(&AllocationId) -> bool| {
             let ids = Vec::from_iter(page.tenants.iter().copied().filter(is_wanted));
@@ -86,19 +50,5 @@ impl Report<'_> {
         sentences
             .extend(tenants(&|id| !page.is_touched(*id)).map(|it| format!("Not touched: {it}.")));
         sentences.join(" ")
-    }
-
-    pub(crate) fn packed_json(&self) -> Value {
-        let ids = |ids: &[AllocationId]| Value::from_iter(ids.iter().map(|id| id.0));
-        Value::from_iter(self.packed_pages().into_iter().map(|page| {
-            json!({
-                "address": hex(PageSize::KiB4.address_of(page.page)),
-                "allocations": ids(&page.tenants),
-                "users": ids(&page.users()),
-                "gpus": Value::from_iter(page.gpus().iter().map(|it| it.0)),
-                "told": page.untold.is_empty(),
-                "account": self.account_of(page),
-            })
-        }))
     }
 }

@@ -1,21 +1,20 @@
-//! One page's story, as text and as JSON.
+//! One page's story, as a document and as JSON.
 
 use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap};
 use std::io::{self, Write};
 
 use bytesize::ByteSize;
-use serde_json::{Value, json};
+use serde::Serialize;
 use uvmprof_analysis::memory::{PageEvent, Source, Story};
 use uvmprof_analysis::{Activity, Kind, Via, variable_name};
 use uvmprof_trace::{Agent, Collection, ContentionKind, Epoch, HintKind, Nanos};
 
 use crate::caveats::{memory_labels, partly_measured};
-use crate::json::VERSION;
+use crate::document::{Block, Chapter, Document, Section, Table};
+use crate::json::{self, VERSION};
 use crate::tables::hex;
-use crate::text::layout::{duration, paragraph};
-use crate::text::sharing::short_site;
-use crate::words::{access_type, allocation_names, remote_map_cause};
+use crate::words::{access_type, allocation_names, duration, remote_map_cause, short_site};
 use crate::{Report, blind_spots, counted};
 
 pub(crate) struct Line {
@@ -27,68 +26,90 @@ pub(crate) struct Line {
     pub is_drivers: bool,
 }
 
+#[derive(Serialize)]
+struct JsonStory {
+    version: u32,
+    r#virtual: bool,
+    page_bytes: u64,
+    coverage: JsonCoverage,
+    page: String,
+    events: Vec<JsonEvent>,
+}
+
+#[derive(Serialize)]
+struct JsonCoverage {
+    not_seen: Vec<String>,
+    partly_measured: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct JsonEvent {
+    start_ns: u64,
+    end_ns: Option<u64>,
+    event: &'static str,
+    agent: Option<String>,
+    detail: String,
+    source: Option<&'static str>,
+}
+
 impl Report<'_> {
     pub fn write_story_text(&self, story: &Story<'_>, out: &mut impl Write) -> io::Result<()> {
+        self.story_document(story).write_text(out)
+    }
+
+    pub fn write_story_markdown(&self, story: &Story<'_>, out: &mut impl Write) -> io::Result<()> {
+        self.story_document(story).write_markdown(out)
+    }
+
+    fn story_document(&self, story: &Story<'_>) -> Document {
         let unknown = || "its faults, migrations and holders are not known".into();
         let source = self.story_legend().unwrap_or_else(unknown);
-        let (heading, coverage) = (self.heading(), self.coverage_section());
-        writeln!(out, "{heading}\n{coverage}")?;
-        write!(
-            out,
-            "{}",
-            paragraph("", &format!("Page {}; {source}", hex(story.address)))
-        )?;
-        writeln!(out, "  {:>13}    {:<10}  agent", "time (ms)", "event")?;
-        for (time, line) in self.story_lines(story) {
-            let start = format!(
-                "  {:>13}  {} {:<10}  {:<5}  ",
+        let rows = self.story_lines(story).map(|(time, line)| {
+            vec![
                 format!("{}.{:06}", time.0 / 1_000_000, time.0 % 1_000_000),
-                if line.is_drivers { '*' } else { ' ' },
-                line.event,
+                if line.is_drivers { "*" } else { "" }.into(),
+                line.event.into(),
                 line.agent.map(|it| it.to_string()).unwrap_or_default(),
-            );
-            writeln!(out, "{}", paragraph(&start, &line.detail).trim_end())?;
-        }
-        if self.view.trace.process.virtual_gpus {
-            writeln!(
-                out,
-                "  These times are the simulation's, and say nothing of a GPU's speed."
-            )?;
-        }
-        Ok(())
+                line.detail,
+            ]
+        });
+        let header = ["time (ms)", "", "event", "agent", ""];
+        let caveat = "These times are the simulation's, and say nothing of a GPU's speed.";
+        let section = Section::new(format!("Page {}; {source}", hex(story.address)))
+            .with([Block::Log(Table::new(&header, header.len(), rows))])
+            .note_if(self.view.trace.process.virtual_gpus, caveat);
+        self.document_of([Chapter::new("story", "Story", vec![section])])
     }
 
     pub fn write_story_json(&self, story: &Story<'_>, out: &mut impl Write) -> io::Result<()> {
         let [moves, faults] = [self.view.histories().next(), self.view.fault_history()]
             .map(|it| it.map(|it| it.source));
-        let events = self.story_lines(story).map(|(time, line)| {
-            json!({
-                "start_ns": time.0,
-                "end_ns": line.end.map(|end| end.0),
-                "event": line.event,
-                "agent": line.agent.map(|agent| agent.to_string()),
-                "detail": line.detail,
-                "source": match line.event {
-                    _ if !line.is_drivers => None,
-                    "fault" => faults.map(Source::name),
-                    "migrate" => moves.map(Source::name),
-                    "hold" => moves.map(Source::name_for_holders),
-                    _ => Some(Source::Measured.name()),
-                },
-            })
-        });
-        let story = json!({
-            "version": VERSION,
-            "virtual": self.view.trace.process.virtual_gpus,
-            "page_bytes": self.view.filter.page_size.bytes(),
-            "coverage": {
-                "not_seen": blind_spots(self.view, &self.coverage),
-                "partly_measured": partly_measured(self.view),
+        let events = self.story_lines(story).map(|(time, line)| JsonEvent {
+            start_ns: time.0,
+            end_ns: line.end.map(|end| end.0),
+            event: line.event,
+            agent: line.agent.map(|agent| agent.to_string()),
+            detail: line.detail,
+            source: match line.event {
+                _ if !line.is_drivers => None,
+                "fault" => faults.map(Source::name),
+                "migrate" => moves.map(Source::name),
+                "hold" => moves.map(Source::name_for_holders),
+                _ => Some(Source::Measured.name()),
             },
-            "page": hex(story.address),
-            "events": Value::from_iter(events),
         });
-        writeln!(out, "{story:#}")
+        let story = JsonStory {
+            version: VERSION,
+            r#virtual: self.view.trace.process.virtual_gpus,
+            page_bytes: self.view.filter.page_size.bytes(),
+            coverage: JsonCoverage {
+                not_seen: blind_spots(self.view, &self.coverage),
+                partly_measured: partly_measured(self.view),
+            },
+            page: hex(story.address),
+            events: events.collect(),
+        };
+        json::write(&story, out)
     }
 
     /// How the events that are the driver's are known.

@@ -98,7 +98,7 @@ fn launches<'v>(view: &'v View<'v>) -> Rows<'v> {
         "launch": row.launch.map(|id| id.0),
         "virtual": view.trace.process.virtual_gpus,
         "driver_timed": row.is_timed,
-        "site": crate::script::site_of(view.trace, row.launch),
+        "site": crate::launch_sites::site_of(view.trace, row.launch),
     })
 }
 

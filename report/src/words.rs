@@ -1,13 +1,13 @@
 //! Names for what the trace holds as numbers.
 
-use uvmprof_analysis::{Filter, variable_name};
-use uvmprof_trace::{AllocationId, EventKind, Trace};
+use uvmprof_analysis::{Filter, file_name, variable_name};
+use uvmprof_trace::{AllocationId, EventKind, Nanos, Site, Trace};
 
 /// As many as a page has room for, at the usual alignment.
 const MAX_NAMES: usize = 16;
 
 /// Each with its key in JSON, and its name in a sentence.
-pub const CHANNELS: [(EventKind, &str, &str); 9] = [
+pub const EVENT_KINDS: [(EventKind, &str, &str); 9] = [
     (EventKind::KernelAccesses, "kernel_accesses", "accesses"),
     (EventKind::HostAccesses, "host_accesses", "CPU accesses"),
     (EventKind::Migrations, "migrations", "migrations"),
@@ -103,4 +103,41 @@ pub fn allocation_names(trace: &Trace, ids: &[AllocationId]) -> String {
 /// `2 3`, for a cell of a table.
 pub fn id_list(ids: &[AllocationId]) -> Option<String> {
     (!ids.is_empty()).then(|| Vec::from_iter(ids.iter().map(ToString::to_string)).join(" "))
+}
+
+pub fn span(first: u64, last: u64) -> String {
+    if first == last {
+        first.to_string()
+    } else {
+        format!("{first}-{last}")
+    }
+}
+
+pub fn duration(time: Nanos) -> String {
+    let units = [(1_000_000_000, "s"), (1_000_000, "ms"), (1_000, "µs")];
+    match units.into_iter().find(|(unit, _)| time.0 >= *unit) {
+        Some((unit, name)) => format!("{:.2} {name}", time.0 as f64 / unit as f64),
+        None => format!("{time} ns"),
+    }
+}
+
+/// With the caller, which is what tells apart the allocations of one helper function.
+pub fn short_site(site: &Site) -> String {
+    let places = site
+        .frames
+        .iter()
+        .take(2)
+        .map(|frame| file_name(&frame.to_string()).to_owned());
+    places
+        .reduce(|inner, outer| format!("{inner} < {outer}"))
+        .unwrap_or_else(|| "-".into())
+}
+
+/// `0-2,5`
+pub fn ordinal_ranges(ordinals: &[u32]) -> String {
+    let runs = ordinals
+        .chunk_by(|a, b| a + 1 == *b)
+        .map(|run| span(run[0].into(), run[run.len() - 1].into()));
+    runs.reduce(|all, next| format!("{all},{next}"))
+        .unwrap_or_else(|| "-".into())
 }

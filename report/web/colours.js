@@ -1,8 +1,7 @@
 // The theme's colours, for what CSS cannot paint.
 
 import { element } from "uvmprof/dom.js";
-
-const SERIES = 8;
+import { CPU_COLOUR, GPU_COLOURS, MAP_KEYS } from "uvmprof/palette.js";
 
 const probe = document.body.appendChild(element("span", { hidden: "" }));
 const pixel = element("canvas").getContext("2d", { willReadFrequently: true });
@@ -36,14 +35,10 @@ export const mixed = (css, percent, other = "var(--card)") => `color-mix(in srgb
 /** In both themes: a darker shade would sink into a dark page. @param {string} css @param {number} percent */
 export const paler = (css, percent) => mixed(css, percent, "white");
 
-/** Past eight GPUs the hues repeat, nearer to the ink. @param {number} agent */
-export function agentColour(agent) {
-  if (agent < 0) return "var(--neutral)";
-  const hue = `var(--series-${agent % SERIES})`;
-  return Math.floor(agent / SERIES) % 2 === 0 ? hue : mixed(hue, 55, "var(--ink)");
-}
+/** @param {number} agent */
+export const agentColour = (agent) => (agent < 0 ? CPU_COLOUR : GPU_COLOURS[agent % GPU_COLOURS.length]);
 
-export const COPY = "var(--faint)";
+export const COPY = MAP_KEYS.Copy.colour;
 
 /** @param {string} css @param {string} [kind] */
 export const swatch = (css, kind = "") => element("i", { class: `swatch ${kind}`, style: `background-color: ${css}` });

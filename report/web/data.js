@@ -1,10 +1,5 @@
 // Unpacks what the page embeds.
 
-/** The bits of a mark's flags. */
-export const BY_KERNEL = 1;
-export const WRITES = 2;
-export const IS_MINOR = 4;
-
 /** @param {string} id */
 const embedded = (id) => document.getElementById(id)?.textContent ?? "";
 

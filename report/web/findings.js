@@ -16,9 +16,6 @@ const most = (items, amount) =>
 /** @param {string} text */
 const name = (text) => element("code", {}, text);
 
-/** The text report sets names in backquotes. @param {string} text */
-const withCode = (text) => text.split(/`(\w+)`/).map((part, index) => (index % 2 ? name(part) : part));
-
 const degrees = sharing.degrees ?? [];
 const touched = sum(degrees, (it) => it.read_only + it.written);
 const shared = sum(degrees.slice(1), (it) => it.read_only + it.written);
@@ -180,30 +177,19 @@ function tiles() {
 }
 
 export function findings() {
-  const facts = data.heading.slice(1).map(([label, text]) => element("span", {}, element("b", {}, label), ` ${text}`));
+  // The heading and the coverage are the document's. Its first fact is the page's title again.
+  const facts = document.querySelector(".facts");
+  facts?.firstElementChild?.remove();
   const found = FINDERS.map((find) => {
     const parts = find();
     return parts && element("li", {}, ...parts);
   });
   const list = found.some(Boolean) ? element("ul", {}, ...found) : element("p", {}, "Nothing stands out.");
-  const coverage = data.coverage.map(([label, text]) =>
-    element(
-      "p",
-      { class: label === "Not seen" || label === "Incomplete" ? "warning" : "" },
-      label && element("b", {}, `${label}: `),
-      ...withCode(text),
-    ),
-  );
   return element(
     "section",
     { id: "findings", "aria-label": "Findings" },
-    element("p", { class: "facts" }, ...facts),
+    facts,
     tiles(),
-    element(
-      "div",
-      { class: "cards" },
-      card("found", title("Findings"), list),
-      card("coverage", title("Coverage"), ...coverage),
-    ),
+    element("div", { class: "cards" }, card("found", title("Findings"), list), document.getElementById("coverage")),
   );
 }

@@ -1,5 +1,4 @@
-// Where pages lie on the map, as fractions of its height. Within an allocation the scale is even;
-// between them heights follow the cube root of the size, so that small ones show beside large ones.
+// Where pages lie on the map, as fractions of its height. Within an allocation the scale is even.
 
 import { roundStep } from "uvmprof/charts.js";
 import { cellAt, data, report, summed } from "uvmprof/data.js";
@@ -8,12 +7,9 @@ import { brief } from "uvmprof/format.js";
 export const bands = data.map.bands;
 
 const TICK_PIXELS = 34;
-const roots = bands.map((band) => Math.cbrt(band.to - band.from));
-const floor = roots.reduce((most, root) => Math.max(most, root), 0) / 6;
-const heights = summed([0, ...roots.map((root) => Math.max(floor, root))]);
 const positionEdges = summed([0, ...bands.map((band) => band.to - band.from)]);
 
-export const bandEdges = heights.map((height) => height / heights[bands.length]);
+export const bandEdges = data.map.band_edges;
 
 /** @param {ArrayLike<number>} from @param {ArrayLike<number>} to @param {number} value */
 function convert(from, to, value) {

@@ -1,11 +1,12 @@
 // Paints the page map pixel by pixel. Every mark gets at least one, and where rows compete for a
-// pixel the shared one wins.
+// pixel the shared one wins. A browser test holds it to the figures of `report/src/figure/maps.rs`.
 
-import { agentColour, COPY, channels, inkOn, mixed, resolved } from "uvmprof/colours.js";
-import { accesses, BY_KERNEL, data, eachWithin, holders, IS_MINOR, report, rowEdges, WRITES } from "uvmprof/data.js";
+import { agentColour, channels, inkOn, mixed, resolved } from "uvmprof/colours.js";
+import { accesses, data, eachWithin, holders, report, rowEdges } from "uvmprof/data.js";
 import { agentName } from "uvmprof/format.js";
 import { levelOf, pixelOf } from "uvmprof/map_layout.js";
 import { sharing } from "uvmprof/matrix.js";
+import { BY_KERNEL, IS_MINOR, MAP_KEYS, WRITES } from "uvmprof/palette.js";
 import { GUTTER } from "uvmprof/time_plot.js";
 
 /**
@@ -24,20 +25,16 @@ const COPIED = agents.length + 1;
 
 /** @type {Record<Colouring, Key[]>} */
 export const KEYS = {
-  gpu: [...agentKeys, { name: "copy", colour: COPY }],
+  gpu: [...agentKeys, MAP_KEYS.Copy],
   sharing: [
-    { name: "CPU or copy", colour: "var(--line)" },
-    { name: "private", colour: "var(--neutral)" },
-    { name: "some shared, read-only", colour: mixed("var(--shared)", 50) },
-    { name: "shared, read-only", colour: "var(--shared)" },
-    { name: "some shared and written", colour: mixed("var(--series-5)", 50) },
-    { name: "shared and written", colour: "var(--series-5)" },
+    MAP_KEYS.NotKernel,
+    MAP_KEYS.Private,
+    MAP_KEYS.SomeShared,
+    MAP_KEYS.Shared,
+    MAP_KEYS.SomeSharedWritten,
+    MAP_KEYS.SharedWritten,
   ],
-  kind: [
-    { name: "read", colour: "var(--series-4)" },
-    { name: "written", colour: "var(--series-1)" },
-    { name: "both", colour: "var(--series-7)" },
-  ],
+  kind: [MAP_KEYS.Read, MAP_KEYS.Written, MAP_KEYS.Both],
   holder: agentKeys,
 };
 

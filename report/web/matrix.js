@@ -1,9 +1,10 @@
 // Which pages GPUs share in a span of time, and the table that shows it.
 
 import { mixed } from "uvmprof/colours.js";
-import { accesses, BY_KERNEL, cellAt, countBelow, data, eachWithin, report, rowEdges, WRITES } from "uvmprof/data.js";
+import { accesses, cellAt, countBelow, data, eachWithin, report, rowEdges } from "uvmprof/data.js";
 import { element } from "uvmprof/dom.js";
 import { agentName, brief, count, counted } from "uvmprof/format.js";
+import { BY_KERNEL, WRITES } from "uvmprof/palette.js";
 import { Choice, selection } from "uvmprof/state.js";
 
 const gpus = report.sharing.gpus;

@@ -1,23 +1,12 @@
 // All that happened to one page.
 
 import { agentColour, swatch } from "uvmprof/colours.js";
-import {
-  accesses,
-  BY_KERNEL,
-  cellAt,
-  clock,
-  data,
-  eachWithin,
-  holders,
-  report,
-  rowEdges,
-  summed,
-  WRITES,
-} from "uvmprof/data.js";
+import { accesses, cellAt, clock, data, eachWithin, holders, report, rowEdges, summed } from "uvmprof/data.js";
 import { element, note, table, title } from "uvmprof/dom.js";
 import { agentName, count, counted } from "uvmprof/format.js";
 import { bandName, pageAt } from "uvmprof/map_layout.js";
 import { sharing } from "uvmprof/matrix.js";
+import { BY_KERNEL, WRITES } from "uvmprof/palette.js";
 import { wholeRun } from "uvmprof/state.js";
 
 /** @typedef {{time: number, event: string, agent: number | null, detail: string, isDrivers: boolean}} PageEvent */

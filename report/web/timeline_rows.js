@@ -21,7 +21,7 @@ const MANY = 16;
  * @typedef {Row & {group: Group, isFirst: boolean, top: number, height: number}} PlacedRow
  */
 
-/** @param {Track["kind"][]} kinds */
+/** @param {LaneKind[]} kinds */
 const lanesOf = (...kinds) => lanes.filter((lane) => kinds.includes(lane.kind));
 
 /** @param {Lane[]} all */

@@ -3,7 +3,7 @@
 import { stackedBars } from "uvmprof/charts.js";
 import { COPY } from "uvmprof/colours.js";
 import { clock, data, report } from "uvmprof/data.js";
-import { button, card, clipped, element, note, section, table, title, wideCard } from "uvmprof/dom.js";
+import { button, clipped, element, note, section, table, title, wideCard } from "uvmprof/dom.js";
 import { agentName, bytes, count, duration, percent } from "uvmprof/format.js";
 import { zoomTo } from "uvmprof/state.js";
 import { BOTH } from "uvmprof/timeline_paint.js";
@@ -102,11 +102,6 @@ function statisticsTable(rows) {
   );
 }
 
-function figureCards() {
-  const figures = document.querySelector("template")?.content.children ?? [];
-  return [...figures].map((figure, index) => card(`figure-${index}`, figure));
-}
-
 export function timeSection() {
   const rows = report.statistics.filter((it) => it.category !== "run");
   const tables = [...Map.groupBy(rows, (it) => `${it.category} ${it.metric}`).values()].map(statisticsTable);
@@ -115,6 +110,6 @@ export function timeSection() {
     "Times",
     utilisationCard(),
     tables.length > 0 && wideCard("statistics", ...tables),
-    ...figureCards(),
+    ...document.querySelectorAll(".figure"),
   );
 }

@@ -41,6 +41,19 @@ impl Band {
     }
 }
 
+/// Where each band begins on a map and where the last ends, as fractions of its height. Heights
+/// follow the cube root of the size, down to a sixth of the tallest, so that small ones show.
+pub fn band_edges(bands: &[Band]) -> Vec<f64> {
+    let roots = (bands.iter()).map(|it| libm::cbrt((it.positions.end - it.positions.start) as f64));
+    let floor = roots.clone().fold(0.0, f64::max) / 6.0;
+    let mut total = 0.0;
+    let ends = Vec::from_iter(roots.map(|root| {
+        total += root.max(floor);
+        total
+    }));
+    (std::iter::once(0.0).chain(ends.iter().map(|end| end / total))).collect()
+}
+
 /// Who is on packed pages, which are drawn once.
 #[derive(Default)]
 pub(super) struct Neighbours {

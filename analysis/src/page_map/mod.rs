@@ -24,7 +24,7 @@ use std::ops::Range;
 
 use uvmprof_trace::{Agent, Nanos};
 
-pub use self::bands::Band;
+pub use self::bands::{Band, band_edges};
 use self::bands::{Bands, Neighbours};
 use self::grid::Grid;
 pub use self::rows::Row;

@@ -6,7 +6,8 @@ use std::process::Command;
 
 use uvmprof_check::testdata;
 use uvmprof_trace::{
-    Builder, Call, CallId, Event, GpuId, Memory, Nanos, Range, RangeId, RangeKind, ThreadId,
+    Builder, Call, CallId, Event, GpuId, Memory, Nanos, Page, PageSet, Range, RangeId, RangeKind,
+    StreamId, ThreadId, Transfer,
 };
 
 use crate::{UVMPROF, assert_fails, bench};
@@ -73,6 +74,31 @@ fn haystack() -> Builder {
     builder
 }
 
+/// Allocations of unlike sizes, whose pages between them have every key of every map.
+fn every_key() -> Builder {
+    let mut builder = Builder::new(2);
+    let pages = |range: std::ops::Range<u64>| Vec::from_iter(range.map(|it| FIRST_PAGE + it));
+    for (name, first, count) in [("large", 0, 1000), ("small", 1024, 64), ("tiny", 2048, 1)] {
+        let address = (FIRST_PAGE + first) * 4096;
+        builder.allocate(name, Memory::Managed, address, count * 4096);
+    }
+    builder.launch(GpuId(0), "k", &pages(0..500), &pages(300..700));
+    builder.launch(GpuId(1), "k", &pages(100..200), &pages(1024..1088));
+    builder.launch(GpuId(0), "k", &pages(1056..1088), &pages(2048..2049));
+    let start = builder.now();
+    builder.events.push(Event::Transfer(Transfer {
+        gpu: GpuId(1),
+        stream: StreamId(1),
+        call: None,
+        work: None,
+        start,
+        end: Nanos(start.0 + 500),
+        reads: pages(800..900).into_iter().map(Page).collect(),
+        writes: PageSet::default(),
+    }));
+    builder
+}
+
 #[test]
 fn the_page_works_in_a_browser() {
     let bench = bench();
@@ -85,6 +111,7 @@ fn the_page_works_in_a_browser() {
         ("bands", bands(4, "relax")),
         ("sixteen", bands(16, "relax")),
         ("haystack", haystack()),
+        ("keys", every_key()),
         ("empty", Builder::new(1)),
         ("hostile '$(x)", hostile),
     ] {

@@ -185,7 +185,7 @@ fn names_stay_text_in_every_format() {
         ("text", "=1+1 </script><b>\"_%&|\\u{1b}[2J核"),
         (
             "html",
-            "=1+1 &lt;/script&gt;&lt;b&gt;&quot;_%&amp;|\\u{1b}[2J核",
+            "=1+1 &#60;/script&#62;&#60;b&#62;&#34;_%&#38;|\\u{1b}[2J核",
         ),
         ("markdown", "\\|"),
         ("latex", "\\_\\%\\&"),

@@ -1,11 +1,13 @@
 //! Each file in `testdata/reports` is a command on its first line and the output that it must
-//! give. `BLESS=1` rewrites the outputs.
+//! give. `SNAPSHOTS=overwrite` rewrites the outputs.
 
 use std::fs;
 use std::process::Stdio;
 
-use uvmprof_check::testdata;
-use uvmprof_trace::{Builder, GpuId, Memory};
+use pulldown_cmark::{Event as Markdown, Options, Parser, Tag};
+use snapbox::{Data, assert_data_eq};
+use uvmprof_check::{large_trace, testdata};
+use uvmprof_trace::{Builder, Event, EventKind, GpuId, Memory};
 
 use crate::*;
 
@@ -21,11 +23,77 @@ fn stored_traces_give_the_stored_reports() {
         let stored = fs::read_to_string(&path).unwrap();
         let command = stored.lines().next().unwrap();
         let actual = format!("{command}\n{}", bench.run(command).stdout);
-        if std::env::var_os("BLESS").is_some() {
-            fs::write(&path, &actual).unwrap();
-        } else {
-            assert_eq!(actual, stored, "{}", path.display());
+        assert_data_eq!(actual, Data::read_from(&path, None).raw());
+    }
+}
+
+#[test]
+fn the_number_of_threads_changes_nothing() {
+    let (bench, mut builder) = (bench(), large_trace(48));
+    (builder.events).push(Event::Recording(EventKind::HostAccesses, Ok(())));
+    fs::write(bench.path("trace"), builder.to_bytes()).unwrap();
+    let [one, many] = ["1", "8"].map(|threads| {
+        let mut command = bench.command("uvmprof report trace --format json");
+        let output = command.env("RAYON_NUM_THREADS", threads).output().unwrap();
+        String::from_utf8(output.stdout).unwrap()
+    });
+    assert_mentions(&one, &["\"remedy\"", "read-duplication"]);
+    assert_data_eq!(many, Data::text(one).raw());
+}
+
+#[test]
+fn names_stay_text_in_markdown() {
+    let bench = bench();
+    let names = [
+        "# a | b #",
+        "1. <img src=x>",
+        "- [a](b) *c* ```",
+        "&amp; \\ ~~x~~",
+    ];
+    let mut builder = Builder::new(2);
+    if let Event::Process(process) = &mut builder.events[0] {
+        process.command = vec![names[0].into()];
+    }
+    (builder.events).push(Event::Recording(EventKind::HostAccesses, Ok(())));
+    for (block, name) in (1..).zip(names) {
+        builder.allocate(name, Memory::Managed, block << 21, 1 << 21);
+        for gpu in [0, 1].repeat(4) {
+            let pages = Vec::from_iter(block * 512..(block + 1) * 512);
+            builder.launch(GpuId(gpu), name, &pages, &[]);
         }
+    }
+    fs::write(bench.path("trace"), builder.to_bytes()).unwrap();
+    bench.run("uvmprof report trace -o report.md");
+    let source = fs::read_to_string(bench.path("report.md")).unwrap();
+    // The text of each heading, paragraph, item and cell.
+    let mut texts = vec![String::new()];
+    for event in Parser::new_ext(
+        &source,
+        Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH,
+    ) {
+        match event {
+            Markdown::Text(text) | Markdown::Code(text) => {
+                texts.last_mut().unwrap().push_str(&text)
+            }
+            Markdown::Html(_)
+            | Markdown::InlineHtml(_)
+            | Markdown::Start(Tag::Link { .. } | Tag::Emphasis | Tag::Strikethrough) => {
+                panic!("{event:?} in {source}")
+            }
+            _ => texts.push(String::new()),
+        }
+    }
+    assert_eq!(texts[1], names[0]);
+    for name in names {
+        let advice = format!("{name} (id ");
+        assert!(
+            texts.iter().any(|it| it == name),
+            "no cell {name} in {source}"
+        );
+        assert!(
+            texts.iter().any(|it| it.starts_with(&advice)),
+            "no {advice} in {source}"
+        );
     }
 }
 

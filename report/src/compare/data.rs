@@ -2,12 +2,40 @@
 
 use std::io::{self, Write};
 
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::Value;
 use uvmprof_analysis::compare::Verdict;
 
 use super::ComparisonReport;
-use crate::json::VERSION;
+use crate::json::{self, VERSION};
 use crate::tables::{Rows, rows};
+
+#[derive(Serialize)]
+struct JsonComparison<'c> {
+    version: u32,
+    page_bytes: u64,
+    runs: Vec<JsonRun<'c>>,
+    coverage: Vec<String>,
+    threshold: Option<JsonThreshold>,
+    /// The rows of the table, which declares their keys and types.
+    differences: Value,
+}
+
+#[derive(Serialize)]
+struct JsonRun<'c> {
+    run: &'c str,
+    command: &'c [String],
+    r#virtual: bool,
+    imported_from: Option<&'c str>,
+    summary: Option<Vec<String>>,
+}
+
+#[derive(Serialize)]
+struct JsonThreshold {
+    percent: f64,
+    exceeded: bool,
+    doubts: Vec<String>,
+}
 
 impl ComparisonReport<'_> {
     /// Each figure of each later run, beside the baseline's.
@@ -39,25 +67,27 @@ impl ComparisonReport<'_> {
     pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
         let runs = self.comparison.runs.iter().enumerate().map(|(index, run)| {
             let trace = run.view.trace;
-            json!({
-                "run": self.names[index],
-                "command": trace.process.command,
-                "virtual": trace.process.virtual_gpus,
-                "imported_from": trace.imported_from,
-                "summary": (index > 0).then(|| self.story(index)),
-            })
+            JsonRun {
+                run: &self.names[index],
+                command: &trace.process.command,
+                r#virtual: trace.process.virtual_gpus,
+                imported_from: trace.imported_from.as_deref(),
+                summary: (index > 0).then(|| self.story(index)),
+            }
         });
-        let threshold = self.threshold.map(|percent| {
-            json!({ "percent": percent, "exceeded": !self.regressions().is_empty(), "doubts": self.doubts() })
+        let threshold = self.threshold.map(|percent| JsonThreshold {
+            percent,
+            exceeded: !self.regressions().is_empty(),
+            doubts: self.doubts(),
         });
-        let report = json!({
-            "version": VERSION,
-            "page_bytes": self.comparison.runs[0].view.filter.page_size.bytes(),
-            "runs": Value::from_iter(runs),
-            "coverage": self.coverage(),
-            "threshold": threshold,
-            "differences": self.rows().into_json(),
-        });
-        writeln!(out, "{report:#}")
+        let comparison = JsonComparison {
+            version: VERSION,
+            page_bytes: self.comparison.runs[0].view.filter.page_size.bytes(),
+            runs: runs.collect(),
+            coverage: self.coverage(),
+            threshold,
+            differences: self.rows().into_json(),
+        };
+        json::write(&comparison, out)
     }
 }

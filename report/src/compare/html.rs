@@ -1,177 +1,90 @@
-//! The comparison as one page that needs no script.
+//! The comparison for a web page: all runs side by side, with figures.
 
 use std::io::{self, Write};
 
 use uvmprof_analysis::compare::{Figure, Row, Topic, Unit, Verdict};
 use uvmprof_analysis::statistics::{Category, Metric, Violin, matched};
 
-use super::notes::origin;
 use super::{ComparisonReport, LEGEND, ranked, sources, subject, titles, value, verdict};
-use crate::figure::{self, Groups};
-use crate::html::shell::{Shell, escape};
+use crate::document::{Block, Cell, Chapter, IN_JSON, Section, Table, Tone};
+use crate::figure::{self, Drawing, Groups};
 use crate::statistics::title;
 
 /// In each of a topic's two tables.
 const MAX_ROWS: usize = 300;
 
-/// `content` is markup.
-fn element(tag: &str, class: &str, content: &str) -> String {
-    match class {
-        "" => format!("<{tag}>{content}</{tag}>\n"),
-        _ => format!("<{tag} class=\"{class}\">{content}</{tag}>\n"),
-    }
-}
-
-fn list(title: &str, class: &str, lines: &[String]) -> String {
-    let items = String::from_iter(lines.iter().map(|line| element("li", "", &escape(line))));
-    element(
-        "div",
-        class,
-        &(element("h3", "", &escape(title)) + &element("ul", "", &items)),
-    )
-}
-
 impl ComparisonReport<'_> {
     pub fn write_html(&self, out: &mut impl Write) -> io::Result<()> {
-        let mut sections = vec![("summary", "Summary", self.summary_cards())];
-        for rows in self.topics() {
+        let topics = self.topics().map(|rows| {
             let topic = rows[0].topic;
-            sections.push((topic.name(), titles(topic).0, self.topic_cards(rows)));
-        }
-        let link = |(id, title, _): &(&str, &str, _)| format!("<a href=\"#{id}\">{title}</a>");
-        let section = |(id, title, cards): &(&str, &str, String)| {
-            let cards = element("div", "cards", cards);
-            format!("<section id=\"{id}\"><h2>{title}</h2>\n{cards}</section>\n")
-        };
-        let runs = (self.comparison.runs.iter().zip(self.names)).map(|(run, name)| {
-            element(
-                "p",
-                "note",
-                &(element("strong", "", &escape(name)) + &escape(&origin(run))),
-            )
+            Chapter::new(topic.name(), titles(topic).0, self.topic_sections(rows))
         });
-        let showing = element(
-            "p",
-            "note",
-            &escape(&format!("Showing {}.", self.showing())),
-        );
-        let body = runs.chain([showing]).chain(sections.iter().map(section));
-        Shell {
-            title: &format!("{} against {}", self.names[1..].join(", "), self.names[0]),
-            styles: include_str!("../../web/compare.css"),
-            navigation: &String::from_iter(sections.iter().map(link)),
-            body: &(String::from_iter(body) + &element("p", "note", &escape(LEGEND))),
-        }
-        .write(out)
+        let legend = Chapter::plain([Section::default().note(LEGEND)]);
+        let title_of = |run: usize| format!("What changed in {}", self.names[run]);
+        self.document(title_of, topics.chain([legend]))
+            .write_html(None, out)
     }
 
-    fn summary_cards(&self) -> String {
-        let story = |run: usize| {
-            list(
-                &format!("What changed in {}", self.names[run]),
-                "card wide story",
-                &self.story(run),
-            )
-        };
-        let ruling = self
-            .ruling()
-            .map(|(title, details)| list(&title, "card wide", &details));
-        let coverage = Some(self.coverage()).filter(|lines| !lines.is_empty());
-        let coverage = coverage.map(|lines| list("Coverage", "card wide warning", &lines));
-        self.later_runs()
-            .map(story)
-            .chain(ruling)
-            .chain(coverage)
-            .collect()
-    }
-
-    fn topic_cards(&self, rows: &[Row]) -> String {
+    fn topic_sections(&self, rows: &[Row]) -> Vec<Section> {
         let rows = ranked(&Vec::from_iter(rows), self.later_runs());
         let is_same = |row: &&Row| {
             (row.cells.iter()).all(|it| matches!(it.verdict, Verdict::Same | Verdict::NotCompared))
         };
         let (same, different): (Vec<_>, Vec<_>) = rows.iter().copied().partition(is_same);
-        let badge = sources(&rows).map(|it| element("span", "badge", &escape(&it)));
-        let mut tables = match different[..] {
-            [] => element("h3", "", &format!("No change{}", badge.unwrap_or_default())),
+        let (mut tables, figures) = match different[..] {
+            [] => (Section::new("No change"), Vec::new()),
             _ => {
-                element(
-                    "h3",
-                    "",
-                    &format!("What differs{}", badge.unwrap_or_default()),
-                ) + &self.table(&different)
+                let section =
+                    Section::new("What differs").with([Block::Table(self.table(&different))]);
+                (
+                    section.omitted(different.len(), MAX_ROWS, IN_JSON),
+                    self.figures(&rows),
+                )
             }
         };
         if !same.is_empty() {
-            let summary = element(
-                "summary",
-                "",
-                &format!("The same in all runs: {}", same.len()),
-            );
-            tables += &element("details", "", &(summary + &self.table(&same)));
+            let summary = format!("The same in all runs: {}", same.len());
+            tables = tables.with([Block::Folded(summary.into(), self.table(&same))]);
+            tables = tables.omitted(same.len(), MAX_ROWS, IN_JSON);
         }
-        let figures = if different.is_empty() {
-            Vec::new()
-        } else {
-            self.figures(&rows)
-        };
         let is_narrow = self.names.len() == 2 && figures.len() % 2 == 1;
-        let cards = figures.iter().map(|svg| element("div", "card", svg));
-        String::from_iter(cards)
-            + &element("div", if is_narrow { "card" } else { "card wide" }, &tables)
+        let tables = tables.style(if is_narrow { "" } else { "wide" });
+        let figures = figures
+            .into_iter()
+            .map(|it| Section::default().with([Block::Figure(it)]));
+        figures
+            .chain([sources(&rows).into_iter().fold(tables, Section::source)])
+            .collect()
     }
 
-    fn table(&self, rows: &[&Row]) -> String {
-        let is_tested = rows
-            .iter()
-            .any(|row| self.later_runs().any(|run| !verdict(row, run).1.is_empty()));
-        let line = |tag,
-                    names: [&str; 2],
-                    figures: &dyn Fn(usize) -> [(String, &'static str); 3]| {
-            let columns = |run| {
-                if run == 0 {
-                    1
-                } else {
-                    2 + usize::from(is_tested)
-                }
-            };
-            let figures =
-                (0..self.names.len()).flat_map(|run| figures(run).into_iter().take(columns(run)));
-            let cells = names
-                .map(|name| (name.into(), ""))
-                .into_iter()
-                .chain(figures);
-            element(
-                "tr",
-                "",
-                &String::from_iter(cells.map(|(text, class)| element(tag, class, &escape(&text)))),
-            )
-        };
-        let header = line("th", [titles(rows[0].topic).1, "figure"], &|run| {
-            [&self.names[run], "change", "significant"].map(|text| (text.into(), "number"))
-        });
-        let lines = rows.iter().take(MAX_ROWS).map(|row| {
-            line("td", [subject(row), row.figure.describe().1], &|run| {
+    fn table(&self, rows: &[&Row]) -> Table {
+        let is_tested = |row: &&Row| self.later_runs().any(|run| !verdict(row, run).1.is_empty());
+        let later_columns = 2 + usize::from(rows.iter().any(is_tested));
+        let mut header = vec![titles(rows[0].topic).1, "figure", &self.names[0]];
+        for name in &self.names[1..] {
+            header.extend(&[name, "change", "significant"][..later_columns]);
+        }
+        let cells = rows.iter().take(MAX_ROWS).map(|row| {
+            let first = [
+                subject(row).into(),
+                row.figure.describe().1.into(),
+                value(row, 0),
+            ];
+            let later = self.later_runs().flat_map(|run| {
                 let (change, sureness) = verdict(row, run);
-                [
-                    (value(row, run), "number"),
-                    (change, tone(row, run)),
-                    (sureness, "number note"),
-                ]
-            })
+                let cells = [
+                    value(row, run).into(),
+                    Cell(change.into(), tone(row, run)),
+                    Cell(sureness.into(), Tone::Faint),
+                ];
+                cells.into_iter().take(later_columns)
+            });
+            Vec::from_iter(first.into_iter().map(Cell::from).chain(later))
         });
-        let more = match rows.len().saturating_sub(MAX_ROWS) {
-            0 => String::new(),
-            more => element(
-                "p",
-                "note",
-                &format!("… and {more} more; --format json has them all."),
-            ),
-        };
-        element("table", "", &(header + &String::from_iter(lines))) + &more
+        Table::new(&header, 2, cells)
     }
 
-    fn figures(&self, rows: &[&Row]) -> Vec<String> {
+    fn figures(&self, rows: &[&Row]) -> Vec<Drawing> {
         let named = |figure| move |row: &Row| row.figure == figure && row.name.is_some();
         let bars = |title, wanted: &dyn Fn(&Row) -> bool| self.bars(title, rows, wanted);
         let figures = match rows[0].topic {
@@ -199,7 +112,7 @@ impl ComparisonReport<'_> {
         figures.into_iter().flatten().collect()
     }
 
-    fn bars(&self, title: &str, rows: &[&Row], wanted: &dyn Fn(&Row) -> bool) -> Option<String> {
+    fn bars(&self, title: &str, rows: &[&Row], wanted: &dyn Fn(&Row) -> bool) -> Option<Drawing> {
         let rows = Vec::from_iter(rows.iter().copied().filter(|row| wanted(row)));
         let unit = rows.first()?.figure.describe().2;
         let has_any = rows
@@ -207,20 +120,19 @@ impl ComparisonReport<'_> {
             .flat_map(|row| &row.cells)
             .any(|it| it.value > Some(0.0));
         let groups = self.groups(title, unit, &rows, |row, run| row.cells[run].value);
-        has_any.then(|| groups.bars().inline_svg())
+        has_any.then(|| groups.bars())
     }
 
-    fn total_times(&self, rows: &[&Row]) -> Option<String> {
+    fn total_times(&self, rows: &[&Row]) -> Option<Drawing> {
         let rows = medians(rows, Metric::Duration)?;
         let total = |row: &Row, run: usize| row.cells[run].samples.map(|it| it.total as f64);
         Some(
             self.groups("Total time", Unit::Of(Metric::Duration), &rows, total)
-                .bars()
-                .inline_svg(),
+                .bars(),
         )
     }
 
-    fn violins(&self, rows: &[&Row], category: Category, metric: Metric) -> Option<String> {
+    fn violins(&self, rows: &[&Row], category: Category, metric: Metric) -> Option<Drawing> {
         let rows = medians(rows, metric)?;
         let runs = Vec::from_iter(self.comparison.runs.iter().map(|run| &run.statistics));
         let items = std::collections::BTreeMap::from_iter(matched(&runs, category));
@@ -233,8 +145,7 @@ impl ComparisonReport<'_> {
         };
         Some(
             self.groups(title(category, metric), Unit::Of(metric), &rows, violin)
-                .violins()
-                .inline_svg(),
+                .violins(),
         )
     }
 
@@ -294,13 +205,13 @@ fn medians<'r>(rows: &[&'r Row], metric: Metric) -> Option<Vec<&'r Row>> {
 }
 
 /// Only a known change in a cost is good or bad.
-fn tone(row: &Row, run: usize) -> &'static str {
+fn tone(row: &Row, run: usize) -> Tone {
     match row
         .change(run)
         .filter(|_| row.is_cost() && row.cells[run].verdict.is_change())
     {
-        Some(change) if change > 0.0 => "number bad",
-        Some(change) if change < 0.0 => "number good",
-        _ => "number",
+        Some(change) if change > 0.0 => Tone::Bad,
+        Some(change) if change < 0.0 => Tone::Good,
+        _ => Tone::Plain,
     }
 }

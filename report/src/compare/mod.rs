@@ -9,6 +9,8 @@ mod text;
 use uvmprof_analysis::compare::{Basis, Comparison, Row, Topic, Unit, Verdict};
 use uvmprof_analysis::statistics::Category;
 
+use self::notes::origin;
+use crate::document::{Chapter, Document, Section};
 use crate::statistics::{amount, brief};
 
 const LEGEND: &str = "Counts and sizes are exact. A median's change is significant if a Mann-Whitney \
@@ -32,6 +34,40 @@ impl<'c> ComparisonReport<'c> {
             comparison,
             names,
             threshold,
+        }
+    }
+
+    /// Opens with the runs, and with what changed in each under the title that it is given.
+    fn document(
+        &self,
+        title_of: impl Fn(usize) -> String,
+        chapters: impl IntoIterator<Item = Chapter>,
+    ) -> Document {
+        let runs = (self.comparison.runs.iter().zip(self.names).enumerate()).map(
+            |(index, (run, name))| {
+                let label = if index == 0 { "Baseline" } else { "Compared" };
+                (label, format!("{name}: {}", origin(run)))
+            },
+        );
+        let heading = Section::default().fields(runs.chain([("Showing", self.showing())]));
+        let story = |run| {
+            Section::new(title_of(run))
+                .style("wide story")
+                .list(&self.story(run))
+        };
+        let ruling = (self.ruling())
+            .map(|(title, details)| Section::new(title).style("wide").list(&details));
+        let coverage = Some(self.coverage()).filter(|lines| !lines.is_empty());
+        let coverage =
+            coverage.map(|lines| Section::new("Coverage").style("wide warning").list(&lines));
+        let summary = self.later_runs().map(story).chain(ruling).chain(coverage);
+        let opening = [
+            Chapter::plain([heading]),
+            Chapter::new("summary", "Summary", summary.collect()),
+        ];
+        Document {
+            title: format!("{} against {}", self.names[1..].join(", "), self.names[0]).into(),
+            chapters: opening.into_iter().chain(chapters).collect(),
         }
     }
 

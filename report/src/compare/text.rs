@@ -5,41 +5,20 @@ use std::io::{self, Write};
 use uvmprof_analysis::compare::{Figure, Row, Verdict};
 use uvmprof_analysis::statistics::Metric;
 
-use super::notes::origin;
 use super::{ComparisonReport, LEGEND, ranked, sources, subject, titles, value, verdict};
-use crate::text::layout::{MAX_ROWS, paragraph, printable, remainder, table};
+use crate::document::{Chapter, MAX_ROWS, Section, printable};
 use crate::words::listed;
 
-const LONGEST_HEADING: usize = 14;
-
-fn list(title: &str, lines: &[String]) -> String {
-    paragraph("", title) + &String::from_iter(lines.iter().map(|line| paragraph("  - ", line)))
-}
+const MAX_HEADING: usize = 14;
 
 impl ComparisonReport<'_> {
     pub fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
-        let runs = self.comparison.runs.iter().zip(self.names).enumerate();
-        let runs = runs.map(|(index, (run, name))| {
-            let label = if index == 0 {
-                "Baseline  "
-            } else {
-                "Compared  "
-            };
-            paragraph(label, &format!("{name}: {}", origin(run)))
-        });
-        let mut sections =
-            vec![String::from_iter(runs) + &paragraph("Showing   ", &self.showing())];
+        let line = |text: &str| Section::default().sentence(text);
         let against = |run: usize| format!("{} against {}", self.names[run], self.names[0]);
-        sections.extend(
-            self.later_runs()
-                .map(|run| list(&against(run), &self.story(run))),
-        );
-        sections.extend(self.ruling().map(|(title, details)| list(&title, &details)));
-        let coverage = self.coverage();
-        sections.extend((!coverage.is_empty()).then(|| list("Coverage", &coverage)));
+        let mut sections = Vec::new();
         for run in self.later_runs() {
             if self.names.len() > 2 {
-                sections.push(paragraph("", &format!("In detail: {}", against(run))));
+                sections.push(line(&format!("In detail: {}", against(run))));
             }
             let mut unchanged = Vec::new();
             for rows in self.topics().filter(|rows| {
@@ -52,20 +31,22 @@ impl ComparisonReport<'_> {
                 }
             }
             if !unchanged.is_empty() {
-                sections.push(paragraph(
-                    "",
-                    &format!("Unchanged in {}: {}.", self.names[run], listed(&unchanged)),
-                ));
+                sections.push(line(&format!(
+                    "Unchanged in {}: {}.",
+                    self.names[run],
+                    listed(&unchanged)
+                )));
             }
         }
         let mut cells = self.comparison.rows.iter().flat_map(|row| &row.cells);
         if cells.any(|cell| cell.samples.is_some() && cell.verdict != Verdict::Same) {
-            sections.push(paragraph("", LEGEND));
+            sections.push(line(LEGEND));
         }
-        out.write_all(sections.join("\n").as_bytes())
+        self.document(against, [Chapter::plain(sections)])
+            .write_text(out)
     }
 
-    fn topic_section(&self, rows: &[Row], run: usize) -> Option<String> {
+    fn topic_section(&self, rows: &[Row], run: usize) -> Option<Section> {
         let differs = |row: &&Row| match (row.cells[run].verdict, row.figure) {
             (Verdict::Same | Verdict::NotCompared, _) => false,
             (Verdict::Significant, _) => true,
@@ -76,7 +57,7 @@ impl ComparisonReport<'_> {
         let (title, first_column) = titles(rows.first()?.topic);
         let is_tested = rows.iter().any(|row| !verdict(row, run).1.is_empty());
         let names = [0, run].map(|it| printable(&self.names[it]));
-        let [before, after] = match names.iter().all(|it| it.chars().count() <= LONGEST_HEADING) {
+        let [before, after] = match names.iter().all(|it| it.chars().count() <= MAX_HEADING) {
             true => names.each_ref().map(String::as_str),
             false => ["baseline", "compared"],
         };
@@ -99,11 +80,9 @@ impl ComparisonReport<'_> {
                 .take(header.len())
                 .collect()
         });
-        let sources = sources(&rows).map_or(String::new(), |it| format!(" ({it})"));
-        Some(format!(
-            "{title}{sources}\n{}{}",
-            table(header, 2, cells),
-            remainder(rows.len())
-        ))
+        let section = Section::new(title)
+            .table(header, 2, cells)
+            .remainder(rows.len());
+        Some(sources(&rows).into_iter().fold(section, Section::source))
     }
 }

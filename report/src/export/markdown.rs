@@ -6,18 +6,26 @@ use super::rows::Rows;
 use super::typeset;
 
 pub fn write(table: Rows<'_>, out: &mut dyn Write) -> io::Result<()> {
-    let names = table.columns.iter().map(|(name, _)| escape(name));
-    writeln!(out, "| {} |", Vec::from_iter(names).join(" | "))?;
-    let rules = (table.columns.iter()).map(|(_, it)| if it.is_number() { "--:|" } else { "---|" });
-    writeln!(out, "|{}", String::from_iter(rules))?;
-    for row in table.rows {
-        let cells = row.iter().map(|value| typeset(value, escape));
-        writeln!(out, "| {} |", Vec::from_iter(cells).join(" | "))?;
+    let header = row(table.columns.iter().map(|(name, _)| escape(name)));
+    let rule = rule(table.columns.iter().map(|(_, it)| it.is_number()));
+    write!(out, "{header}{rule}")?;
+    for values in table.rows {
+        write!(out, "{}", row(values.iter().map(|it| typeset(it, escape))))?;
     }
     Ok(())
 }
 
-fn escape(text: &str) -> String {
+pub fn row(escaped: impl Iterator<Item = String>) -> String {
+    format!("| {} |\n", Vec::from_iter(escaped).join(" | "))
+}
+
+/// The line under the header, which aligns numbers to the right.
+pub fn rule(are_numbers: impl Iterator<Item = bool>) -> String {
+    let rules = are_numbers.map(|is_number| if is_number { "--:|" } else { "---|" });
+    format!("|{}\n", String::from_iter(rules))
+}
+
+pub fn escape(text: &str) -> String {
     let mut escaped = String::new();
     for (index, c) in text.char_indices() {
         // Within a word an underscore is plain, and most names have one.

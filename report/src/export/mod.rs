@@ -1,7 +1,7 @@
 //! Writes a table row by row, so that its size does not matter.
 
 mod latex;
-mod markdown;
+pub(crate) mod markdown;
 mod parquet;
 pub(crate) mod rows;
 

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use plotters::style::RGBAColor;
 use uvmprof_analysis::View;
-use uvmprof_analysis::page_map::{Layer, Limits, Mark, PageMap, Role, Row};
-use uvmprof_trace::{Agent, Nanos};
+use uvmprof_analysis::page_map::{Layer, Limits, Mark, PageMap, Row, band_edges};
+use uvmprof_trace::Nanos;
 
+use super::map_keys::{Colouring, Key};
 use super::notes::{accesses_note, allocation_label, gaps_note, scope, time_axis};
-use super::palette::{BLUE, INK, NEUTRAL, ORANGE, SKY, VERMILION, of_agent};
+use super::palette::INK;
 use super::sheet::LINE;
 use super::{Axis, Drawing, NoFigure};
 
@@ -23,49 +23,11 @@ const LIMITS: Limits = Limits {
     marks: 50_000,
 };
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Colouring {
-    Gpu,
-    Sharing,
-    Kind,
-    Holder,
-}
-
-/// Of those that are not an agent's, a later one covers an earlier.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Paint {
-    Agent(Agent),
-    Several,
-    Private,
-    SharedReadOnly,
-    SharedWritten,
-    Read,
-    Write,
-}
-
-impl Paint {
-    fn legend(self) -> (String, RGBAColor) {
-        let (name, colour) = match self {
-            Self::Agent(agent) => return (agent.to_string(), of_agent(agent)),
-            Self::Several => ("several at once", INK),
-            Self::Private => ("private", NEUTRAL),
-            Self::SharedReadOnly => ("shared, read-only", SKY),
-            Self::SharedWritten => ("shared, written", VERMILION),
-            Self::Read => ("read", BLUE),
-            Self::Write => ("written", ORANGE),
-        };
-        (name.into(), colour)
-    }
-}
-
 pub fn map(view: &View<'_>, colouring: Colouring) -> Result<Drawing, NoFigure> {
     let map = PageMap::of(view, LIMITS);
     let (title, layer) = match colouring {
         Colouring::Gpu => ("Who touched each page", &map.accesses),
-        Colouring::Sharing => (
-            "Kernels' accesses to private and shared pages",
-            &map.accesses,
-        ),
+        Colouring::Sharing => ("Accesses to private and shared pages", &map.accesses),
         Colouring::Kind => ("Reads and writes of each page", &map.accesses),
         Colouring::Holder => ("Who held each page", &map.holders),
     };
@@ -86,7 +48,7 @@ pub fn map(view: &View<'_>, colouring: Colouring) -> Result<Drawing, NoFigure> {
         (Colouring::Sharing, _) => {
             " A page is shared if two GPUs touched it at any time shown. A cell with any shared page is drawn as shared."
         }
-        (Colouring::Kind, _) => " Writes are drawn on top.",
+        (Colouring::Kind, _) => "",
         (_, Some(_)) => {
             " Pages and times are grouped, and a group shows the agent that had most of it."
         }
@@ -143,15 +105,13 @@ struct Grid<'m> {
     /// The lines of each band.
     bands: Vec<Range<f64>>,
     /// Line by line, each with the mark that painted it last.
-    cells: Vec<Option<(Paint, &'m Mark)>>,
+    cells: Vec<Option<(Key, &'m Mark)>>,
 }
 
 impl<'m> Grid<'m> {
     /// `None` if there is no mark.
     fn paint(map: &PageMap, layer: &'m Layer, colouring: Colouring) -> Option<Self> {
-        let marks =
-            (layer.marks.iter()).filter(|it| colouring != Colouring::Sharing || it.is_kernels());
-        let mut marks = Vec::from_iter(marks);
+        let mut marks = Vec::from_iter(&layer.marks);
         marks.sort_by_key(|mark| !mark.is_minor);
         let times = || marks.iter().map(|mark| &mark.time);
         let mut span = times().map(|it| it.start).min()?..times().map(|it| it.end).max()?;
@@ -167,26 +127,21 @@ impl<'m> Grid<'m> {
         let marks = marks.into_iter().filter(|it| it.time.end > span.start);
         let mut grid = Self {
             span: span.clone(),
-            bands: band_lines(map),
+            bands: band_edges(&map.bands)
+                .windows(2)
+                .map(|it| it[0] * LINES as f64..it[1] * LINES as f64)
+                .collect(),
             cells: vec![None; COLUMNS * LINES],
         };
         for mark in marks {
-            let paint = match (colouring, mark.role) {
-                (Colouring::Sharing, _) => Paint::Private,
-                (Colouring::Kind, Role::Access { writes: true, .. }) => Paint::Write,
-                (Colouring::Kind, _) => Paint::Read,
-                _ => Paint::Agent(mark.agent),
-            };
+            let paint = Key::of_mark(colouring, mark);
             let Range { start, end } = mark.positions;
             grid.fill(map, mark, start..end, paint, layer.bins.is_none());
             let rows = &map.rows[map.rows.partition_point(|row| row.positions.end <= start)..];
-            let is_wanted =
-                |row: &&Row| colouring == Colouring::Sharing && row.positions.start < end;
+            let is_wanted = |row: &&Row| paint == Key::Private && row.positions.start < end;
             for row in rows.iter().take_while(is_wanted) {
-                let paint = match (row.shared, row.shared_written) {
-                    (0, _) => continue,
-                    (_, 0) => Paint::SharedReadOnly,
-                    _ => Paint::SharedWritten,
+                let Some(paint) = Key::of_row(row) else {
+                    continue;
                 };
                 grid.fill(
                     map,
@@ -205,7 +160,7 @@ impl<'m> Grid<'m> {
         map: &PageMap,
         mark: &'m Mark,
         positions: Range<u64>,
-        paint: Paint,
+        paint: Key,
         is_exact: bool,
     ) {
         let line = |band: usize, position: u64| {
@@ -223,11 +178,13 @@ impl<'m> Grid<'m> {
         for line in whole(lines, LINES) {
             for cell in &mut self.cells[line * COLUMNS..][columns.clone()] {
                 let paint = match *cell {
-                    Some((Paint::Agent(_), other)) if is_exact && collide(mark, other) => {
-                        Paint::Several
+                    Some((Key::Agent(_), other))
+                        if is_exact && paint != Key::Copy && collide(mark, other) =>
+                    {
+                        Key::Several
                     }
-                    Some((Paint::Agent(_), _)) | None => paint,
-                    Some((earlier, _)) => paint.max(earlier),
+                    Some((earlier, _)) => paint.over(earlier),
+                    None => paint,
                 };
                 *cell = Some((paint, mark));
             }
@@ -235,7 +192,7 @@ impl<'m> Grid<'m> {
     }
 
     /// The columns and lines of each run of cells, joined with those below it that are the same.
-    fn boxes(&self) -> BTreeMap<Paint, Vec<Cells>> {
+    fn boxes(&self) -> BTreeMap<Key, Vec<Cells>> {
         let mut boxes: BTreeMap<_, Vec<Cells>> = BTreeMap::new();
         let mut latest = BTreeMap::new();
         let paints = Vec::from_iter(self.cells.iter().map(|cell| cell.map(|(paint, _)| paint)));
@@ -266,18 +223,6 @@ fn collide(one: &Mark, other: &Mark) -> bool {
         && one.positions.start.max(other.positions.start)
             < one.positions.end.min(other.positions.end)
         && one.time.start.max(other.time.start) < one.time.end.min(other.time.end)
-}
-
-/// A band's height goes by the root of its size, so that small ones show beside large ones.
-fn band_lines(map: &PageMap) -> Vec<Range<f64>> {
-    let weights =
-        (map.bands.iter()).map(|it| ((it.positions.end - it.positions.start) as f64).sqrt());
-    let (total, mut end) = (weights.clone().sum::<f64>(), 0.0);
-    Vec::from_iter(weights.map(|weight| {
-        let start = end;
-        end += weight / total * LINES as f64;
-        start..end
-    }))
 }
 
 /// At least one cell of `count`.

@@ -1,41 +1,12 @@
 //! Long lists as columns of small numbers, which compress well.
 
 use std::collections::HashMap;
-use std::fmt::{Display, Write};
 
-use serde_json::Value;
 use uvmprof_trace::Agent;
 
-/// JSON as text: a tree of values would take thirty times the memory.
-macro_rules! object {
-    ($($key:literal: $json:expr),* $(,)?) => {{
-        let mut text = String::from("{");
-        $($crate::html::columns::append(&mut text, concat!("\"", $key, "\":"), $json);)*
-        text + "}"
-    }};
-}
-
-/// An object with an array for each field of some items, and any further keys.
-macro_rules! columns {
-    (for $item:pat in $items:expr => { $($key:literal: $value:expr,)* } $($more:tt)*) => {
-        $crate::html::columns::object!(
-            $($key: $crate::html::columns::array($items.iter().map(|#[allow(unused_variables)] $item| serde_json::json!($value))),)*
-            $($more)*
-        )
-    };
-}
-pub(super) use {columns, object};
-
-pub(super) fn array(items: impl Iterator<Item = impl Display>) -> String {
-    let mut text = String::from("[");
-    items.for_each(|item| append(&mut text, "", item));
-    text + "]"
-}
-
-/// To an array or object that is still open.
-pub(super) fn append(text: &mut String, key: &str, json: impl Display) {
-    let comma = if text.len() > 1 { "," } else { "" };
-    write!(text, "{comma}{key}{json}").expect("memory takes any write");
+/// One field of each item.
+pub(super) fn column<T, V>(items: &[T], field: impl FnMut(&T) -> V) -> Vec<V> {
+    items.iter().map(field).collect()
 }
 
 /// Gives each number of a column as its difference from the one before.
@@ -59,7 +30,7 @@ impl Words {
         known.unwrap_or_else(|| *self.0.entry(word.into()).or_insert(unused))
     }
 
-    pub fn into_json(self) -> Value {
+    pub fn into_list(self) -> Vec<String> {
         let mut words = Vec::from_iter(self.0);
         words.sort_by_key(|(_, index)| *index);
         words.into_iter().map(|(word, _)| word).collect()

@@ -1,29 +1,31 @@
 //! The report as one web page that needs no network. Its script is in `report/web`.
 
 mod columns;
+#[cfg(test)]
+mod generated;
 mod map;
-pub(crate) mod shell;
 mod stories;
 mod timeline;
 
-use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use miniz_oxide::deflate::compress_to_vec_zlib;
-use serde_json::{Map, Value, json};
+use serde::Serialize;
 use uvmprof_analysis::memory::Source;
 use uvmprof_analysis::page_map::{Limits, PageMap};
 use uvmprof_analysis::statistics::Statistics;
 use uvmprof_analysis::timeline::Timeline;
 use uvmprof_trace::{EventKind, PageSize};
 
-use self::columns::object;
-use self::shell::Shell;
-use self::stories::exact_marks;
+use self::map::PackedMap;
+use self::stories::{Stories, exact_marks};
+use self::timeline::PackedTimeline;
 use crate::Report;
 use crate::caveats::{memory_labels, source_label};
-use crate::figure::{bandwidth, clusters, histograms};
+use crate::document::WebApp;
+use crate::json::{Entries, json_types};
+use crate::sections::Figures;
 
 /// With these a page stays well under 20 MB, and draws in a fraction of a second.
 const MAP_LIMITS: Limits = Limits {
@@ -44,109 +46,85 @@ macro_rules! modules {
 
 const MODULES: &[(&str, &str)] = &modules! {
     "advice" "charts" "colours" "data" "dom" "explorer" "findings" "format" "main" "map_layout"
-    "map_paint" "matrix" "memory" "page_map" "ranges" "sharing" "state" "story" "time_plot" "timeline"
+    "map_paint" "matrix" "memory" "page_map" "palette" "ranges" "sharing" "state" "story" "time_plot" "timeline"
     "timeline_paint" "timeline_rows" "times"
 };
+
+#[derive(Serialize)]
+struct ImportMap {
+    imports: Entries<String>,
+}
+
+json_types! {
+    /// What the page shows beyond the JSON report.
+    struct PageData {
+        /// The start of a command that reports on this trace.
+        command: String,
+        /// How each is known: of migrations, faults, holders and thrashing.
+        memory_source: Option<String>,
+        fault_source: Option<String>,
+        holder_source: Option<String>,
+        contention_source: String,
+        story_legend: Option<String>,
+        /// The categories of statistics of which the driver reported only some.
+        incomplete: Vec<&'static str>,
+        is_timed: bool,
+        end: Option<u64>,
+        map: PackedMap,
+        stories: Option<Stories>,
+        timeline: PackedTimeline,
+    }
+}
 
 impl Report<'_> {
     /// The page names `trace_path` in the commands that it suggests.
     pub fn write_html(&self, trace_path: &str, out: &mut impl Write) -> io::Result<()> {
         // One after the other, since each can take much memory.
-        let packed = compress_to_vec_zlib(self.page_data(trace_path).as_bytes(), 4);
+        let packed = compress_to_vec_zlib(&serde_json::to_vec(&self.page_data(trace_path))?, 4);
         let mut report = self.json();
-        let full_lengths = Value::Object(shorten(&mut report));
+        let full_lengths = report.shorten(MAX_ENTRIES);
         let imports = MODULES.iter().map(|(name, source)| {
             let source = BASE64_STANDARD.encode(format!("{source}//# sourceURL={name}"));
-            (*name, format!("data:text/javascript;base64,{source}"))
+            (
+                name.to_string(),
+                format!("data:text/javascript;base64,{source}"),
+            )
         });
-        let body = format!(
-            include_str!("../../web/report.html"),
-            // Only `<` can end a script, and JSON has it only in strings.
-            report = report.to_string().replace('<', "\\u003c"),
-            imports = json!({ "imports": Value::from_iter(imports) }),
-            full_lengths = full_lengths,
-            figures = self.figures(),
-            data = BASE64_STANDARD.encode(packed),
-        );
-        Shell {
-            title: &self.program(),
-            styles: include_str!("../../web/report.css"),
-            navigation: "",
-            body: &body,
-        }
-        .write(out)
-    }
-
-    /// Those for which there are samples.
-    fn figures(&self) -> String {
-        let statistics = Statistics::of(self.view);
-        let drawings = [histograms, bandwidth, clusters].map(|draw| draw(self.view, &statistics));
-        let drawings = drawings.into_iter().flatten();
-        drawings.map(|drawing| drawing.inline_svg()).collect()
-    }
-
-    /// What the page shows beyond the JSON report. `web/types.d.ts` describes it.
-    fn page_data(&self, trace_path: &str) -> String {
-        let (view, size) = (self.view, self.view.filter.page_size);
-        let trimmed = |lines: Vec<(&str, String)>| {
-            let trim =
-                |(label, text): (&str, String)| json!([label.trim_matches([' ', ':']), text]);
-            Value::from_iter(lines.into_iter().map(trim))
+        let imports = Entries(imports.collect());
+        let app = WebApp {
+            report_json: serde_json::to_string(&report)?,
+            full_lengths_json: serde_json::to_string(&full_lengths)?,
+            import_map_json: serde_json::to_string(&ImportMap { imports })?,
+            packed_data: BASE64_STANDARD.encode(packed),
         };
+        self.document(Figures::With).write_html(Some(&app), out)
+    }
+
+    fn page_data(&self, trace_path: &str) -> PageData {
+        let (view, size) = (self.view, self.view.filter.page_size);
         let path = shlex::try_quote(trace_path).unwrap_or("TRACE".into());
         let option = match size {
             PageSize::KiB4 => String::new(),
             _ => format!(" --page-size {}", size.to_string().replace(' ', "")),
         };
         let map = PageMap::of(view, MAP_LIMITS);
-        let (marks, map_json) = (exact_marks(&map), map::json(view, &map));
-        drop(map);
+        let (marks, map) = (exact_marks(&map), map::pack(view, map));
         let timeline = Timeline::of(view, MAX_BARS);
-        let [moves, faults, holders] = memory_labels(view);
-        object!(
-            "heading": trimmed(self.heading_lines()),
-            "coverage": trimmed(self.coverage_lines()),
-            "command": json!(format!("uvmprof report {path}{option}")),
-            "memory_source": json!(moves),
-            "fault_source": json!(faults),
-            "holder_source": json!(holders),
-            "contention_source": json!(source_label(view, Source::Measured, &[EventKind::Contention])),
-            "story_legend": json!(self.story_legend()),
-            "incomplete": Value::from_iter(Statistics::incomplete_in(view).into_iter().map(|it| it.name())),
-            "is_timed": view.trace.has(EventKind::Times),
-            "end": json!(view.trace.end.map(|end| end.0)),
-            "map": map_json,
-            "stories": self.stories_json(marks, &timeline),
-            "timeline": timeline::json(view, timeline),
-        )
-    }
-}
-
-/// Cuts the lists that grow with a run, and returns how long those were.
-fn shorten(report: &mut Value) -> Map<String, Value> {
-    let mut lengths = Map::new();
-    for path in [
-        "/allocations",
-        "/memory/classes",
-        "/ranges",
-        "/detail",
-        "/packed",
-    ] {
-        let list = report.pointer_mut(path).and_then(Value::as_array_mut);
-        if let Some(list) = list.filter(|list| list.len() > MAX_ENTRIES) {
-            lengths.insert(path.into(), list.len().into());
-            list.sort_by_key(|it| {
-                let keys = [
-                    "shared",
-                    "falsely_shared",
-                    "truly_shared",
-                    "touched",
-                    "launches",
-                ];
-                Reverse((it["sharing"] == "shared", keys.map(|key| it[key].as_u64())))
-            });
-            list.truncate(MAX_ENTRIES);
+        let [memory_source, fault_source, holder_source] = memory_labels(view);
+        let incomplete = Statistics::incomplete_in(view).into_iter();
+        PageData {
+            command: format!("uvmprof report {path}{option}"),
+            memory_source,
+            fault_source,
+            holder_source,
+            contention_source: source_label(view, Source::Measured, &[EventKind::Contention]),
+            story_legend: self.story_legend(),
+            incomplete: incomplete.map(|it| it.name()).collect(),
+            is_timed: view.trace.has(EventKind::Times),
+            end: view.trace.end.map(|end| end.0),
+            map,
+            stories: self.stories(marks, &timeline),
+            timeline: timeline::pack(view, timeline),
         }
     }
-    lengths
 }

@@ -1,8 +1,6 @@
 //! The report's what-ifs and advice, which come from the model of the driver.
 
-mod calls;
-mod json;
-mod text;
+pub mod calls;
 
 use uvmprof_analysis::View;
 use uvmprof_analysis::memory::{
@@ -13,13 +11,13 @@ use uvmprof_trace::Memory;
 use crate::words::allocation_names;
 
 pub(crate) struct Modelled {
-    assumptions: Vec<String>,
-    error: Option<ModelError>,
+    pub assumptions: Vec<String>,
+    pub error: Option<ModelError>,
     /// Of the selected allocations, over the whole run.
-    policies: Vec<(Policy<'static>, Cost)>,
-    advice: Vec<Advice>,
+    pub policies: Vec<(Policy<'static>, Cost)>,
+    pub advice: Vec<Advice>,
     /// Why none was tried, for some allocations or for all.
-    withheld: Option<String>,
+    pub withheld: Option<String>,
 }
 
 fn why_withheld(view: &View<'_>) -> Option<String> {

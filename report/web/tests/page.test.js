@@ -4,8 +4,21 @@ import assert from "node:assert/strict";
 import { execSync } from "node:child_process";
 import { dirname } from "node:path";
 import { after, test } from "node:test";
-import { open, settle, startBrowser, written } from "./browser.js";
-import { cells, drag, geometry, json, mapColumn, matrixIn, matrixOf, number, timeAxis } from "./reading.js";
+import { pathToFileURL } from "node:url";
+import { open, settle, startBrowser, uvmprof, written } from "./browser.js";
+import {
+  cells,
+  drag,
+  geometry,
+  json,
+  keysOfFigure,
+  keysOfMap,
+  mapColumn,
+  matrixIn,
+  matrixOf,
+  number,
+  timeAxis,
+} from "./reading.js";
 
 /** @typedef {import("playwright-core").Page} Page */
 
@@ -260,6 +273,32 @@ onPage("every kind of event, in large pages", everyEvent, async (page) => {
     await page.locator("#map").press("ArrowDown");
     await storyEqualsCommand(page);
   }
+});
+
+onPage("the map and its figures have the same keys, colours and pages", ["report", "keys"], async (page) => {
+  const colourings = { gpu: "GPU", sharing: "Sharing", kind: "Read or write", holder: "Holder" };
+  for (const [figure, colouring] of Object.entries(colourings)) {
+    await press(page, colouring);
+    const drawn = await keysOfFigure(page, uvmprof("export", "keys", "--figure", `map-${figure}`));
+    const shown = await keysOfMap(page);
+    assert.deepEqual(Object.keys(shown), Object.keys(drawn), figure);
+    for (const [name, { colour, top, bottom }] of Object.entries(drawn)) {
+      // The theme has greys of its own.
+      if (colour !== "rgb(0, 0, 0)") assert.equal(shown[name].colour, colour, name);
+      near(shown[name].top, top, 0.01);
+      near(shown[name].bottom, bottom, 0.01);
+    }
+  }
+});
+
+test("without JavaScript, the page has all that the Markdown report has", async () => {
+  const page = await browser.newPage({ javaScriptEnabled: false, offline: true });
+  await page.goto(pathToFileURL(written("report", "every-event")).href);
+  const rows = uvmprof("report", "every-event", "--format", "markdown").match(/^\| .*/gm) ?? [];
+  const expected = rows.flatMap((row) => row.slice(2, -2).replaceAll("\\", "").split(" | "));
+  assert.ok(expected.length > 200);
+  assert.deepEqual(await page.locator(":is(th, td):visible").allTextContents(), expected);
+  await page.close();
 });
 
 onPage("a run that did nothing", ["report", "empty"], async (page) => {

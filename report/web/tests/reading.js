@@ -77,3 +77,57 @@ export function matrixOf(trace, gpus, span) {
   }
   return touched.map((one) => touched.map((other) => [...one].filter((page) => other.has(page)).length));
 }
+
+/** Each key's colour, and how far up and down the map it reaches. @typedef {Record<string, {colour: string, top: number, bottom: number}>} Keys */
+
+/** @param {Page} page @returns {Promise<Keys>} */
+export async function keysOfMap(page) {
+  await settle(page);
+  return page.locator("#map canvas").evaluate((/** @type {HTMLCanvasElement} */ canvas) => {
+    // Less the marks beside the map.
+    const [width, height] = [canvas.width - 18, canvas.height];
+    const copy = Object.assign(document.createElement("canvas"), { width, height }).getContext("2d");
+    copy?.drawImage(canvas, 0, 0);
+    const pixels = new Uint32Array(copy?.getImageData(0, 0, width, height).data.buffer ?? new ArrayBuffer(0));
+    // The lines between bands go right across, under the marks.
+    const isMark = (/** @type {number} */ at) => pixels[at] !== pixels[at - (at % width)];
+    const keys = [...document.querySelectorAll("#plots .legend button")].map((key) => {
+      const colour = getComputedStyle(key.children[0]).backgroundColor;
+      const [red, green, blue] = colour.match(/\d+/g)?.map(Number) ?? [];
+      const wanted = new Uint32Array(Uint8Array.of(red, green, blue, 255).buffer)[0];
+      const matches = (/** @type {number} */ pixel, /** @type {number} */ at) =>
+        pixel === wanted && (key.textContent !== "CPU or copy" || isMark(at));
+      const [first, last] = [pixels.findIndex(matches), pixels.findLastIndex(matches)];
+      return [key.textContent, { colour, top: first / width / height, bottom: last / width / height }];
+    });
+    return Object.fromEntries(keys);
+  });
+}
+
+/** @param {Page} page @param {string} svg @returns {Promise<Keys>} */
+export const keysOfFigure = (page, svg) =>
+  page.evaluate((svg) => {
+    const boxes = [...new DOMParser().parseFromString(svg, "image/svg+xml").querySelectorAll("rect")].slice(1);
+    /** @param {Element} box */
+    const paint = (box) => `${box.getAttribute("fill")} ${box.getAttribute("opacity")}`;
+    const legend = boxes.filter((it) => it.nextElementSibling?.tagName === "text");
+    const marks = legend.map((key) => boxes.filter((it) => it !== key && paint(it) === paint(key)));
+    const edges = marks.map((all) =>
+      all.flatMap((it) => [0, it.height.baseVal.value].map((dy) => it.y.baseVal.value + dy)),
+    );
+    const [top, bottom] = [Math.min(...edges.flat()), Math.max(...edges.flat())];
+    const keys = legend.map((key, index) => {
+      const channels = key
+        .getAttribute("fill")
+        ?.match(/\w\w/g)
+        ?.map((it) => Number.parseInt(it, 16));
+      const [first, last] = [Math.min(...edges[index]), Math.max(...edges[index])].map(
+        (y) => (y - top) / (bottom - top),
+      );
+      return [
+        key.nextElementSibling?.textContent?.trim(),
+        { colour: `rgb(${channels?.join(", ")})`, top: first, bottom: last },
+      ];
+    });
+    return Object.fromEntries(keys);
+  }, svg);

@@ -45,6 +45,7 @@ enum Format {
     Json,
     /// One page with a timeline and page maps, which works offline
     Html,
+    Markdown,
 }
 
 impl Options {
@@ -53,7 +54,7 @@ impl Options {
         let format = extension::choose(Format::value_variants(), self.format, output)?;
         ensure!(
             !matches!((format, self.page), (Format::Html, Some(_))),
-            "--page is for text and JSON; in the HTML report, click the page"
+            "--page is for text, Markdown and JSON; in the HTML report, click the page"
         );
         let (name, trace) = merge(read_all(&self.traces)?)?;
         let view = View::new(&trace, self.filters.filter())?;
@@ -69,7 +70,9 @@ impl Options {
             (Format::Text, None) => report.write_text(out),
             (Format::Json, None) => report.write_json(out),
             (Format::Html, _) => report.write_html(&name, out),
+            (Format::Markdown, None) => report.write_markdown(out),
             (Format::Text, Some(story)) => report.write_story_text(&story, out),
+            (Format::Markdown, Some(story)) => report.write_story_markdown(&story, out),
             (Format::Json, Some(story)) => report.write_story_json(&story, out),
         })
     }

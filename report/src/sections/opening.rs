@@ -2,29 +2,13 @@
 
 use uvmprof_trace::EventKind;
 
-use super::layout::paragraph;
 use crate::Report;
 use crate::caveats::{blind_spots, counted, partly_measured, unmeasured, why_off};
+use crate::document::{Block, Section};
 use crate::words::selection;
 
-/// Sentences, each with its label.
-type Lines = Vec<(&'static str, String)>;
-
-fn labelled(lines: Lines) -> String {
-    let paragraphs = lines.iter().map(|(label, line)| paragraph(label, line));
-    paragraphs.collect()
-}
-
 impl Report<'_> {
-    pub(crate) fn heading(&self) -> String {
-        labelled(self.heading_lines())
-    }
-
-    pub(crate) fn coverage_section(&self) -> String {
-        "Coverage\n".to_owned() + &labelled(self.coverage_lines())
-    }
-
-    pub(crate) fn program(&self) -> String {
+    pub(super) fn program(&self) -> String {
         let process = &self.view.trace.process;
         match process.command.join(" ") {
             command if command.is_empty() => format!("process {}", process.pid),
@@ -32,7 +16,7 @@ impl Report<'_> {
         }
     }
 
-    pub(crate) fn heading_lines(&self) -> Lines {
+    pub(super) fn heading(&self) -> Section {
         let (trace, filter) = (self.view.trace, &self.view.filter);
         let mut models: Vec<_> = trace.gpus.values().map(|gpu| gpu.name.as_str()).collect();
         models.dedup();
@@ -51,21 +35,20 @@ impl Report<'_> {
         };
         let selection = selection(filter);
         let settings = (trace.process.settings.iter())
-            .map(|(name, value)| ("Setting   ", format!("{name}={value}")));
-        let imported = (trace.imported_from.iter()).map(|tool| ("From      ", tool.clone()));
+            .map(|(name, value)| ("Setting", format!("{name}={value}")));
+        let imported = (trace.imported_from.iter()).map(|tool| ("From", tool.clone()));
         let subject = if trace.has(EventKind::KernelAccesses) {
-            "Accesses  "
+            "Accesses"
         } else {
-            "Events    "
+            "Events"
         };
         let showing = format!("{selection}, in pages of {}", filter.page_size);
-        let lines = [("Program   ", self.program())].into_iter().chain(imported);
-        (lines.chain(settings))
-            .chain([(subject, source), ("Showing   ", showing)])
-            .collect()
+        let lines = [("Program", self.program())].into_iter().chain(imported);
+        let last = [(subject, source), ("Showing", showing)];
+        Section::default().fields(lines.chain(settings).chain(last))
     }
 
-    pub(crate) fn coverage_lines(&self) -> Lines {
+    pub(super) fn coverage_section(&self) -> Section {
         let trace = self.view.trace;
         let blind_spots = blind_spots(self.view, &self.coverage);
         let mut summary = if trace.has(EventKind::KernelAccesses) {
@@ -84,17 +67,19 @@ impl Report<'_> {
         if !trace.has(EventKind::KernelAccesses) && !trace.faulted_epochs.is_empty() {
             summary.push(format!("The CPU's accesses {}.", self.cpu_scope()));
         }
-        let mut all = Vec::new();
-        for (label, lines) in [
-            ("  ", summary),
-            ("  Not seen: ", blind_spots),
-            ("  Not measured: ", unmeasured(self.view)),
-            ("  Incomplete: ", partly_measured(self.view)),
-            ("  Note: ", self.ambiguities()),
-        ] {
-            all.extend(lines.into_iter().map(|line| (label, line)));
-        }
-        all
+        let summary = summary.iter().map(|it| Block::Sentence(it.into()));
+        let caveats = [
+            ("Not seen", blind_spots, true),
+            ("Not measured", unmeasured(self.view), false),
+            ("Incomplete", partly_measured(self.view), true),
+            ("Note", self.ambiguities(), false),
+        ];
+        let caveats = caveats.into_iter().flat_map(|(label, lines, is_warning)| {
+            (lines.into_iter()).map(move |it| Block::Labelled(label.into(), it.into(), is_warning))
+        });
+        Section::new("Coverage")
+            .id("coverage")
+            .with(summary.chain(caveats))
     }
 
     fn launch_summary(&self, is_complete: bool) -> String {
@@ -128,10 +113,8 @@ impl Report<'_> {
         const LISTED: &str = "are in the `accesses` table";
         const DRIVERS: &str = "as far as the driver's faults and migrations show them";
         let (view, trace) = (self.view, self.view.trace);
-        let channels = [EventKind::Migrations, EventKind::CpuFaults];
-        let has_drivers = channels
-            .iter()
-            .any(|it| !view.completeness(*it).is_absent());
+        let kinds = [EventKind::Migrations, EventKind::CpuFaults];
+        let has_drivers = kinds.iter().any(|it| !view.completeness(*it).is_absent());
         match (why_off(view, EventKind::HostAccesses), has_drivers) {
             (None, _) if trace.has(EventKind::WatchedPages) => {
                 format!("to managed memory {LISTED}")

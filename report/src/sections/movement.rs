@@ -7,22 +7,21 @@ use uvmprof_analysis::memory::{Contended, Movement, Source, Tally};
 use uvmprof_analysis::variable_name;
 use uvmprof_trace::{Agent, EventKind, Memory};
 
-use super::layout::{duration, paragraph, table};
-use super::sharing::ordinal_ranges;
 use crate::caveats::{FAULTS, MIGRATIONS, source_label};
+use crate::document::Section;
 use crate::tables::hex;
-use crate::words::{allocation_names, remote_map_cause};
+use crate::words::{allocation_names, duration, ordinal_ranges, remote_map_cause};
 use crate::{Report, counted};
 
 const MAX_RUNS: usize = 10;
 
 impl Report<'_> {
-    pub(super) fn movement_sections(&self) -> Vec<String> {
+    pub(super) fn movement_sections(&self) -> Vec<Section> {
         let has_managed = (self.view.allocations.iter()).any(|it| it.memory == Memory::Managed);
         // Without managed memory, the model has nothing to say.
         let is_shown = |source: &Source| has_managed || *source == Source::Measured;
         let mut sections = Vec::new();
-        if let Some(movement) = &self.movement {
+        if let Some(movement) = &self.answers().movement {
             let source = movement.source.filter(is_shown);
             sections.extend(source.map(|it| self.traffic_section(movement, it)));
             sections.extend(is_shown(&movement.fault_source).then(|| self.fault_section(movement)));
@@ -32,13 +31,11 @@ impl Report<'_> {
         sections
     }
 
-    fn traffic_section(&self, movement: &Movement, source: Source) -> String {
-        let title = format!(
-            "Migrations ({})\n",
-            source_label(self.view, source, MIGRATIONS)
-        );
+    fn traffic_section(&self, movement: &Movement, source: Source) -> Section {
+        let section =
+            Section::new("Migrations").source(source_label(self.view, source, MIGRATIONS));
         if movement.traffic.is_empty() {
-            return title + "  None.\n";
+            return section.sentence("None.");
         }
         let mut total = Tally::default();
         movement.traffic.values().for_each(|it| total.add(*it));
@@ -54,16 +51,14 @@ impl Report<'_> {
         });
         let all = row(["all", "", ""].map(String::from), &total);
         let header = ["from", "to", "cause", "count", "size", "share", "time"];
-        title + &table(&header[..columns], 3, rows.chain([all]))
+        section.table(&header[..columns], 3, rows.chain([all]))
     }
 
-    fn fault_section(&self, movement: &Movement) -> String {
-        let title = format!(
-            "Faults ({})\n",
-            source_label(self.view, movement.fault_source, FAULTS)
-        );
+    fn fault_section(&self, movement: &Movement) -> Section {
+        let source = source_label(self.view, movement.fault_source, FAULTS);
+        let section = Section::new("Faults").source(source);
         if movement.faults.values().all(Option::is_none) {
-            return title + "  Not recorded.\n";
+            return section.sentence("Not recorded.");
         }
         let columns = if movement.touches.is_empty() { 2 } else { 5 };
         let rows = movement.faults.iter().map(|(agent, faults)| {
@@ -79,16 +74,13 @@ impl Report<'_> {
             cells.take(columns).collect()
         });
         let header = ["agent", "faults", "touches", "never faulted", "share"];
-        let legend = match columns {
-            2 => "",
-            _ => {
-                "  A touch is one managed page in one epoch. Fault events alone miss those that never faulted.\n"
-            }
-        };
-        title + &table(&header[..columns], 1, rows) + legend
+        let legend = "A touch is one managed page in one epoch. Fault events alone miss those that never faulted.";
+        section
+            .table(&header[..columns], 1, rows)
+            .note_if(columns > 2, legend)
     }
 
-    fn ping_pong_section(&self, movement: &Movement, source: Source) -> Option<String> {
+    fn ping_pong_section(&self, movement: &Movement, source: Source) -> Option<Section> {
         let (trace, runs) = (self.view.trace, &movement.ping_pong);
         let worst = runs.first()?;
         let rows = runs.iter().take(MAX_RUNS).map(|run| {
@@ -110,36 +102,32 @@ impl Report<'_> {
             ]
         });
         let header = ["address", "allocation", "between", "size", "moves", "moved"];
-        let more = match movement.ping_pong_runs.saturating_sub(MAX_RUNS) {
-            0 => String::new(),
-            more => format!("  … and {more} more; --format json has the worst 1,000.\n"),
-        };
-        Some(format!(
-            "Ping-pong: pages that went back at least twice to an earlier holder ({})\n{}{more}  \
-             Follow one with --page {}.\n",
-            source_label(self.view, source, MIGRATIONS),
-            table(&header, 3, rows),
-            hex(worst.address),
-        ))
+        let title = "Ping-pong: pages that went back at least twice to an earlier holder";
+        let section = Section::new(title)
+            .source(source_label(self.view, source, MIGRATIONS))
+            .table(&header, 3, rows)
+            .omitted(
+                movement.ping_pong_runs,
+                MAX_RUNS,
+                "--format json has the worst 1,000",
+            );
+        Some(section.note(format!("Follow one with --page {}.", hex(worst.address))))
     }
 
-    fn contention_section(&self, contended: &Contended) -> String {
+    fn contention_section(&self, contended: &Contended) -> Section {
         let label = source_label(self.view, Source::Measured, &[EventKind::Contention]);
         let (thrashing, throttling) = (contended.thrashing, contended.throttling);
-        let mut text = format!("Thrashing and remote maps ({label})\n");
+        let section = Section::new("Thrashing and remote maps").source(label);
         if *contended == Contended::default() {
-            return text + "  None.\n";
+            return section.sentence("None.");
         }
-        text += &paragraph(
-            "  ",
-            &format!(
-                "The driver detected thrashing {}, on {}, and throttled {}, for {}.",
-                counted(thrashing.count, "time"),
-                ByteSize(thrashing.bytes),
-                counted(throttling.count, "time"),
-                duration(throttling.time),
-            ),
-        );
+        let section = section.sentence(format!(
+            "The driver detected thrashing {}, on {}, and throttled {}, for {}.",
+            counted(thrashing.count, "time"),
+            ByteSize(thrashing.bytes),
+            counted(throttling.count, "time"),
+            duration(throttling.time),
+        ));
         let rows = contended.remote_maps.iter().map(|((from, to, cause), it)| {
             vec![
                 from.to_string(),
@@ -149,10 +137,10 @@ impl Report<'_> {
                 ByteSize(it.bytes).to_string(),
             ]
         });
-        if !contended.remote_maps.is_empty() {
-            text += &table(&["from", "to", "cause", "remote maps", "size"], 3, rows);
+        if contended.remote_maps.is_empty() {
+            return section;
         }
-        text
+        section.table(&["from", "to", "cause", "remote maps", "size"], 3, rows)
     }
 }
 

@@ -3,14 +3,14 @@
 use std::cmp::Reverse;
 
 use bytesize::ByteSize;
-use uvmprof_analysis::{AllocationSharing, file_name, variable_name};
-use uvmprof_trace::Site;
+use uvmprof_analysis::{AllocationSharing, variable_name};
 
-use super::layout::{MAX_ROWS, remainder, span, table};
+use crate::document::{MAX_ROWS, Section};
+use crate::words::{ordinal_ranges, short_site};
 use crate::{Report, counted};
 
 impl Report<'_> {
-    pub(super) fn matrix_section(&self) -> String {
+    pub(super) fn matrix_section(&self) -> Section {
         let names = || self.sharing.gpus.iter().map(ToString::to_string);
         let header: Vec<_> = std::iter::once(String::new()).chain(names()).collect();
         let rows = names().zip(&self.sharing.matrix).map(|(name, row)| {
@@ -18,11 +18,13 @@ impl Report<'_> {
                 .chain(row.iter().map(u64::to_string))
                 .collect()
         });
-        "Sharing matrix: pages that both GPUs touched (diagonal: all that one touched)\n".to_owned()
-            + &table(&header, 1, rows)
+        Section::new(
+            "Sharing matrix: pages that both GPUs touched (diagonal: all that one touched)",
+        )
+        .table(&header, 1, rows)
     }
 
-    pub(super) fn degree_section(&self) -> String {
+    pub(super) fn degree_section(&self) -> Section {
         let total: u64 = self
             .sharing
             .degrees
@@ -40,15 +42,11 @@ impl Report<'_> {
                 share,
             ]
         });
-        "Pages by sharing degree\n".to_owned()
-            + &table(
-                &["touched by", "read-only", "written", "pages", "share"],
-                1,
-                rows,
-            )
+        let header = ["touched by", "read-only", "written", "pages", "share"];
+        Section::new("Pages by sharing degree").table(&header, 1, rows)
     }
 
-    pub(super) fn allocation_section(&self) -> String {
+    pub(super) fn allocation_section(&self) -> Section {
         let mut rows: Vec<_> = self.sharing.allocations.iter().collect();
         rows.sort_by_key(|row| Reverse((row.shared, row.touched)));
         let header = [
@@ -63,16 +61,13 @@ impl Report<'_> {
             "written",
             "multi-writer",
         ];
-        "Allocations, most shared first\n".to_owned()
-            + &table(
-                &header,
-                5,
-                rows.iter()
-                    .take(MAX_ROWS)
-                    .map(|row| self.allocation_row(row)),
-            )
-            + &remainder(rows.len())
-            + "  Of the shared pages, `written` were written by some GPU and `multi-writer` by several.\n"
+        let cells = rows
+            .iter()
+            .take(MAX_ROWS)
+            .map(|row| self.allocation_row(row));
+        Section::new("Allocations, most shared first").style("wide")
+.table(&header, 5, cells).remainder(rows.len())
+.note("Of the shared pages, `written` were written by some GPU and `multi-writer` by several.")
     }
 
     fn allocation_row(&self, row: &AllocationSharing) -> Vec<String> {
@@ -103,25 +98,4 @@ impl Report<'_> {
         );
         cells
     }
-}
-
-/// With the caller, which is what tells apart the allocations of one helper function.
-pub fn short_site(site: &Site) -> String {
-    let places = site
-        .frames
-        .iter()
-        .take(2)
-        .map(|frame| file_name(&frame.to_string()).to_owned());
-    places
-        .reduce(|inner, outer| format!("{inner} < {outer}"))
-        .unwrap_or_else(|| "-".into())
-}
-
-/// `0-2,5`
-pub fn ordinal_ranges(ordinals: &[u32]) -> String {
-    let runs = ordinals
-        .chunk_by(|a, b| a + 1 == *b)
-        .map(|run| span(run[0].into(), run[run.len() - 1].into()));
-    runs.reduce(|all, next| format!("{all},{next}"))
-        .unwrap_or_else(|| "-".into())
 }

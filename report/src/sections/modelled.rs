@@ -1,17 +1,16 @@
-//! The model's sections in the report for a terminal.
+//! The model's sections: classes, other policies, advice, and how far to trust it.
 
 use std::cmp::{Ordering, Reverse};
 
 use bytesize::ByteSize;
-use uvmprof_analysis::memory::{Advice, Class, Compared, ModelError};
+use uvmprof_analysis::memory::{Advice, Compared, ModelError};
 use uvmprof_analysis::variable_name;
 
-use super::Modelled;
-use super::calls::{self, Toolkit};
 use crate::Report;
-use crate::text::layout::{MAX_ROWS, paragraph, printable, remainder, table};
-use crate::text::sharing::short_site;
-use crate::words::allocation_names;
+use crate::document::{Block, MAX_ROWS, Section, Step};
+use crate::modelled::Modelled;
+use crate::modelled::calls::{self, Toolkit};
+use crate::words::{allocation_names, short_site};
 
 const FOOTNOTE: &str = "Names are those at the allocation. Give a prefetch the launch's stream, if \
     it has one. In CUDA 13, device N is {cudaMemLocationTypeDevice, N}, the CPU is \
@@ -22,19 +21,19 @@ fn bytes(bytes: u64) -> String {
 }
 
 impl Report<'_> {
-    pub(crate) fn modelled_sections(&self) -> Vec<String> {
+    pub(super) fn modelled_sections(&self) -> Vec<Section> {
         let mut sections = Vec::from_iter(self.class_section());
-        if let Some(modelled) = Modelled::of(self.view) {
-            sections.extend([modelled.policy_section(), self.advice_section(&modelled)]);
-            sections.push(modelled.assumption_section());
+        if let Some(modelled) = &self.answers().modelled {
+            sections.extend([policy_section(modelled), self.advice_section(modelled)]);
+            sections.push(Section::new("The model assumes").list(&modelled.assumptions));
             sections.extend(modelled.error.as_ref().map(error_section));
         }
         sections
     }
 
-    fn class_section(&self) -> Option<String> {
+    fn class_section(&self) -> Option<Section> {
         let trace = self.view.trace;
-        let mut classes = Vec::from_iter(Class::of_each(self.view, &self.sharing));
+        let mut classes = Vec::from_iter(&self.answers().classes);
         classes.sort_by_key(|(id, _)| Reverse(trace.allocations[id].bytes));
         let rows = classes.iter().take(MAX_ROWS).map(|(id, class)| {
             let name = variable_name(&trace.sites[&trace.allocations[id].site]);
@@ -47,37 +46,37 @@ impl Report<'_> {
             ]
         });
         (!classes.is_empty()).then(|| {
-            "Classes: what over 90% of the pages that kernels touched agree on, else `varied`\n"
-                .to_owned()
-                + &table(&["id", "name", "sharing", "access"], 4, rows)
-                + &remainder(classes.len())
+            Section::new(
+                "Classes: what over 90% of the pages that kernels touched agree on, else `varied`",
+            )
+            .table(&["id", "name", "sharing", "access"], 4, rows)
+            .remainder(classes.len())
         })
     }
 
-    fn advice_section(
-        &self,
-        Modelled {
-            advice, withheld, ..
-        }: &Modelled,
-    ) -> String {
-        let withheld = String::from_iter(withheld.iter().map(|why| paragraph("  ", why)));
-        if !self.view.knows_cpu() {
-            return "Advice: none is given\n".to_owned() + &withheld;
-        } else if advice.is_empty() {
-            let none = "Advice (modelled)\n  No hint that was tried saves enough to add it.\n";
-            return none.to_owned() + &withheld;
-        }
-        let entries = (1..)
-            .zip(advice)
-            .map(|(number, it)| self.advice_entry(number, it));
-        "Advice (modelled; figures are of the whole run, each with the advice above it)\n"
-            .to_owned()
-            + &entries.collect::<String>()
-            + &paragraph("  ", FOOTNOTE)
-            + &withheld
+    fn advice_section(&self, modelled: &Modelled) -> Section {
+        let section = if !self.view.knows_cpu() {
+            Section::new("Advice: none is given")
+        } else if modelled.advice.is_empty() {
+            Section::new("Advice")
+                .source("modelled")
+                .sentence("No hint that was tried saves enough to add it.")
+        } else {
+            let steps = modelled.advice.iter().map(|it| self.advice_step(it));
+            Section::new("Advice")
+                .source("modelled; figures are of the whole run, each with the advice above it")
+                .with([Block::Steps(steps.collect())])
+                .note(FOOTNOTE)
+        };
+        section.with(
+            modelled
+                .withheld
+                .iter()
+                .map(|it| Block::Sentence(it.into())),
+        )
     }
 
-    fn advice_entry(&self, number: usize, advice: &Advice) -> String {
+    fn advice_step(&self, advice: &Advice) -> Step {
         let (trace, before, after) = (self.view.trace, advice.before, advice.after);
         let site = calls::site(trace, advice);
         let ids = match &advice.allocations[..] {
@@ -105,42 +104,33 @@ impl Report<'_> {
             "Faults {} → {}, with {traffic}.",
             before.faults, after.faults
         );
-        let label = format!("  {number}. ");
-        let indent = " ".repeat(label.len());
-        // Source is never wrapped, so that it can be pasted.
-        let source = calls::source(trace, advice, Toolkit::Cuda12).into_iter();
-        paragraph(&label, &title)
-            + &paragraph(&indent, &saving)
-            + &source
-                .map(|line| format!("{indent}  {}\n", printable(&line)))
-                .collect::<String>()
+        let code = calls::source(trace, advice, Toolkit::Cuda12).into_iter();
+        Step {
+            action: title.into(),
+            result: saving.into(),
+            code: code.map(Into::into).collect(),
+        }
     }
 }
 
-impl Modelled {
-    fn policy_section(&self) -> String {
-        let rows = self.policies.iter().map(|(policy, cost)| {
-            let traffic = [cost.migrated_bytes, cost.remote_bytes, cost.traffic()].map(bytes);
-            [policy.name.into(), cost.faults.to_string()]
-                .into_iter()
-                .chain(traffic)
-                .collect()
-        });
-        "What if the driver had another policy (modelled, over the whole run)\n".to_owned()
-            + &table(
-                &["policy", "faults", "migrated", "remote", "traffic"],
-                1,
-                rows,
-            )
-    }
-
-    fn assumption_section(&self) -> String {
-        let lines = self.assumptions.iter().map(|line| paragraph("  - ", line));
-        "The model assumes\n".to_owned() + &lines.collect::<String>()
-    }
+fn policy_section(modelled: &Modelled) -> Section {
+    let rows = modelled.policies.iter().map(|(policy, cost)| {
+        let traffic = [cost.migrated_bytes, cost.remote_bytes, cost.traffic()].map(bytes);
+        [policy.name.into(), cost.faults.to_string()]
+            .into_iter()
+            .chain(traffic)
+            .collect()
+    });
+    Section::new("What if the driver had another policy")
+        .source("modelled, over the whole run")
+        .table(
+            &["policy", "faults", "migrated", "remote", "traffic"],
+            1,
+            rows,
+        )
 }
 
-fn error_section(error: &ModelError) -> String {
+fn error_section(error: &ModelError) -> Section {
     let row = |name: String, figure: Option<Compared>, show: fn(u64) -> String| match figure {
         Some(it) => {
             let error = it
@@ -169,11 +159,8 @@ fn error_section(error: &ModelError) -> String {
         true => "",
         false => ", against measurements that are incomplete",
     };
-    format!("The model's error, over the whole run{caveat}\n")
-        + &table(
-            &["", "measured", "modelled", "error"],
-            1,
-            totals.into_iter().chain(largest),
-        )
-        + &remainder(routes.len())
+    let rows = totals.into_iter().chain(largest);
+    Section::new(format!("The model's error, over the whole run{caveat}"))
+        .table(&["", "measured", "modelled", "error"], 1, rows)
+        .remainder(routes.len())
 }

@@ -1,0 +1,225 @@
+//! Who touched which pages: overall, and by allocation, range and source line.
+
+use uvmprof_analysis::{self as analysis, AllocationSharing, variable_name};
+use uvmprof_trace::{Counts, EventKind, PageSize};
+
+use super::{ids, json_types};
+use crate::Report;
+use crate::answers::DetailEntry;
+use crate::tables::hex;
+
+json_types! {
+    pub(super) struct SharingCounts {
+        gpus: Vec<u32>,
+        matrix: Option<Vec<Vec<u64>>>,
+        degrees: Option<Vec<Degree>>,
+    }
+
+    struct Degree {
+        gpus: u32,
+        read_only: u64,
+        written: u64,
+    }
+
+    pub(super) struct Allocation {
+        allocation: u64,
+        name: Option<String>,
+        site: Option<String>,
+        callers: Vec<String>,
+        memory: &'static str,
+        address: String,
+        bytes: u64,
+        pages: u64,
+        pub touched: Option<u64>,
+        touched_by_gpu: Option<Vec<u64>>,
+        pub shared: Option<u64>,
+        shared_written: Option<u64>,
+        multi_writer: Option<u64>,
+        packed: bool,
+    }
+
+    pub(super) struct PackedPage {
+        address: String,
+        allocations: Vec<u64>,
+        users: Vec<u64>,
+        gpus: Vec<u32>,
+        told: bool,
+        account: String,
+    }
+
+    /// A range or a phase.
+    pub(super) struct Part {
+        name: String,
+        kind: &'static str,
+        kernels: Option<Vec<String>>,
+        instances: u64,
+        pub launches: u64,
+        matrix: Option<Vec<Vec<u64>>>,
+        allocations: Option<Vec<AllocationInPart>>,
+    }
+
+    struct AllocationInPart {
+        allocation: u64,
+        touched: u64,
+        shared: u64,
+        shared_written: u64,
+        multi_writer: u64,
+        sharing: &'static str,
+        access: &'static str,
+    }
+
+    pub(super) struct Detail {
+        allocation: u64,
+        allocations: Vec<u64>,
+        pub truly_shared: Option<u64>,
+        pub falsely_shared: Option<u64>,
+        gpus: Vec<GpuCounts>,
+        lines: Vec<LineCounts>,
+    }
+
+    struct GpuCounts {
+        gpu: u32,
+        reads: u64,
+        writes: u64,
+        atomics: u64,
+    }
+
+    struct LineCounts {
+        line: Option<String>,
+        reads: u64,
+        writes: u64,
+        atomics: u64,
+    }
+}
+
+impl Report<'_> {
+    fn if_recorded<T>(&self, value: T) -> Option<T> {
+        (self.view.trace.has(EventKind::KernelAccesses)).then_some(value)
+    }
+
+    pub(super) fn sharing_json(&self) -> SharingCounts {
+        let degrees = (1..).zip(&self.sharing.degrees).map(|(gpus, it)| Degree {
+            gpus,
+            read_only: it.read_only,
+            written: it.written,
+        });
+        SharingCounts {
+            gpus: self.sharing.gpus.iter().map(|gpu| gpu.0).collect(),
+            matrix: self.if_recorded(self.sharing.matrix.clone()),
+            degrees: self.if_recorded(degrees.collect()),
+        }
+    }
+
+    pub(super) fn allocations_json(&self) -> Vec<Allocation> {
+        let entry = |row: &AllocationSharing| {
+            let allocation = &self.view.trace.allocations[&row.id];
+            let site = &self.view.trace.sites[&allocation.site];
+            let mut places = site.frames.iter().map(ToString::to_string);
+            Allocation {
+                allocation: row.id.0,
+                name: variable_name(site),
+                site: places.next(),
+                callers: places.collect(),
+                memory: allocation.memory.name(),
+                address: hex(allocation.address),
+                bytes: allocation.bytes,
+                pages: row.pages,
+                touched: self.if_recorded(row.touched),
+                touched_by_gpu: self.if_recorded(row.touched_by_gpu.clone()),
+                shared: self.if_recorded(row.shared),
+                shared_written: self.if_recorded(row.shared_written),
+                multi_writer: self.if_recorded(row.multi_writer),
+                packed: row.packed,
+            }
+        };
+        self.sharing.allocations.iter().map(entry).collect()
+    }
+
+    pub(super) fn packed_json(&self) -> Vec<PackedPage> {
+        Vec::from_iter(self.packed_pages().into_iter().map(|page| PackedPage {
+            address: hex(PageSize::KiB4.address_of(page.page)),
+            allocations: ids(&page.tenants),
+            users: ids(&page.users()),
+            gpus: page.gpus().iter().map(|it| it.0).collect(),
+            told: page.untold.is_empty(),
+            account: self.describe_users(page),
+        }))
+    }
+
+    pub(super) fn detail_json(&self) -> Option<Vec<Detail>> {
+        let entry = |(allocations, detail): &DetailEntry| {
+            let gpus = detail.by_gpu.iter().map(|(gpu, counts)| {
+                let Counts {
+                    reads,
+                    writes,
+                    atomics,
+                } = *counts;
+                GpuCounts {
+                    gpu: gpu.0,
+                    reads,
+                    writes,
+                    atomics,
+                }
+            });
+            let mut lines = Vec::from_iter(detail.by_line.iter().map(|(id, counts)| {
+                let Counts {
+                    reads,
+                    writes,
+                    atomics,
+                } = *counts;
+                let line = self.view.trace.lines.get(id).cloned();
+                LineCounts {
+                    line,
+                    reads,
+                    writes,
+                    atomics,
+                }
+            }));
+            lines.sort_by_key(|it| (it.line.is_none(), it.line.clone()));
+            let is_alone = allocations.len() == 1;
+            Detail {
+                allocation: allocations[0].0,
+                allocations: ids(allocations),
+                truly_shared: is_alone.then_some(detail.truly_shared),
+                falsely_shared: is_alone.then_some(detail.falsely_shared),
+                gpus: gpus.collect(),
+                lines,
+            }
+        };
+        let has_counts = !self.view.trace.details.is_empty();
+        has_counts.then(|| self.answers().details.iter().map(entry).collect())
+    }
+}
+
+impl Part {
+    pub(super) fn of(part: &analysis::Part<'_>) -> Self {
+        let sharing = part.sharing.as_ref();
+        let allocations = sharing.map(|(sharing, classes)| {
+            Vec::from_iter(sharing.allocations.iter().filter_map(|row| {
+                let [sharing, access] = classes.get(&row.id)?.names();
+                Some(AllocationInPart {
+                    allocation: row.id.0,
+                    touched: row.touched,
+                    shared: row.shared,
+                    shared_written: row.shared_written,
+                    multi_writer: row.multi_writer,
+                    sharing,
+                    access,
+                })
+            }))
+        });
+        Self {
+            name: part.name.clone(),
+            kind: if part.phase.is_some() {
+                "phase"
+            } else {
+                "range"
+            },
+            kernels: (part.phase).map(|it| it.kernels.iter().map(|it| it.full.clone()).collect()),
+            instances: part.instances,
+            launches: part.launches,
+            matrix: sharing.map(|(sharing, _)| sharing.matrix.clone()),
+            allocations,
+        }
+    }
+}
