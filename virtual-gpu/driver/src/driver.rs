@@ -3,27 +3,26 @@
 use std::env;
 use std::sync::{LazyLock, OnceLock};
 
+use uvmprof_settings::{VIRTUAL_GPUS, VIRTUAL_LOG};
 use uvmprof_virtual_abi::{Error, Result, ensure, stop};
 
+use crate::device::gpu::{Gpu, MAX_GPUS};
 use crate::device::settings::SETTINGS;
-use crate::device::{Gpu, MAX_GPUS, visible_gpus};
-use crate::log::Log;
-use crate::memory::fork;
-use crate::work::queue;
-
-/// The newest CUDA whose API this driver knows.
-pub const VERSION: i32 = 13020;
+use crate::device::visibility::visible_gpus;
+use crate::log;
+use crate::scheduling::queue;
 
 /// The version that it reports. It lacks every function that is newer.
 pub fn version() -> i32 {
-    SETTINGS.driver_version.unwrap_or(VERSION)
+    SETTINGS
+        .driver_version
+        .unwrap_or(crate::device::settings::VERSION)
 }
 
 static DRIVER: OnceLock<Driver> = OnceLock::new();
 
 pub struct Driver {
     pub gpus: Vec<Gpu>,
-    pub log: Option<Log>,
     pub loads_eagerly: bool,
     pub launches_block: bool,
     pub connections: usize,
@@ -54,26 +53,31 @@ impl Driver {
         DRIVER.get_or_init(Self::from_environment)
     }
 
+    pub fn gpu(ordinal: i32) -> Result<&'static Gpu> {
+        let gpus = &Self::get()?.gpus;
+        let gpu = usize::try_from(ordinal).ok().and_then(|at| gpus.get(at));
+        gpu.ok_or(Error::InvalidDevice)
+    }
+
     fn from_environment() -> Self {
-        let count = env::var("UVMPROF_VIRTUAL_GPUS").unwrap_or_default();
+        let count = VIRTUAL_GPUS.value().unwrap_or_default();
+        let count = count.to_string_lossy();
         let Ok(count @ 1..=MAX_GPUS) = count.parse() else {
             stop(format_args!(
-                "UVMPROF_VIRTUAL_GPUS is {count:?}; set it to a number from 1 to {MAX_GPUS}"
+                "{VIRTUAL_GPUS} is {count:?}; set it to a number from 1 to {MAX_GPUS}"
             ));
         };
         LazyLock::force(&SETTINGS);
         let visible = visible_gpus(count, env::var("CUDA_VISIBLE_DEVICES").ok().as_deref());
-        let log = env::var_os("UVMPROF_VIRTUAL_LOG").filter(|path| !path.is_empty());
-        let connections = env::var("CUDA_DEVICE_MAX_CONNECTIONS").unwrap_or_default();
-        if SETTINGS.fork_moves_pinned_pages {
-            fork::watch();
+        if let Some(path) = VIRTUAL_LOG.value() {
+            log::open(path.into());
         }
+        let connections = env::var("CUDA_DEVICE_MAX_CONNECTIONS").unwrap_or_default();
         Self {
             gpus: (0..)
                 .zip(visible)
                 .map(|(ordinal, slot)| Gpu::new(ordinal, slot))
                 .collect(),
-            log: log.map(|path| Log::open(path.into())),
             loads_eagerly: env::var("CUDA_MODULE_LOADING").is_ok_and(|mode| mode == "EAGER"),
             launches_block: env::var("CUDA_LAUNCH_BLOCKING").is_ok_and(|value| value == "1"),
             connections: connections

@@ -101,8 +101,8 @@ impl<T> Table<T> {
         object.ok_or(Error::InvalidResourceHandle)
     }
 
-    pub fn remove_all(&self, doomed: impl Fn(&T) -> bool) {
-        self.objects.write().retain(|_, object| !doomed(object));
+    pub fn remove_all(&self, matches: impl Fn(&T) -> bool) {
+        self.objects.write().retain(|_, object| !matches(object));
     }
 
     fn handle(&self, key: usize) -> Handle {

@@ -1,8 +1,13 @@
 //! A CPU stand-in for NVIDIA's driver library, `libcuda.so.1`.
 //!
-//! [`api`] holds the C entry points, which only unpack arguments. Behind them, a context owns
-//! memory, code and textures; work goes to a stream, where it is either captured into a graph or
-//! queued for that stream's worker thread, which runs kernels with the PTX interpreter.
+//! [`api`] holds the C entry points, which only unpack arguments. Work is submitted to a stream,
+//! where it is either captured into a graph or queued for that stream's worker thread, which runs
+//! kernels with the PTX interpreter. Each module imports only those before it:
+//!
+//! ```text
+//! handles, scheduling, log, device, driver, context, streams, memory, texture, code, work, graph,
+//! submit, lifetime, api
+//! ```
 
 pub mod api;
 mod code;
@@ -11,8 +16,12 @@ mod device;
 mod driver;
 mod graph;
 mod handles;
+mod lifetime;
 mod log;
 mod memory;
+mod scheduling;
+mod streams;
+mod submit;
 mod texture;
 mod work;
 

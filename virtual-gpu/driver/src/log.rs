@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 use serde::Serialize;
+use uvmprof_settings::VIRTUAL_LOG;
 use uvmprof_virtual_abi::{Address, stop};
-
-use crate::driver::Driver;
 
 #[derive(Serialize)]
 #[serde(tag = "event", rename_all = "lowercase")]
@@ -61,44 +61,36 @@ pub enum Entry<'a> {
     },
 }
 
-impl Entry<'_> {
-    /// Does nothing unless there is a log.
-    pub fn write(&self) {
-        if let Some(log) = &Driver::started().log {
-            log.write(self);
-        }
-    }
+static LOG: OnceLock<(PathBuf, Mutex<File>)> = OnceLock::new();
+
+/// Appends, because child processes inherit the path.
+pub fn open(path: PathBuf) {
+    let file = File::options().create(true).append(true).open(&path);
+    let file = file.unwrap_or_else(|error| cannot_write(&path, &error));
+    LOG.get_or_init(|| (path, Mutex::new(file)));
 }
 
 pub fn is_kept() -> bool {
-    Driver::started().log.is_some()
+    LOG.get().is_some()
 }
 
-pub struct Log {
-    path: PathBuf,
-    file: Mutex<File>,
-}
-
-impl Log {
-    /// Appends, because child processes inherit the path.
-    pub fn open(path: PathBuf) -> Self {
-        let file = File::options().create(true).append(true).open(&path);
-        let file = Mutex::new(file.unwrap_or_else(|error| cannot_write(&path, &error)));
-        Self { path, file }
-    }
-
-    fn write(&self, entry: &Entry) {
-        let mut line = serde_json::to_vec(entry).expect("entries hold only numbers and text");
+impl Entry<'_> {
+    /// Does nothing unless there is a log.
+    pub fn write(&self) {
+        let Some((path, file)) = LOG.get() else {
+            return;
+        };
+        let mut line = serde_json::to_vec(self).expect("entries hold only numbers and text");
         line.push(b'\n');
-        if let Err(error) = self.file.lock().write_all(&line) {
-            cannot_write(&self.path, &error);
+        if let Err(error) = file.lock().write_all(&line) {
+            cannot_write(path, &error);
         }
     }
 }
 
 fn cannot_write(path: &Path, error: &std::io::Error) -> ! {
     stop(format_args!(
-        "cannot write the access log {} that UVMPROF_VIRTUAL_LOG names: {error}",
+        "cannot write the access log {} that {VIRTUAL_LOG} names: {error}",
         path.display()
     ))
 }

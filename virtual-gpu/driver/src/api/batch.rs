@@ -2,10 +2,11 @@
 
 use uvmprof_virtual_abi::*;
 
-use crate::memory::transfer::Copy;
+use crate::graph::Work;
+use crate::streams::stream::Stream;
+use crate::submit;
 use crate::texture::array::Array;
-use crate::work::Work;
-use crate::work::stream::Stream;
+use crate::work::transfer::Copy;
 
 /// `CUmemcpySrcAccessOrder`.
 const ORDERS: std::ops::RangeInclusive<u32> = 1..=3;
@@ -107,7 +108,7 @@ pub fn submit_batch(
     let stream = batch_stream(default, stream, copies.len(), flags)?;
     copies
         .into_iter()
-        .try_for_each(|copy| stream.submit(Work::Copy(copy.into())).map(drop))
+        .try_for_each(|copy| submit::work(&stream, Work::Copy(copy.into())).map(drop))
 }
 
 fn prepare(description: &Memcpy3D, order: u32) -> Result<Copy> {

@@ -6,21 +6,22 @@ use uvmprof_virtual_abi::*;
 
 use super::graph::dependencies;
 use crate::graph::Graph;
-use crate::work::capture::{self, Mode};
-use crate::work::stream::Stream;
+use crate::streams::capture::{self, Mode};
+use crate::streams::stream::Stream;
+use crate::submit::capturing;
 
 /// `CU_STREAM_SET_CAPTURE_DEPENDENCIES`.
 const REPLACE: u32 = 1;
 
 entry_points! {
     cuStreamBeginCapture(stream) =>
-        capture::begin(&Stream::get(DEFAULT, stream)?, Mode::Global, None);
+        capturing::begin(&Stream::get(DEFAULT, stream)?, Mode::Global, None);
     cuStreamBeginCapture_v2(stream, mode) =>
-        capture::begin(&Stream::get(DEFAULT, stream)?, Mode::from_number(mode)?, None);
+        capturing::begin(&Stream::get(DEFAULT, stream)?, Mode::from_number(mode)?, None);
     cuStreamBeginCaptureToGraph(stream, graph, after, data, count, mode) => {
         // SAFETY: the caller passed that many.
         let target = (Graph::get(graph)?, unsafe { dependencies(after, data, count) }?);
-        capture::begin(&Stream::get(DEFAULT, stream)?, Mode::from_number(mode)?, Some(target))
+        capturing::begin(&Stream::get(DEFAULT, stream)?, Mode::from_number(mode)?, Some(target))
     };
     cuStreamEndCapture(stream, graph) => {
         let captured = capture::end(&Stream::get(DEFAULT, stream)?);

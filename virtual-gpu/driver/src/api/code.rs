@@ -6,14 +6,16 @@ use uvmprof_virtual_abi::*;
 
 use super::context::{check_bank_size, check_cache_preference};
 use super::write_list;
+use std::sync::Arc;
+
 use crate::code::function::Function;
 use crate::code::image::{Image, source_at};
-use crate::code::library::{Kernel, Library};
+use crate::code::library::{self, Kernel, Library};
 use crate::code::module::Module;
+use crate::code::unload;
 use crate::context::Context;
-use crate::device::Gpu;
 use crate::driver::Driver;
-use std::sync::Arc;
+use crate::lifetime::primary;
 
 /// `CU_MODULE_LAZY_LOADING`.
 const LAZY_LOADING: u32 = 2;
@@ -26,18 +28,18 @@ entry_points! {
         let source = unsafe { source_at(image) }?;
         module.put_with(|| Module::load(|| Image::new(&source)))
     };
-    cuModuleUnload(module) => Module::unload(module);
+    cuModuleUnload(module) => unload::module(module);
     cuModuleGetLoadingMode(mode) =>
         mode.put(if Driver::get()?.loads_eagerly { EAGER_LOADING } else { LAZY_LOADING });
     cuModuleGetFunction(function, module, name) => {
         let module = Module::get(module)?;
-        function.put(module.function(module.image.find_kernel(name.name()?)?))
+        function.put(Function::of(&module, module.image.find_kernel(name.name()?)?))
     };
     cuModuleGetFunctionCount(count, module) =>
         count.put(Module::get(module)?.image.kernel_names.len() as u32);
     cuModuleEnumerateFunctions(functions, capacity, module) => {
         let module = Module::get(module)?;
-        let all = (0..module.image.kernel_names.len()).map(|index| module.function(index));
+        let all = (0..module.image.kernel_names.len()).map(|index| Function::of(&module, index));
         // SAFETY: the caller has room for that many.
         unsafe { write_list(functions, capacity as usize, all) };
         Ok(())
@@ -52,7 +54,7 @@ entry_points! {
         let source = unsafe { source_at(image) }?;
         library.put_with(|| Library::load(|| Image::new(&source)))
     };
-    cuLibraryUnload(library) => Library::unload(library);
+    cuLibraryUnload(library) => unload::library(library);
     cuLibraryGetKernel(kernel, library, name) =>
         kernel.put(Library::get(library)?.kernel(name.name()?)?);
     cuLibraryGetKernelCount(count, library) =>
@@ -93,7 +95,7 @@ entry_points! {
     cuKernelSetAttribute(attribute, value, kernel, device) =>
         on_device(kernel, device)?.set_attribute(FunctionAttribute::from_number(attribute)?, value);
     cuKernelSetCacheConfig(kernel, preference, device) =>
-        Kernel::get(kernel).and(Gpu::get(device)).and(check_cache_preference(preference));
+        Kernel::get(kernel).and(Driver::gpu(device)).and(check_cache_preference(preference));
 
     cuFuncLoad(function) => Function::get(function)?.load();
     cuFuncIsLoaded(state, function) => state.put(Function::get(function)?.is_loaded().into());
@@ -114,18 +116,18 @@ entry_points! {
         Function::get(function).and_then(|_| check_bank_size(banks));
 
     cuOccupancyAvailableDynamicSMemPerBlock(bytes, function, blocks, block_threads) => {
-        let function = Function::in_context(function, &Context::current()?)?;
+        let function = library::function_in(function, &Context::current()?)?;
         bytes.put(function.shared_bytes_left(blocks, block_threads)?)
     };
     // The flag of the longer forms concerns caching, which never limits occupancy here.
     cuOccupancyMaxActiveBlocksPerMultiprocessor, cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
         (blocks, function, block_threads, shared_bytes, ..) => {
-        let function = Function::in_context(function, &Context::current()?)?;
+        let function = library::function_in(function, &Context::current()?)?;
         blocks.put(function.blocks_per_sm(block_threads, shared_bytes)?)
     };
     cuOccupancyMaxPotentialBlockSize, cuOccupancyMaxPotentialBlockSizeWithFlags
         (grid, block, function, shared_for, shared_bytes, limit, ..) => {
-        let function = Function::in_context(function, &Context::current()?)?;
+        let function = library::function_in(function, &Context::current()?)?;
         let shared_bytes = |threads| shared_for.map_or(shared_bytes, |compute| compute(threads));
         offer_pair(grid, block, function.fullest_launch(limit, shared_bytes))
     };
@@ -133,11 +135,11 @@ entry_points! {
 
 /// A kernel's function in the current context if that is on `device`, or else in the primary one.
 fn on_device(kernel: Handle, device: i32) -> Result<Arc<Function>> {
-    let (kernel, gpu) = (Kernel::get(kernel)?, Gpu::get(device)?);
+    let (kernel, gpu) = (Kernel::get(kernel)?, Driver::gpu(device)?);
     let current = Context::current()
         .ok()
         .filter(|current| current.gpu.ordinal == device);
-    let context = current.or_else(|| gpu.primary.lock().active().cloned());
+    let context = current.or_else(|| primary::of(gpu).active().cloned());
     Function::get(kernel.function(&context.ok_or(Error::DeviceUninitialized)?)?)
 }
 

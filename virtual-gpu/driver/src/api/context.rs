@@ -4,24 +4,26 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use uvmprof_virtual_abi::*;
 
-use crate::context::{Context, current, green};
-use crate::device::Gpu;
+use crate::context::{Context, green, stack};
 use crate::device::properties::GREATEST_PRIORITY;
+use crate::driver::Driver;
+use crate::lifetime::primary;
+use crate::streams::waits;
 
 entry_points! {
     cuDevicePrimaryCtxRetain(context, device) => {
-        let gpu = Gpu::get(device)?;
-        context.put_with(|| gpu.primary.lock().retain(gpu))
+        let gpu = Driver::gpu(device)?;
+        context.put_with(|| primary::of(gpu).retain(gpu))
     };
     cuDevicePrimaryCtxRelease, cuDevicePrimaryCtxRelease_v2(device) =>
-        Gpu::get(device)?.primary.lock().release();
+        primary::of(Driver::gpu(device)?).release();
     cuDevicePrimaryCtxReset(device) =>
-        Gpu::get(device).map(|gpu| gpu.primary.lock().reset_and_release());
-    cuDevicePrimaryCtxReset_v2(device) => Gpu::get(device).map(|gpu| gpu.primary.lock().reset());
+        Driver::gpu(device).map(|gpu| primary::of(gpu).reset_and_release());
+    cuDevicePrimaryCtxReset_v2(device) => Driver::gpu(device).map(|gpu| primary::of(gpu).reset());
     cuDevicePrimaryCtxSetFlags, cuDevicePrimaryCtxSetFlags_v2(device, flags) =>
-        Gpu::get(device)?.primary.lock().set_flags(flags);
+        primary::of(Driver::gpu(device)?).set_flags(flags);
     cuDevicePrimaryCtxGetState(device, flags, active) => {
-        let primary = Gpu::get(device)?.primary.lock();
+        let primary = primary::of(Driver::gpu(device)?);
         flags.put(primary.flags)?;
         active.put(primary.active().is_some().into())
     };
@@ -38,13 +40,18 @@ entry_points! {
         }
         create(context, flags, device)
     };
-    cuCtxDestroy, cuCtxDestroy_v2(context) => Context::destroy(context);
+    cuCtxDestroy, cuCtxDestroy_v2(context) => primary::destroy_other(context);
 
-    cuCtxPushCurrent, cuCtxPushCurrent_v2(context) => current::push(context);
+    cuCtxPushCurrent, cuCtxPushCurrent_v2(context) => Context::find(context).and_then(|_| stack::push(context));
     cuCtxPopCurrent, cuCtxPopCurrent_v2(context) =>
-        current::pop().map(|popped| context.offer(popped));
-    cuCtxSetCurrent(context) => current::set(context);
-    cuCtxGetCurrent(context) => context.put(current::handle()?);
+        stack::pop().map(|popped| context.offer(popped));
+    cuCtxSetCurrent(context) => {
+        if context != Handle::NULL {
+            Context::find(context)?;
+        }
+        stack::set(context)
+    };
+    cuCtxGetCurrent(context) => context.put(stack::top()?);
 
     cuCtxGetId(context, id) => {
         let own = Context::named(context)?.id;
@@ -55,8 +62,8 @@ entry_points! {
     cuCtxGetFlags(flags) => flags.put(Context::current()?.flags.load(Relaxed));
     cuCtxSetFlags(flags) => Context::current()?.set_flags(flags);
     cuCtxGetApiVersion(context, version) => Context::named(context).and_then(|_| version.put(3020));
-    cuCtxSynchronize() => Context::named(Handle::NULL)?.synchronize();
-    cuCtxSynchronize_v2(context) => Context::named(context)?.synchronize();
+    cuCtxSynchronize() => waits::for_context(&*Context::named(Handle::NULL)?);
+    cuCtxSynchronize_v2(context) => waits::for_context(&*Context::named(context)?);
 
     cuCtxGetLimit(value, limit) => value.put(Context::current()?.limit(limit)?);
     cuCtxSetLimit(limit, value) => Context::current()?.set_limit(limit, value);
@@ -83,8 +90,8 @@ entry_points! {
 
 fn create(context: Out<Handle>, flags: u32, device: i32) -> Result {
     context.put_with(|| {
-        let handle = Context::create(Gpu::get(device)?, flags)?.handle;
-        current::push(handle).map(|()| handle)
+        let handle = Context::create(Driver::gpu(device)?, flags)?.handle;
+        stack::push(handle).map(|()| handle)
     })
 }
 

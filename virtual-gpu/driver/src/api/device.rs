@@ -3,34 +3,35 @@
 use uvmprof_virtual_abi::*;
 
 use crate::context::Context;
-use crate::device::{Gpu, properties};
+use crate::device::properties;
 use crate::driver::{self, Driver};
+use crate::memory::fork;
 
 entry_points! {
-    cuInit(flags) => Driver::init(flags);
+    cuInit(flags) => Driver::init(flags).map(|()| fork::watch());
     cuDriverGetVersion(version) => version.put(driver::version());
     cuDeviceGetCount(count) => count.put(Driver::get()?.gpus.len() as i32);
-    cuDeviceGet(device, ordinal) => device.put(Gpu::get(ordinal)?.ordinal);
+    cuDeviceGet(device, ordinal) => device.put(Driver::gpu(ordinal)?.ordinal);
     cuDeviceGetName(name, capacity, device) => {
-        Gpu::get(device)?;
+        Driver::gpu(device)?;
         // SAFETY: the caller gave the buffer's size.
         unsafe { write_text(name, capacity, properties::name()) }
     };
     cuDeviceGetPCIBusId(id, capacity, device) => {
-        let bus = properties::pci_bus(Gpu::get(device)?.slot);
+        let bus = properties::pci_bus(Driver::gpu(device)?.slot);
         // SAFETY: the caller gave the buffer's size.
         unsafe { write_text(id, capacity, &format!("0000:{bus:02X}:00.0")) }
     };
     cuDeviceGetUuid, cuDeviceGetUuid_v2(uuid, device) =>
-        uuid.put(properties::uuid(Gpu::get(device)?.slot));
+        uuid.put(properties::uuid(Driver::gpu(device)?.slot));
     cuDeviceTotalMem_v2(bytes, device) =>
-        Gpu::get(device).and_then(|_| bytes.put(properties::memory_bytes()));
+        Driver::gpu(device).and_then(|_| bytes.put(properties::memory_bytes()));
     cuDeviceGetAttribute(value, attribute, device) => {
-        let slot = Gpu::get(device)?.slot;
+        let slot = Driver::gpu(device)?.slot;
         value.put(properties::attribute(DeviceAttribute::from_number(attribute)?, slot))
     };
     cuDeviceComputeCapability(major, minor, device) => {
-        Gpu::get(device)?;
+        Driver::gpu(device)?;
         major.put(properties::architecture() / 10)?;
         minor.put(properties::architecture() % 10)
     };
@@ -62,7 +63,7 @@ fn on_bus(id: &str) -> Result<i32> {
 }
 
 fn are_peers(device: i32, peer: i32) -> Result<bool> {
-    Ok(Gpu::get(device)?.ordinal != Gpu::get(peer)?.ordinal)
+    Ok(Driver::gpu(device)?.ordinal != Driver::gpu(peer)?.ordinal)
 }
 
 /// By `CUdevice_P2PAttribute`: rank, access, native atomics, arrays, and only partial atomics.

@@ -4,8 +4,8 @@ use uvmprof_virtual_abi::*;
 
 use crate::graph::executable::{Executable, UPLOAD};
 use crate::graph::{Graph, Node};
-use crate::work::capture;
-use crate::work::stream::Stream;
+use crate::streams::capture;
+use crate::streams::stream::Stream;
 
 entry_points! {
     cuGraphInstantiate, cuGraphInstantiate_v2(executable, graph, failed, log, capacity) => {

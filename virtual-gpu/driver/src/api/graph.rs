@@ -8,11 +8,11 @@ use uvmprof_virtual_abi::*;
 
 use super::write_list;
 use crate::context::Context;
-use crate::device::Gpu;
 use crate::driver::Driver;
-use crate::graph::conditional::Condition;
 use crate::graph::user_object::{self, UserObject};
-use crate::graph::{Dependency, Edge, Graph, Node};
+use crate::graph::{Edge, Graph, Node};
+use crate::streams::capture::Dependency;
+use crate::work::condition::Condition;
 
 /// Going in, a list's room. Coming out, how much was written, or would be if the list is null.
 type Count<'a> = Option<&'a mut usize>;
@@ -77,7 +77,7 @@ entry_points! {
 
     cuGraphConditionalHandleCreate(condition, graph, context, default, flags) => {
         let (graph, context) = (Graph::get(graph)?, Context::named(context)?);
-        condition.put_with(|| Condition::create(&graph, &context, default, flags))
+        condition.put_with(|| Ok(graph.own(Condition::create(&context, default, flags)?)))
     };
 
     cuUserObjectCreate(object, data, destructor, count, flags) =>
@@ -97,12 +97,12 @@ entry_points! {
 
     // By `CUgraphMem_attribute`.
     cuDeviceGetGraphMemAttribute(device, attribute, value) => {
-        let usage = *Gpu::get(device)?.graph_memory.lock();
+        let usage = *Driver::gpu(device)?.graph_memory.lock();
         let all = [usage.used.now, usage.used.high, usage.reserved.now, usage.reserved.high];
         value.put(*given(all.get(attribute as usize))?)
     };
     cuDeviceSetGraphMemAttribute(device, attribute, value) => {
-        let usage = &mut *Gpu::get(device)?.graph_memory.lock();
+        let usage = &mut *Driver::gpu(device)?.graph_memory.lock();
         match attribute {
             1 => usage.used.reset_high(*given(value)?),
             3 => usage.reserved.reset_high(*given(value)?),
@@ -110,7 +110,7 @@ entry_points! {
         }
     };
     cuDeviceGraphMemTrim(device) => {
-        let usage = &mut *Gpu::get(device)?.graph_memory.lock();
+        let usage = &mut *Driver::gpu(device)?.graph_memory.lock();
         usage.reserved.now = usage.used.now;
         Ok(())
     };

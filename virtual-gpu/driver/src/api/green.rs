@@ -2,16 +2,18 @@
 
 use uvmprof_virtual_abi::*;
 
-use crate::context::green;
-use crate::device::{Gpu, properties};
-use crate::work::stream::Stream;
+use crate::context::{Context, green};
+use crate::device::properties;
+use crate::driver::Driver;
+use crate::lifetime::primary;
+use crate::streams::stream::Stream;
 
 /// The only flag of each of the two calls that create, and both need it.
 const REQUIRED_FLAG: u32 = 1;
 
 entry_points! {
     cuDeviceGetDevResource(device, resource, kind) => {
-        Gpu::get(device)?;
+        Driver::gpu(device)?;
         ensure(kind == DeviceResource::SMS, Error::InvalidValue)?;
         resource.put(DeviceResource::of_sms(properties::sm_ids().0.len() as u32))
     };
@@ -33,9 +35,10 @@ entry_points! {
 
     cuGreenCtxCreate(context, description, device, flags) => {
         ensure(description != Handle::NULL && flags == REQUIRED_FLAG, Error::InvalidValue)?;
-        context.put_with(|| green::create(Gpu::get(device)?))
+        let gpu = Driver::gpu(device)?;
+        context.put_with(|| Ok(green::add(Context::find(primary::of(gpu).retain(gpu)?)?)))
     };
-    cuGreenCtxDestroy(context) => green::destroy(context);
+    cuGreenCtxDestroy(context) => primary::of(green::remove(context)?.gpu).release();
     cuCtxFromGreenCtx(converted, context) => converted.put(given(green::named(context))?.0);
     cuGreenCtxStreamCreate(stream, context, flags, priority) => {
         ensure(flags == REQUIRED_FLAG && green::named(context).is_some(), Error::InvalidValue)?;

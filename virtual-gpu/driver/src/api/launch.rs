@@ -6,15 +6,17 @@ use std::sync::Arc;
 use uvmprof_virtual_abi::*;
 use uvmprof_virtual_machine::Kernel;
 
-use crate::code::function::Function;
+use crate::code::library;
 use crate::context::Context;
 use crate::device::properties;
 use crate::driver::Driver;
-use crate::work::attributes::{self, Attributes};
-use crate::work::event::Event;
+use crate::graph::Work;
+use crate::scheduling::attributes::{self, Attributes};
+use crate::streams::capture;
+use crate::streams::event::Event;
+use crate::streams::stream::Stream;
+use crate::submit;
 use crate::work::grid::Grid;
-use crate::work::stream::Stream;
-use crate::work::{Work, capture};
 
 /// `CU_LAUNCH_PARAM_*`: the keys in a launch's `extra`.
 const END: usize = 0;
@@ -58,12 +60,12 @@ entry_points! {
 
     // Clusters may span the whole GPU here.
     cuOccupancyMaxPotentialClusterSize(size, function, ..) => {
-        let function = Function::in_context(function, &Context::current()?)?;
+        let function = library::function_in(function, &Context::current()?)?;
         size.put(function.max_cluster_blocks() as i32)
     };
     cuOccupancyMaxActiveClusters(clusters, function, config) => {
         let config = given(config)?;
-        let function = Function::in_context(function, &Context::current()?)?;
+        let function = library::function_in(function, &Context::current()?)?;
         // SAFETY: the caller passed its attributes.
         let parameters = unsafe { read_attributes(config) }?.0.cluster();
         let size =
@@ -91,7 +93,7 @@ fn shape(grid: [u32; 3], block: [u32; 3], dynamic_shared_bytes: u32) -> Shape {
 unsafe fn launch(stream: &Stream, call: &KernelCall, attributes: Attributes) -> Result {
     // SAFETY: the caller's promise is the same.
     let work = unsafe { kernel_work(call, &stream.context, attributes) }?;
-    match stream.submit(work)? {
+    match submit::work(stream, work)? {
         Some(end) if Driver::started().launches_block => {
             end.wait();
             stream.context.after_waiting()
@@ -108,7 +110,7 @@ pub(super) unsafe fn kernel_work(
     context: &Arc<Context>,
     attributes: Attributes,
 ) -> Result<Work> {
-    let function = Function::in_context(call.function, context)?;
+    let function = library::function_in(call.function, context)?;
     // SAFETY: the caller's promise is the same.
     let parameters = unsafe { pack(function.kernel(), call.arguments, call.extra) }?;
     Ok(Work::Kernel(Arc::new(Grid::new(
@@ -169,7 +171,7 @@ unsafe fn launch_together(launches: &[DeviceLaunch], flags: u32) -> Result {
     streams
         .iter()
         .zip(kernels)
-        .try_for_each(|(stream, kernel)| stream.submit(kernel).map(drop))?;
+        .try_for_each(|(stream, kernel)| submit::work(stream, kernel).map(drop))?;
     meet_unless(NO_WAIT_AFTER);
     Ok(())
 }

@@ -46,7 +46,7 @@ fn is_called_by_a_compiler() -> bool {
 
 fn look_up(name: Text, address: Out<usize>, version: i32, flags: u64) -> Result<u32> {
     ensure(
-        version <= driver::VERSION && flags <= PER_THREAD_LOOKUP,
+        version <= crate::device::settings::VERSION && flags <= PER_THREAD_LOOKUP,
         Error::InvalidValue,
     )?;
     let name = name.name()?;

@@ -10,10 +10,13 @@ use super::write_list;
 use crate::context::Context;
 use crate::device::properties::{self, PITCH_ALIGNMENT};
 use crate::driver::Driver;
-use crate::memory::attributes::Value;
+use crate::memory::allocation::Allocation;
 use crate::memory::class::Class;
-use crate::memory::{self, Allocation, Kind, advice, attributes};
-use crate::work::stream::Stream;
+use crate::memory::kind::Kind;
+use crate::memory::value::Value;
+use crate::memory::{advice, allocate, pointer};
+use crate::streams::stream::Stream;
+use crate::submit::stream_ordered;
 
 /// `CUmemAttach_flags`.
 const ATTACH_GLOBAL: u32 = 1;
@@ -25,40 +28,40 @@ const HOST_REGISTER_FLAGS: u32 = 0xf;
 const REGISTER_READ_ONLY: u32 = 0x8;
 
 entry_points! {
-    cuMemAlloc_v2(address, bytes) => address.put_with(|| memory::allocate(Kind::Device, bytes, 0));
+    cuMemAlloc_v2(address, bytes) => address.put_with(|| allocate::allocate(Kind::Device, bytes, 0));
     cuMemAllocPitch_v2(address, pitch, width, height, element_bytes) => {
         ensure(matches!(element_bytes, 4 | 8 | 16), Error::InvalidValue)?;
         let row = width.checked_next_multiple_of(PITCH_ALIGNMENT.into());
         let row = row.ok_or(Error::MemoryAllocation)?;
         pitch.put(row)?;
-        address.put_with(|| memory::allocate(Kind::Device, row.saturating_mul(height), 0))
+        address.put_with(|| allocate::allocate(Kind::Device, row.saturating_mul(height), 0))
     };
     cuMemAllocManaged(address, bytes, flags) => {
         ensure(matches!(flags, ATTACH_GLOBAL | ATTACH_HOST), Error::InvalidValue)?;
-        address.put_with(|| memory::allocate(Kind::Managed, bytes, 0))
+        address.put_with(|| allocate::allocate(Kind::Managed, bytes, 0))
     };
     cuMemAllocHost_v2(address, bytes) =>
-        address.put_with(|| memory::allocate(Kind::Pinned, bytes, 0));
+        address.put_with(|| allocate::allocate(Kind::Pinned, bytes, 0));
     cuMemHostAlloc(address, bytes, flags) => {
         ensure(flags & !HOST_ALLOC_FLAGS == 0, Error::InvalidValue)?;
-        address.put_with(|| memory::allocate(Kind::Pinned, bytes, flags))
+        address.put_with(|| allocate::allocate(Kind::Pinned, bytes, flags))
     };
     cuMemHostRegister, cuMemHostRegister_v2(address, bytes, flags) => {
         ensure(flags & !HOST_REGISTER_FLAGS == 0, Error::InvalidValue)?;
-        memory::register(address, bytes, flags & REGISTER_READ_ONLY != 0, flags)
+        allocate::register(address, bytes, flags & REGISTER_READ_ONLY != 0, flags)
     };
 
     cuMemFree_v2(address) => match address {
         0 => Context::current().map(drop),
-        _ => memory::free(address, memory::is_device_pointer, Error::InvalidValue),
+        _ => allocate::free(address, allocate::is_device_pointer, Error::InvalidValue),
     };
     cuMemFreeHost(address) =>
-        memory::free(address, |class| class.kind == Kind::Pinned, Error::InvalidValue);
+        allocate::free(address, |class| class.kind == Kind::Pinned, Error::InvalidValue);
     cuMemHostUnregister(address) => {
         let registered = |class: &Class| matches!(class.kind, Kind::Registered { .. });
-        memory::free(address, registered, Error::HostMemoryNotRegistered)
+        allocate::free(address, registered, Error::HostMemoryNotRegistered)
     };
-    cuMemFreeAsync(address, stream) => memory::free_on(&Stream::get(DEFAULT, stream)?, address);
+    cuMemFreeAsync(address, stream) => stream_ordered::free(&Stream::get(DEFAULT, stream)?, address);
 
     cuMemGetInfo_v2(free, total) => Context::current().map(|context| {
         free.offer(context.gpu.free_memory());
@@ -170,8 +173,7 @@ unsafe fn write_attribute(
     address: Address,
     found: Option<&Allocation>,
 ) -> Result {
-    let value =
-        attributes::pointer_attribute(address, found, PointerAttribute::from_number(attribute)?)?;
+    let value = pointer::attribute(address, found, PointerAttribute::from_number(attribute)?)?;
     // SAFETY: the value has the width of the attribute's type.
     unsafe { value.write(place) }
 }

@@ -9,15 +9,14 @@ use super::graph::dependencies;
 use super::launch::kernel_work;
 use crate::code::function::Function;
 use crate::context::Context;
-use crate::graph::conditional::Conditional;
 use crate::graph::executable::Executable;
-use crate::graph::{Graph, Node};
+use crate::graph::{Graph, Node, Work};
 use crate::memory::graph_owned::GraphMemory;
-use crate::memory::transfer::{Copy, Fill};
-use crate::work::Work;
-use crate::work::attributes::Attributes;
-use crate::work::event::Event;
+use crate::scheduling::attributes::Attributes;
+use crate::streams::event::Event;
+use crate::work::condition::Conditional;
 use crate::work::grid::Grid;
+use crate::work::transfer::{Copy, Fill};
 
 /// A row names the parameters after the usual ones, and gives the work that they describe.
 macro_rules! adders {
@@ -163,7 +162,7 @@ fn grid(node: Handle) -> Result<Arc<Grid>> {
 }
 
 fn set_attributes(node: Handle, attributes: Attributes) -> Result {
-    Node::get(node)?.replace(grid(node)?.with_attributes(attributes)?);
+    Node::get(node)?.replace(Work::Kernel(grid(node)?.with_attributes(attributes)?));
     Ok(())
 }
 
@@ -260,7 +259,7 @@ fn any(parameters: &mut NodeParams) -> Result<Work> {
             node_type::FREE => given(GraphMemory::at(parameters.get())).map(Work::Free),
             node_type::CONDITIONAL => {
                 let node = parameters.get();
-                let conditional = Conditional::new(&node)?;
+                let conditional = Conditional::new(&node, Graph::create_body)?;
                 parameters.set(ConditionalNodeParams {
                     bodies: conditional.body_handles.as_ptr(),
                     ..node

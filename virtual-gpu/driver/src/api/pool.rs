@@ -5,24 +5,29 @@ use std::sync::Arc;
 use uvmprof_virtual_abi::allocation_type::PINNED;
 use uvmprof_virtual_abi::*;
 
-use crate::device::Gpu;
+use crate::driver::Driver;
+use crate::memory::mapping::GRANULE;
 use crate::memory::physical::{self, Physical};
 use crate::memory::pool::Pool;
-use crate::work::stream::Stream;
+use crate::memory::pooled;
+use crate::streams::stream::Stream;
+use crate::submit::stream_ordered;
 
 entry_points! {
     cuMemAllocAsync(address, bytes, stream) => {
         let stream = Stream::get(DEFAULT, stream)?;
         let [_, current] = pools_of(stream.context.gpu.ordinal)?;
-        address.put_with(|| current.allocate(&stream, bytes))
+        address.put_with(|| stream_ordered::allocate(&stream, &current, bytes))
     };
-    cuMemAllocFromPoolAsync(address, bytes, pool, stream) =>
-        address.put_with(|| Pool::get(pool)?.allocate(&Stream::get(DEFAULT, stream)?, bytes));
+    cuMemAllocFromPoolAsync(address, bytes, pool, stream) => {
+        let (pool, stream) = (Pool::get(pool)?, Stream::get(DEFAULT, stream)?);
+        address.put_with(|| stream_ordered::allocate(&stream, &pool, bytes))
+    };
 
     cuMemPoolCreate(pool, parameters) =>
         pool.put_with(|| Ok(Pool::create(given(parameters)?)?.handle));
-    cuMemPoolDestroy(pool) => Pool::destroy(pool);
-    cuMemPoolTrimTo(pool, bytes) => Pool::get(pool).map(|pool| pool.trim_to(bytes));
+    cuMemPoolDestroy(pool) => pooled::destroy(pool);
+    cuMemPoolTrimTo(pool, bytes) => Pool::get(pool).map(|pool| pooled::trim_to(&pool, bytes));
     cuMemPoolGetAttribute(pool, attribute, value) =>
         // SAFETY: the caller gave room for this attribute.
         unsafe { Pool::get(pool)?.attribute(attribute)?.write(value) };
@@ -40,7 +45,7 @@ entry_points! {
     cuDeviceGetDefaultMemPool(pool, device) => pool.put(pools_of(device)?[0].handle);
     cuDeviceGetMemPool(pool, device) => pool.put(pools_of(device)?[1].handle);
     cuDeviceSetMemPool(device, pool) =>
-        Pool::get(pool)?.make_current(Location::of(Gpu::get(device)?.ordinal), PINNED);
+        Pool::get(pool)?.make_current(Location::of(Driver::gpu(device)?.ordinal), PINNED);
     cuMemGetDefaultMemPool(pool, location, kind) =>
         pool.put(Pool::choices(*given(location)?, kind)?[0].handle);
     cuMemGetMemPool(pool, location, kind) =>
@@ -50,7 +55,7 @@ entry_points! {
     cuMemGetAllocationGranularity(bytes, parameters, option) => {
         physical::check(given(parameters)?)?;
         ensure(option <= 1, Error::InvalidValue)?;
-        bytes.put(physical::GRANULE)
+        bytes.put(GRANULE)
     };
     cuMemCreate(memory, bytes, parameters, flags) => {
         ensure(flags == 0, Error::InvalidValue)?;
@@ -79,5 +84,5 @@ entry_points! {
 
 /// A GPU's default pool and its current one.
 fn pools_of(device: i32) -> Result<[Arc<Pool>; 2]> {
-    Pool::choices(Location::of(Gpu::get(device)?.ordinal), PINNED)
+    Pool::choices(Location::of(Driver::gpu(device)?.ordinal), PINNED)
 }

@@ -5,18 +5,25 @@ use std::sync::Arc;
 use uvmprof_virtual_abi::*;
 
 use crate::context::Context;
-use crate::memory::words::{self, Words};
-use crate::work::event::Event;
-use crate::work::stream::Stream;
-use crate::work::{Work, attributes, capture};
+use crate::graph::Work;
+use crate::scheduling::attributes;
+use crate::streams::event::Event;
+use crate::streams::stream::Stream;
+use crate::streams::{capture, waits};
+use crate::submit;
+use crate::work::words::{self, Words};
 
 entry_points! {
     cuStreamCreate(stream, flags) => stream.put_with(|| Stream::create(flags, 0));
     cuStreamCreateWithPriority(stream, flags, priority) =>
         stream.put_with(|| Stream::create(flags, priority));
-    cuStreamDestroy, cuStreamDestroy_v2(stream) => Stream::destroy(stream);
-    cuStreamSynchronize(stream) => Stream::get(DEFAULT, stream)?.synchronize();
-    cuStreamQuery(stream) => Stream::get(DEFAULT, stream)?.query();
+    cuStreamDestroy, cuStreamDestroy_v2(stream) => {
+        let stream = Stream::remove(stream)?;
+        capture::abandon_from(&stream);
+        stream.context.check()
+    };
+    cuStreamSynchronize(stream) => waits::for_stream(&Stream::get(DEFAULT, stream)?);
+    cuStreamQuery(stream) => waits::query(&Stream::get(DEFAULT, stream)?);
     cuStreamGetCtx(stream, context) => {
         let stream = Stream::get(DEFAULT, stream)?;
         context.put(if stream.green == Handle::NULL { stream.context.handle } else { stream.green })
@@ -61,13 +68,13 @@ entry_points! {
         ensure(count < 256 && flags == 0, Error::InvalidValue)?;
         // SAFETY: the caller passed that many.
         let batch = unsafe { list(batch, count as usize) }?;
-        stream.submit(Work::Words(Words::new(batch.into())?.into())).map(drop)
+        submit::work(&stream, Work::Words(Words::new(batch.into())?.into())).map(drop)
     };
 
     // The newer form's last parameter only says how a thread waits.
     cuLaunchHostFunc, cuLaunchHostFunc_v2(stream, function, data, ..) => {
         let function = function.ok_or(Error::InvalidValue)?;
-        Stream::get(DEFAULT, stream)?.submit(Work::Host { function, data }).map(drop)
+        submit::work(&Stream::get(DEFAULT, stream)?, Work::Host { function, data }).map(drop)
     };
     cuStreamAddCallback(stream, callback, data, flags) => {
         let callback = callback.filter(|_| flags == 0).ok_or(Error::InvalidValue)?;
@@ -108,7 +115,7 @@ fn use_event(
     let event = Event::get(event)?;
     match flags {
         0 => direct(&event, stream),
-        1 if capture::is_capturing(stream)? => stream.submit(node(event)).map(drop),
+        1 if capture::is_capturing(stream)? => submit::work(stream, node(event)).map(drop),
         1 => Err(Error::IllegalState),
         _ => Err(Error::InvalidValue),
     }
@@ -120,5 +127,5 @@ fn stream_attribute(id: u32) -> Result<u32> {
 
 fn on_word(stream: &Stream, operation: u32, address: Address, value: u64, flags: u32) -> Result {
     let words = Words::new(vec![[operation.into(), address, value, flags.into(), 0, 0]])?;
-    stream.submit(Work::Words(words.into())).map(drop)
+    submit::work(stream, Work::Words(words.into())).map(drop)
 }

@@ -4,7 +4,8 @@ use uvmprof_virtual_abi::*;
 use uvmprof_virtual_machine::{TensorDimension, TensorMap};
 
 use crate::context::Context;
-use crate::device::{Gpu, properties};
+use crate::device::properties;
+use crate::driver::Driver;
 use crate::texture::Object;
 use crate::texture::array::{Array, Mipmap};
 
@@ -78,7 +79,7 @@ entry_points! {
     };
 
     cuDeviceGetTexture1DLinearMaxWidth(texels, format, channels, device) => {
-        Gpu::get(device).and(Texel { format, channels }.bytes())?;
+        Driver::gpu(device).and(Texel { format, channels }.bytes())?;
         texels.put(properties::value(DeviceAttribute::MaximumTexture1dLinearWidth).into())
     };
 }

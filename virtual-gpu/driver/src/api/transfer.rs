@@ -4,8 +4,9 @@ use uvmprof_virtual_abi::*;
 
 use super::batch::{linear_batch, solid_batch, submit_batch};
 use crate::context::Context;
-use crate::memory::transfer::{self, Call};
-use crate::work::stream::Stream;
+use crate::streams::stream::Stream;
+use crate::streams::waits;
+use crate::submit::transfers::{self, Call};
 
 /// A row names a synchronous entry point, and an asynchronous one that also takes a stream. The
 /// body is a function of the stream and of which was called.
@@ -105,7 +106,7 @@ fn at_once(default: DefaultStream, transfer: impl FnOnce(&Stream, Call) -> Resul
 }
 
 fn copy(description: Memcpy3D) -> impl FnOnce(&Stream, Call) -> Result {
-    move |stream, call| transfer::copy(stream, call, &description)
+    move |stream, call| transfers::copy(stream, call, &description)
 }
 
 fn linear(to: Side, from: Side, bytes: u64) -> impl FnOnce(&Stream, Call) -> Result {
@@ -124,10 +125,10 @@ fn copy_between(description: Memcpy3D) -> impl FnOnce(&Stream, Call) -> Result {
             Context::named(destination.context)?,
             Context::named(source.context)?,
         ];
-        let copy = || transfer::copy(stream, call, &description);
+        let copy = || transfers::copy(stream, call, &description);
         match call {
             Call::Asynchronous => copy(),
-            Call::Synchronous => stream.serialize_with(&contexts, copy),
+            Call::Synchronous => waits::serialize_with(stream, &contexts, copy),
         }
     }
 }
@@ -141,7 +142,7 @@ fn fill<T: Into<u32>>(
 ) -> impl FnOnce(&Stream, Call) -> Result {
     let (value, element_bytes) = (value.into(), size_of::<T>() as u32);
     move |stream, call| {
-        transfer::fill(
+        transfers::fill(
             stream,
             call,
             &Memset {

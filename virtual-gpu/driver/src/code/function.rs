@@ -10,15 +10,13 @@ use uvmprof_virtual_abi::{
 };
 use uvmprof_virtual_machine as machine;
 
-use super::library::Kernel;
 use super::module::Module;
-use crate::context::Context;
 use crate::device::occupancy::Footprint;
 use crate::device::properties::{self, WARP_THREADS};
 use crate::driver::Driver;
 use crate::handles::{Kind, Table};
 
-static FUNCTIONS: Table<Function> = Table::new(Kind::Function);
+pub(super) static FUNCTIONS: Table<Function> = Table::new(Kind::Function);
 
 /// `CU_SHAREDMEM_CARVEOUT_DEFAULT`; any other carveout is a percentage.
 const DEFAULT_CARVEOUT: i32 = -1;
@@ -36,7 +34,13 @@ pub struct Function {
 }
 
 impl Function {
-    pub(super) fn create(module: Arc<Module>, index: usize) -> Handle {
+    /// The handle of a module's kernel number `index`, whose code is loaded later.
+    pub fn of(module: &Arc<Module>, index: usize) -> Handle {
+        let create = || Self::create(module.clone(), index);
+        *module.functions.lock().entry(index).or_insert_with(create)
+    }
+
+    fn create(module: Arc<Module>, index: usize) -> Handle {
         let footprint = module.image.footprint(index);
         let max_dynamic_shared_bytes = properties::value(DeviceAttribute::MaxSharedMemoryPerBlock)
             .saturating_sub(footprint.static_shared_bytes);
@@ -60,19 +64,6 @@ impl Function {
         Driver::get()?;
         let function = FUNCTIONS.get(handle)?;
         function.module.context.check()?;
-        Ok(function)
-    }
-
-    /// What would run in `context` for a `CUkernel`, or for a `CUfunction` of that context.
-    pub fn in_context(handle: Handle, context: &Arc<Context>) -> Result<Arc<Self>> {
-        let function = match Kernel::get(handle) {
-            Ok(kernel) => Self::get(kernel.function(context)?)?,
-            Err(_) => Self::get(handle)?,
-        };
-        ensure(
-            function.module.context.id == context.id,
-            Error::InvalidResourceHandle,
-        )?;
         Ok(function)
     }
 
@@ -135,10 +126,10 @@ impl Function {
 
     pub fn set_attribute(&self, attribute: FunctionAttribute, value: i32) -> Result {
         self.load()?;
-        let most = properties::value(DeviceAttribute::MaxSharedMemoryPerBlockOptin);
-        let room = most.saturating_sub(self.footprint.static_shared_bytes) as i32;
+        let limit = properties::value(DeviceAttribute::MaxSharedMemoryPerBlockOptin);
+        let available = limit.saturating_sub(self.footprint.static_shared_bytes) as i32;
         match attribute {
-            FunctionAttribute::MaxDynamicSharedSizeBytes if (0..=room).contains(&value) => {
+            FunctionAttribute::MaxDynamicSharedSizeBytes if (0..=available).contains(&value) => {
                 self.max_dynamic_shared_bytes.store(value as u32, Relaxed);
             }
             FunctionAttribute::PreferredSharedMemoryCarveout
@@ -175,8 +166,8 @@ impl Function {
     /// The most dynamic shared memory with which an SM still holds that many blocks.
     pub fn shared_bytes_left(&self, blocks: i32, block_threads: i32) -> Result<u64> {
         ensure(blocks > 0, Error::InvalidValue)?;
-        let most = u64::from(self.max_dynamic_shared_bytes());
-        for bytes in (0..=most).rev() {
+        let limit = u64::from(self.max_dynamic_shared_bytes());
+        for bytes in (0..=limit).rev() {
             if self.blocks_per_sm(block_threads, bytes)? >= blocks {
                 return Ok(bytes);
             }
@@ -208,8 +199,4 @@ impl Function {
         }
         Ok(best)
     }
-}
-
-pub(super) fn remove_all(doomed: impl Fn(&Function) -> bool) {
-    FUNCTIONS.remove_all(doomed);
 }

@@ -8,21 +8,21 @@ use parking_lot::Mutex;
 use uvmprof_virtual_abi::{Address, Error, Handle, Result, ensure};
 use uvmprof_virtual_machine::Parameter;
 
+use super::function::Function;
 use super::image::Image;
-use super::module::{self, Module, SharedVariables};
+use super::module::{Module, SharedVariables};
 use crate::context::Context;
 use crate::driver::Driver;
 use crate::handles::{Kind, Table};
-use crate::work::capture;
 
-static LIBRARIES: Table<Library> = Table::new(Kind::Library);
-static KERNELS: Table<Kernel> = Table::new(Kind::Kernel);
+pub(super) static LIBRARIES: Table<Library> = Table::new(Kind::Library);
+pub(super) static KERNELS: Table<Kernel> = Table::new(Kind::Kernel);
 
 pub struct Library {
     pub handle: Handle,
     image: Arc<Image>,
     /// By context id.
-    modules: Mutex<HashMap<u64, Arc<Module>>>,
+    pub(super) modules: Mutex<HashMap<u64, Arc<Module>>>,
     managed: Mutex<SharedVariables>,
     kernels: Mutex<HashMap<usize, Handle>>,
 }
@@ -44,17 +44,6 @@ impl Library {
     pub fn get(handle: Handle) -> Result<Arc<Self>> {
         Driver::get()?;
         LIBRARIES.get(handle)
-    }
-
-    /// Waits for no kernel, because the runtime unloads its libraries at exit.
-    pub fn unload(handle: Handle) -> Result {
-        let contexts = Vec::from_iter(Self::get(handle)?.modules.lock().keys().copied());
-        contexts
-            .into_iter()
-            .try_for_each(capture::forbid_in_context)?;
-        KERNELS.remove_all(|kernel| kernel.library.handle == handle);
-        module::unload_where(|module| module.library == handle);
-        LIBRARIES.remove(handle).map(drop)
     }
 
     pub fn module(&self, context: &Arc<Context>) -> Result<Arc<Module>> {
@@ -123,12 +112,19 @@ impl Kernel {
     }
 
     pub fn function(&self, context: &Arc<Context>) -> Result<Handle> {
-        Ok(self.library.module(context)?.function(self.index))
+        Ok(Function::of(&self.library.module(context)?, self.index))
     }
 }
 
-pub(super) fn forget_context(context_id: u64) {
-    for library in LIBRARIES.all() {
-        library.modules.lock().remove(&context_id);
-    }
+/// What would run in `context` for a `CUkernel`, or for a `CUfunction` of that context.
+pub fn function_in(handle: Handle, context: &Arc<Context>) -> Result<Arc<Function>> {
+    let function = match Kernel::get(handle) {
+        Ok(kernel) => Function::get(kernel.function(context)?)?,
+        Err(_) => Function::get(handle)?,
+    };
+    ensure(
+        function.module.context.id == context.id,
+        Error::InvalidResourceHandle,
+    )?;
+    Ok(function)
 }

@@ -4,18 +4,17 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use uvmprof_virtual_abi::{Address, Error, Handle, Result, ensure};
+use uvmprof_virtual_abi::{Address, Handle, Result};
 
-use super::function::{self, Function};
 use super::image::Image;
 use crate::context::Context;
 use crate::driver::Driver;
 use crate::handles::{self, Table};
 use crate::log::Entry;
-use crate::memory::{Kind, Reservation};
-use crate::work::capture;
+use crate::memory::allocation::Reservation;
+use crate::memory::kind::Kind;
 
-static MODULES: Table<Module> = Table::new(handles::Kind::Module);
+pub(super) static MODULES: Table<Module> = Table::new(handles::Kind::Module);
 
 /// The managed variables that all of a library's modules share, by their numbers in the image.
 pub type SharedVariables = HashMap<usize, Arc<Reservation>>;
@@ -28,7 +27,8 @@ pub struct Module {
     pub image: Arc<Image>,
     pub variable_addresses: Vec<Address>,
     _variables: Vec<Arc<Reservation>>,
-    functions: Mutex<HashMap<usize, Handle>>,
+    /// The handles that its kernels have been given, by their numbers.
+    pub(super) functions: Mutex<HashMap<usize, Handle>>,
 }
 
 impl Module {
@@ -107,24 +107,6 @@ impl Module {
         Ok(module)
     }
 
-    pub fn unload(handle: Handle) -> Result {
-        let module = Self::get(handle)?;
-        ensure(module.library == Handle::NULL, Error::NotPermitted)?;
-        capture::forbid_in_context(module.context.id)?;
-        module.context.schedule.wait_for_kernels();
-        unload_where(|other| other.handle == handle);
-        module.context.after_waiting()
-    }
-
-    /// The handle of kernel number `index`, whose code is loaded later.
-    pub fn function(self: &Arc<Self>, index: usize) -> Handle {
-        *self
-            .functions
-            .lock()
-            .entry(index)
-            .or_insert_with(|| Function::create(self.clone(), index))
-    }
-
     /// A variable's address and size.
     pub fn variable(&self, name: &str) -> Result<(Address, usize)> {
         let number = self.image.find_variable(name)?;
@@ -133,10 +115,4 @@ impl Module {
             self.image.program.variables()[number].bytes,
         ))
     }
-}
-
-/// Ends the handles of some modules and their functions. Running kernels keep what they need.
-pub(super) fn unload_where(doomed: impl Fn(&Module) -> bool) {
-    function::remove_all(|function| doomed(&function.module));
-    MODULES.remove_all(doomed);
 }

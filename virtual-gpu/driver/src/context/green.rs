@@ -2,12 +2,12 @@
 //! with an id and streams of its own. Its kernels may run on any SM.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use uvmprof_virtual_abi::{Error, Handle, Result};
 
-use super::{CONTEXTS, Context, current};
-use crate::device::Gpu;
+use super::{CONTEXTS, Context, stack};
 use crate::handles::unique_id;
 
 /// Keeps the ids apart from those of other contexts.
@@ -16,23 +16,23 @@ const FIRST_ID: u64 = 1 << 32;
 /// By handle, which serves both as `CUgreenCtx` and as `CUcontext`.
 static IDS: Mutex<BTreeMap<usize, u64>> = Mutex::new(BTreeMap::new());
 
-pub fn create(gpu: &'static Gpu) -> Result<Handle> {
-    let primary = Context::find(gpu.primary.lock().retain(gpu)?)?;
+pub fn add(primary: Arc<Context>) -> Handle {
     let handle = CONTEXTS.insert(primary);
     IDS.lock().insert(handle.0, FIRST_ID + unique_id());
-    Ok(handle)
+    handle
 }
 
-pub fn destroy(handle: Handle) -> Result {
+/// Gives the primary context.
+pub fn remove(handle: Handle) -> Result<Arc<Context>> {
     (IDS.lock().remove(&handle.0)).ok_or(Error::DeviceUninitialized)?;
-    current::forget(handle);
-    CONTEXTS.remove(handle)?.gpu.primary.lock().release()
+    stack::forget(handle);
+    CONTEXTS.remove(handle)
 }
 
 /// The handle and id of the green context that `handle` names, or of the current one for null.
 pub fn named(handle: Handle) -> Option<(Handle, u64)> {
     let handle = match handle {
-        Handle::NULL => current::handle().ok()?,
+        Handle::NULL => stack::top().ok()?,
         _ => handle,
     };
     Some((handle, *IDS.lock().get(&handle.0)?))

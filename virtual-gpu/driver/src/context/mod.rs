@@ -1,9 +1,7 @@
 //! Contexts: what owns memory, code and streams on a GPU.
 
-pub mod current;
 pub mod green;
-mod heaps;
-pub mod primary;
+pub mod stack;
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
@@ -13,20 +11,21 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use uvmprof_virtual_abi::{Error, Handle, Result, ensure};
 
-use crate::device::Gpu;
+use crate::device::gpu::Gpu;
 use crate::device::properties::DEFAULT_LIMITS;
 use crate::driver::Driver;
 use crate::handles::{Kind, Table};
-use crate::memory::Reservation;
-use crate::work::schedule::Schedule;
-use crate::work::{capture, event, stream};
-use crate::{code, memory, texture};
-use heaps::{HEAP_LIMIT, Heaps};
+use crate::scheduling::schedule::Schedule;
 
-static CONTEXTS: Table<Context> = Table::new(Kind::Context);
+pub static CONTEXTS: Table<Context> = Table::new(Kind::Context);
 
+/// Runs at the end of every wait for work. Memory pools shrink then.
+pub static AFTER_WAITING: OnceLock<fn()> = OnceLock::new();
+
+/// `CU_LIMIT_MALLOC_HEAP_SIZE`.
+pub const HEAP_LIMIT: u32 = 2;
 /// `CU_CTX_FLAGS_MASK`.
-const KNOWN_FLAGS: u32 = 0xff;
+pub const KNOWN_FLAGS: u32 = 0xff;
 
 /// Programs with a thread for each GPU count on set-up being slow: some use a neighbour's buffer
 /// right after enabling access to it, with no barrier.
@@ -43,9 +42,8 @@ pub struct Context {
     pub cancelled: AtomicBool,
     /// What kernels have printed since the last synchronisation.
     pub output: Mutex<Vec<u8>>,
-    pub heaps: Heaps,
-    /// Memory that lasts as long as the context works.
-    reservations: Mutex<Vec<Reservation>>,
+    /// Set once device code has used the heap, whose size is fixed from then on.
+    pub has_heap: AtomicBool,
     limits: Mutex<[usize; DEFAULT_LIMITS.len()]>,
     peers: Mutex<HashSet<u64>>,
     loading: Mutex<()>,
@@ -54,18 +52,17 @@ pub struct Context {
 }
 
 impl Context {
-    fn new(handle: Handle, gpu: &'static Gpu, flags: u32) -> Self {
+    pub fn new(handle: Handle, gpu: &'static Gpu, flags: u32) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             handle,
             gpu,
             flags: AtomicU32::new(flags),
-            schedule: Schedule::new(),
+            schedule: Schedule::new(Driver::started().connections),
             cancelled: AtomicBool::new(false),
             output: Mutex::default(),
-            heaps: Heaps::default(),
-            reservations: Mutex::default(),
+            has_heap: AtomicBool::new(false),
             limits: Mutex::new(DEFAULT_LIMITS),
             peers: Mutex::default(),
             loading: Mutex::default(),
@@ -88,7 +85,7 @@ impl Context {
     /// The live context with this handle, or the current one for null. It may have faulted.
     pub fn named(handle: Handle) -> Result<Arc<Self>> {
         let context = match handle {
-            Handle::NULL => current::context()?,
+            Handle::NULL => Self::on_top()?,
             _ => Self::find(handle)?,
         };
         ensure(!context.is_destroyed(), Error::ContextIsDestroyed)?;
@@ -97,9 +94,16 @@ impl Context {
 
     /// The calling thread's context, if it can still work.
     pub fn current() -> Result<Arc<Self>> {
-        let context = current::context()?;
+        let context = Self::on_top()?;
         context.check()?;
         Ok(context)
+    }
+
+    fn on_top() -> Result<Arc<Self>> {
+        match stack::top()? {
+            Handle::NULL => Err(Error::DeviceUninitialized),
+            handle => Self::find(handle).map_err(|_| Error::ContextIsDestroyed),
+        }
     }
 
     /// Whether the context can still work. A fault lasts until it is destroyed.
@@ -117,16 +121,10 @@ impl Context {
         self.cancelled.store(true, Ordering::Release);
     }
 
-    pub fn synchronize(&self) -> Result {
-        capture::forbid_in_context(self.id)?;
-        self.schedule.wait_for_everything();
-        self.after_waiting()
-    }
-
     /// Ends any wait for work: prints what kernels printed, shrinks pools, and reports a fault.
     pub fn after_waiting(&self) -> Result {
         self.flush_output();
-        memory::pool::release_spares();
+        AFTER_WAITING.get().inspect(|observer| observer());
         self.check()
     }
 
@@ -168,7 +166,7 @@ impl Context {
 
     pub fn set_limit(&self, limit: u32, value: usize) -> Result {
         ensure(
-            limit != HEAP_LIMIT || !self.heaps.has_allocated(),
+            limit != HEAP_LIMIT || !self.has_heap.load(Ordering::Relaxed),
             Error::InvalidValue,
         )?;
         let mut limits = self.limits.lock();
@@ -205,29 +203,7 @@ impl Context {
         owner_id == self.id || self.peers.lock().contains(&owner_id)
     }
 
-    /// Destroys a context that `cuCtxCreate` made.
-    pub fn destroy(handle: Handle) -> Result {
-        let context = Self::find(handle)?;
-        ensure(
-            !context.gpu.primary.lock().owns(handle),
-            Error::DeviceUninitialized,
-        )?;
-        context.tear_down();
-        current::forget(handle);
-        CONTEXTS.remove(handle).map(drop)
-    }
-
-    /// Finishes the context's work, then frees all that it owns.
-    fn tear_down(&self) {
-        self.schedule.wait_for_everything();
-        self.flush_output();
+    pub fn mark_destroyed(&self) {
         self.destroyed.store(true, Ordering::Release);
-        capture::abandon_in_context(self.id);
-        stream::destroy_all(self.id);
-        event::destroy_all(self.id);
-        code::unload_all(self.id);
-        texture::destroy_all(self.id);
-        self.reservations.lock().clear();
-        memory::free_all(self.id);
     }
 }

@@ -4,17 +4,17 @@ use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use thiserror::Error;
+use uvmprof_settings::VIRTUAL_PROPERTIES;
 use uvmprof_virtual_abi::DeviceAttribute::{self, *};
 use uvmprof_virtual_abi::stop;
 
-use crate::driver::VERSION;
-
-const VARIABLE: &str = "UVMPROF_VIRTUAL_PROPERTIES";
+/// The newest CUDA whose API this driver knows.
+pub const VERSION: i32 = 13020;
 
 pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
-    let text = std::env::var_os(VARIABLE).unwrap_or_default();
+    let text = VIRTUAL_PROPERTIES.value().unwrap_or_default();
     Settings::parse(&text.to_string_lossy())
-        .unwrap_or_else(|error| stop(format_args!("{error} (in {VARIABLE})")))
+        .unwrap_or_else(|error| stop(format_args!("{error} (in {VIRTUAL_PROPERTIES})")))
 });
 
 const FLAG: RangeInclusive<u64> = 0..=1;

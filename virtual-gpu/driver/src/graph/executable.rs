@@ -9,14 +9,14 @@ use uvmprof_virtual_abi::*;
 use super::plan::{Plan, Step};
 use super::run::Launch;
 use super::update::{self, Refusal};
-use super::{Graph, Node};
+use super::{Graph, Node, Work};
 use crate::context::Context;
 use crate::driver::Driver;
 use crate::handles::{Kind, Table, unique_id};
 use crate::memory::graph_owned::GraphMemory;
-use crate::work::queue::Marker;
-use crate::work::stream::Stream;
-use crate::work::{Work, capture};
+use crate::scheduling::queue::Marker;
+use crate::streams::capture;
+use crate::streams::stream::Stream;
 
 static EXECUTABLES: Table<Executable> = Table::new(Kind::Executable);
 
@@ -39,16 +39,16 @@ pub struct Executable {
 
 impl Executable {
     /// Fills in the outcome and the node at fault.
-    pub fn instantiate(graph: &Graph, wanted: &mut InstantiateParams) -> Result<Handle> {
-        (wanted.outcome, wanted.failed_node) = (FAILED, Handle::NULL);
+    pub fn instantiate(graph: &Graph, requested: &mut InstantiateParams) -> Result<Handle> {
+        (requested.outcome, requested.failed_node) = (FAILED, Handle::NULL);
         Context::current()?;
         let exclusive = AUTO_FREE | DEVICE_LAUNCH;
         ensure(
-            wanted.flags & !KNOWN_FLAGS == 0 && wanted.flags & exclusive != exclusive,
+            requested.flags & !KNOWN_FLAGS == 0 && requested.flags & exclusive != exclusive,
             Error::InvalidValue,
         )?;
         let plan = Plan::of(graph).map_err(|(flaw, node)| {
-            (wanted.outcome, wanted.failed_node) = (flaw as u32, node);
+            (requested.outcome, requested.failed_node) = (flaw as u32, node);
             Error::InvalidValue
         })?;
         let (may_repeat, instance) = (graph.can_be_copied(), Arc::new(()));
@@ -58,10 +58,10 @@ impl Executable {
             Error::NotSupported,
         )?;
         *latest = Arc::downgrade(&instance);
-        wanted.outcome = 0;
+        requested.outcome = 0;
         Ok(EXECUTABLES.insert(Arc::new(Self {
             id: unique_id(),
-            flags: wanted.flags & !UPLOAD,
+            flags: requested.flags & !UPLOAD,
             plan: Mutex::new(plan),
             latest_launch: Mutex::default(),
             _instance: instance,

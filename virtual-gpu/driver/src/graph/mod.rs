@@ -3,7 +3,6 @@
 //! Instantiating one takes a `plan` of it, which an `executable` owns, `update` changes and `run`
 //! carries out.
 
-pub mod conditional;
 pub mod executable;
 mod plan;
 mod run;
@@ -18,11 +17,14 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use uvmprof_virtual_abi::{EdgeData, Error, Handle, Result, ensure, given, node_type};
 
+use self::user_object::{References, UserObject};
 use crate::driver::Driver;
 use crate::handles::{Kind, Table, unique_id};
-use crate::work::Work;
-use conditional::Condition;
-use user_object::References;
+use crate::streams::capture::Dependency;
+use crate::work::condition::Condition;
+
+/// What a node holds.
+pub type Work = crate::work::Work<Arc<Graph>>;
 
 static GRAPHS: Table<Graph> = Table::new(Kind::Graph);
 static NODES: Table<Node> = Table::new(Kind::Node);
@@ -57,13 +59,6 @@ pub struct Node {
     work: Mutex<Work>,
 }
 
-/// A node to come after, and how. Here every kind of edge waits for the node's end.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Dependency {
-    pub node: Handle,
-    pub data: EdgeData,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Edge {
     pub from: Dependency,
@@ -78,6 +73,26 @@ impl Graph {
             held: false.into(),
             contents: Mutex::default(),
         })
+    }
+
+    /// An empty graph for a conditional node, and its handle.
+    pub fn create_body() -> (Arc<Self>, Handle) {
+        let body = Self::create();
+        body.held.store(true, Relaxed);
+        (body.clone(), body.handle)
+    }
+
+    pub fn own(&self, condition: Arc<Condition>) -> Handle {
+        self.contents.lock().conditions.push(condition.clone());
+        condition.handle
+    }
+
+    pub fn retain_object(&self, object: Arc<UserObject>, count: u64, flags: u32) -> Result {
+        self.contents.lock().references.retain(object, count, flags)
+    }
+
+    pub fn release_object(&self, object: &UserObject, count: u64) -> Result {
+        self.contents.lock().references.release(object, count)
     }
 
     pub fn get(handle: Handle) -> Result<Arc<Self>> {

@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use uvmprof_virtual_abi::{Handle, node_type};
 
-use super::Graph;
-use super::conditional::Condition;
 use super::user_object::References;
-use crate::work::Work;
-use crate::work::event::Stamp;
+use super::{Graph, Work};
+use crate::streams::event::Stamp;
+use crate::work::condition::Condition;
 
 /// `CUgraphInstantiateResult`.
 #[derive(Clone, Copy)]

@@ -5,10 +5,11 @@ use std::thread::{self, Scope};
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::conditional::Form;
+use super::Work;
 use super::plan::{Countdown, Plan, Step};
 use crate::context::Context;
-use crate::work::{Work, queue};
+use crate::scheduling::queue;
+use crate::work::condition::Form;
 
 /// As many kernels as hardware runs at once.
 const MAX_THREADS: usize = 128;

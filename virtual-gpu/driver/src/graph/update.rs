@@ -2,8 +2,8 @@
 
 use uvmprof_virtual_abi::{Handle, UpdateReport};
 
+use super::Work;
 use super::plan::{Plan, Step};
-use crate::work::Work;
 
 /// `CUgraphExecUpdateResult`.
 #[derive(Clone, Copy)]

@@ -6,10 +6,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use uvmprof_virtual_abi::{Error, Handle, HostFunction, Result, ensure, given};
 
-use super::Graph;
 use crate::driver::Driver;
 use crate::handles::{Kind, Table};
-use crate::work::queue::Queue;
+use crate::scheduling::queue::Queue;
 
 static OBJECTS: Table<UserObject> = Table::new(Kind::UserObject);
 
@@ -71,6 +70,24 @@ pub fn checked(count: u32) -> Result<u64> {
 #[derive(Default)]
 pub(super) struct References(HashMap<Handle, (Arc<UserObject>, u64)>);
 
+impl References {
+    pub fn retain(&mut self, object: Arc<UserObject>, count: u64, flags: u32) -> Result {
+        ensure(flags <= MOVE, Error::InvalidValue)?;
+        if flags != MOVE {
+            object.retain(count);
+        }
+        self.0.entry(object.handle).or_insert((object, 0)).1 += count;
+        Ok(())
+    }
+
+    pub fn release(&mut self, object: &UserObject, count: u64) -> Result {
+        let left = &mut given(self.0.get_mut(&object.handle))?.1;
+        *left = given(left.checked_sub(count))?;
+        self.0.retain(|_, (_, count)| *count > 0);
+        object.release(count)
+    }
+}
+
 impl Clone for References {
     fn clone(&self) -> Self {
         self.0
@@ -85,30 +102,5 @@ impl Drop for References {
         self.0
             .values()
             .for_each(|(object, count)| _ = object.release(*count));
-    }
-}
-
-impl Graph {
-    pub fn retain_object(&self, object: Arc<UserObject>, count: u64, flags: u32) -> Result {
-        ensure(flags <= MOVE, Error::InvalidValue)?;
-        if flags != MOVE {
-            object.retain(count);
-        }
-        self.contents
-            .lock()
-            .references
-            .0
-            .entry(object.handle)
-            .or_insert((object, 0))
-            .1 += count;
-        Ok(())
-    }
-
-    pub fn release_object(&self, object: &UserObject, count: u64) -> Result {
-        let owned = &mut self.contents.lock().references.0;
-        let left = &mut given(owned.get_mut(&object.handle))?.1;
-        *left = given(left.checked_sub(count))?;
-        owned.retain(|_, (_, count)| *count > 0);
-        object.release(count)
     }
 }

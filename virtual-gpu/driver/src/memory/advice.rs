@@ -1,16 +1,19 @@
 //! Prefetches and advice. Pages never move here, so they are only checked and remembered.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use uvmprof_virtual_abi::*;
 use uvmprof_virtual_machine::PAGE_BYTES;
 
-use super::class::gpu_at;
-use super::{Allocation, Kind, mapping};
+use super::allocation::Allocation;
+use super::hints::Hints;
+use super::kind::Kind;
+use super::rights::gpu_at;
+use super::{chunk, mapping};
 use crate::context::Context;
-use crate::device::{MAX_GPUS, properties};
+use crate::device::gpu::MAX_GPUS;
+use crate::device::properties;
 
 /// `CU_DEVICE_CPU` and `CU_DEVICE_INVALID`.
 const CPU: i32 = -1;
@@ -23,55 +26,6 @@ const SET_PREFERRED_LOCATION: u32 = 3;
 const UNSET_PREFERRED_LOCATION: u32 = 4;
 const SET_ACCESSED_BY: u32 = 5;
 const UNSET_ACCESSED_BY: u32 = 6;
-
-/// What holds from each listed page up to the next.
-#[derive(Default)]
-pub struct Advice(BTreeMap<u64, Hints>);
-
-#[derive(Clone, Copy, Default)]
-struct Hints {
-    read_mostly: bool,
-    preferred: Location,
-    prefetched: Location,
-    /// Bit 0 is the CPU, and the GPUs follow.
-    accessed_by: u32,
-}
-
-impl Advice {
-    fn at(&self, page: u64) -> Hints {
-        self.0
-            .range(..=page)
-            .next_back()
-            .map(|(_, hints)| *hints)
-            .unwrap_or_default()
-    }
-
-    fn change(&mut self, pages: Range<u64>, change: impl Fn(&mut Hints)) {
-        for edge in [pages.start, pages.end] {
-            self.0.insert(edge, self.at(edge));
-        }
-        self.0.range_mut(pages).for_each(|(_, hints)| change(hints));
-    }
-
-    /// What all the pages have in common.
-    fn common(&self, pages: Range<u64>) -> Hints {
-        let same = |one, other| {
-            if one == other {
-                one
-            } else {
-                Location::default()
-            }
-        };
-        self.0
-            .range(pages.clone())
-            .fold(self.at(pages.start), |all, (_, next)| Hints {
-                read_mostly: all.read_mostly && next.read_mostly,
-                preferred: same(all.preferred, next.preferred),
-                prefetched: same(all.prefetched, next.prefetched),
-                accessed_by: all.accessed_by & next.accessed_by,
-            })
-    }
-}
 
 pub fn prefetch(address: Address, bytes: u64, location: Location) -> Result {
     change(address, bytes, || {
@@ -155,7 +109,7 @@ fn change<F: Fn(&mut Hints)>(
 ) -> Result {
     let Some(allocation) = managed(address, bytes) else {
         let range = address..address.saturating_add(bytes);
-        let pageable = bytes > 0 && !mapping::in_arena(address) && mapping::is_mapped(&range);
+        let pageable = bytes > 0 && !chunk::is_reserved(address) && mapping::is_mapped(&range);
         ensure(
             pageable && properties::has(DeviceAttribute::PageableMemoryAccess),
             Error::InvalidValue,

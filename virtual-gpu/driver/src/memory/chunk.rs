@@ -11,10 +11,10 @@ use range_alloc::RangeAllocator;
 use uvmprof_virtual_abi::{Address, DeviceAttribute, Error, Result, access};
 use uvmprof_virtual_machine::{Memory, Region};
 
-use super::Kind;
 use super::class::Class;
+use super::kind::Kind;
 use super::mapping::{self, Addresses, GRANULE, Shadow};
-use super::watch::Watched;
+use super::watch::{self, Watched};
 use crate::context::Context;
 use crate::device::properties;
 use crate::handles::unique_id;
@@ -185,8 +185,13 @@ impl Memory for Context {
     }
 }
 
+/// Whether `address` is the driver's to hand out, and so cannot be the program's own memory.
+pub fn is_reserved(address: Address) -> bool {
+    mapping::in_arena(address) || watch::holds(address)
+}
+
 fn pageable_region(address: Address) -> Option<Region> {
-    if !properties::has(DeviceAttribute::PageableMemoryAccess) || mapping::in_arena(address) {
+    if !properties::has(DeviceAttribute::PageableMemoryAccess) || is_reserved(address) {
         return None;
     }
     let (range, writable) = mapping::pageable_range(address)?;

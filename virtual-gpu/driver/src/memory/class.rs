@@ -1,39 +1,14 @@
 //! What sort of memory something is, and so who may reach it.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use uvmprof_virtual_abi::{AccessRule, Error, Location, Result, access, ensure};
+use uvmprof_virtual_abi::access;
 
+use super::kind::Kind;
 use super::pool::Pool;
+use super::rights::Rights;
 use crate::context::Context;
-use crate::device::{Gpu, MAX_GPUS};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    Device,
-    Managed,
-    Pinned,
-    Registered { read_only: bool },
-}
-
-impl Kind {
-    pub fn is_host(self) -> bool {
-        matches!(self, Self::Pinned | Self::Registered { .. })
-    }
-
-    pub(super) fn alignment(self) -> u64 {
-        if self == Self::Managed { 256 } else { 512 }
-    }
-
-    pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::Device => "device",
-            Self::Managed => "managed",
-            Self::Pinned | Self::Registered { .. } => "pinned",
-        }
-    }
-}
+use crate::device::gpu::Gpu;
 
 /// How memory came to be. Only the first two kinds belong to a context.
 #[derive(Clone)]
@@ -114,49 +89,4 @@ impl PartialEq for Class {
         };
         key(self) == key(other)
     }
-}
-
-/// What each GPU may do with some memory. At first, nothing.
-#[derive(Default)]
-pub struct Rights([AtomicU32; MAX_GPUS as usize]);
-
-impl Rights {
-    pub fn of(&self, gpu: &Gpu) -> u32 {
-        self.0[gpu.ordinal as usize].load(Relaxed)
-    }
-
-    pub fn set(&self, gpu: &Gpu, access: u32) {
-        self.0[gpu.ordinal as usize].store(access, Relaxed);
-    }
-
-    pub fn clear(&self) {
-        self.0
-            .iter()
-            .for_each(|right| right.store(access::NONE, Relaxed));
-    }
-
-    /// Applies all of `rules`, or none.
-    pub fn apply(&self, rules: &[AccessRule]) -> Result {
-        let checked = rules.iter().map(|rule| {
-            let known = matches!(
-                rule.access,
-                access::NONE | access::READ | access::READ_WRITE
-            );
-            ensure(known, Error::InvalidValue)?;
-            Ok((gpu_at(rule.location)?, rule.access))
-        });
-        for (gpu, access) in checked.collect::<Result<Vec<_>>>()? {
-            self.set(gpu, access);
-        }
-        Ok(())
-    }
-}
-
-pub fn gpu_at(location: Location) -> Result<&'static Gpu> {
-    ensure(location.kind == Location::DEVICE, Error::InvalidValue)?;
-    // Workers apply rules too, and may not call `Gpu::get`.
-    let gpu = crate::driver::Driver::started()
-        .gpus
-        .get(location.id as usize);
-    gpu.ok_or(Error::InvalidDevice)
 }

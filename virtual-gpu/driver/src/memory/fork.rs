@@ -2,11 +2,19 @@
 //! copy of a private page, and the GPU is left with the old one. Here the GPU loses the range, so
 //! that a kernel faults where it would have hung.
 
-use super::{ALLOCATIONS, Kind};
+use std::sync::Once;
+
+use super::allocation::ALLOCATIONS;
+use super::kind::Kind;
+use crate::device::settings::SETTINGS;
 
 pub fn watch() {
-    // SAFETY: the handler is a plain function of this library, which is never unloaded.
-    unsafe { libc::pthread_atfork(None, Some(lose_copied_pages), None) };
+    static WATCHING: Once = Once::new();
+    if SETTINGS.fork_moves_pinned_pages {
+        // SAFETY: the handler is a plain function of this library, which is never unloaded.
+        WATCHING
+            .call_once(|| _ = unsafe { libc::pthread_atfork(None, Some(lose_copied_pages), None) });
+    }
 }
 
 extern "C" fn lose_copied_pages() {

@@ -7,9 +7,11 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use uvmprof_virtual_abi::*;
 
+use super::allocation::Allocation;
 use super::chunk::Block;
-use super::class::{Class, Origin, Rights, gpu_at};
-use super::{Allocation, Kind};
+use super::class::{Class, Origin};
+use super::kind::Kind;
+use super::rights::{Rights, gpu_at};
 
 static BY_ADDRESS: Mutex<BTreeMap<Address, Weak<GraphMemory>>> = Mutex::new(BTreeMap::new());
 

@@ -41,9 +41,8 @@ static ARENA: LazyLock<Arena> = LazyLock::new(|| {
     }
 });
 
-/// Whether `address` is the driver's to hand out, and so cannot be the program's own memory.
 pub fn in_arena(address: Address) -> bool {
-    ARENA.whole.contains(&address) || super::watch::holds(address)
+    ARENA.whole.contains(&address)
 }
 
 /// Whether the process has memory at every page of `range`.
@@ -91,12 +90,12 @@ impl Addresses {
 
     /// Exactly these addresses, if they are free.
     pub fn take_at(start: Address, bytes: u64) -> Option<Self> {
-        let wanted = start..start.checked_add(bytes.checked_next_multiple_of(GRANULE)?)?;
+        let requested = start..start.checked_add(bytes.checked_next_multiple_of(GRANULE)?)?;
         let mut free = ARENA.free.lock();
         let taken: Vec<_> = free.allocated_ranges().collect();
         let overlaps =
-            |other: &Range<Address>| other.start < wanted.end && wanted.start < other.end;
-        let inside = ARENA.whole.start <= start && wanted.end <= ARENA.whole.end;
+            |other: &Range<Address>| other.start < requested.end && requested.start < other.end;
+        let inside = ARENA.whole.start <= start && requested.end <= ARENA.whole.end;
         if !inside || !start.is_multiple_of(GRANULE) || taken.iter().any(overlaps) {
             return None;
         }
@@ -107,7 +106,7 @@ impl Addresses {
             .ok()?;
         let mut kept = [
             &taken[..],
-            &[wanted.clone(), ARENA.whole.end..ARENA.whole.end],
+            &[requested.clone(), ARENA.whole.end..ARENA.whole.end],
         ]
         .concat();
         kept.sort_by_key(|range| range.start);
@@ -120,7 +119,7 @@ impl Addresses {
         }
         *free = rebuilt;
         Some(Self {
-            range: wanted,
+            range: requested,
             has_pages: false,
         })
     }

@@ -9,12 +9,13 @@ use parking_lot::Mutex;
 use uvmprof_virtual_abi::*;
 use uvmprof_virtual_machine::PAGE_BYTES;
 
+use super::allocation::{self, Allocation};
 use super::chunk::Block;
-use super::class::{Class, Origin, gpu_at};
-pub use super::mapping::GRANULE;
-use super::mapping::{self, Addresses, Shadow};
-use super::{Allocation, Kind};
-use crate::device::{Charge, Gpu};
+use super::class::{Class, Origin};
+use super::kind::Kind;
+use super::mapping::{self, Addresses, GRANULE, Shadow};
+use super::rights::gpu_at;
+use crate::device::gpu::{Charge, Gpu};
 use crate::driver::Driver;
 use crate::handles::{self, Table};
 
@@ -147,7 +148,7 @@ pub fn unreserve(address: Address, bytes: u64) -> Result {
         .reserved
         .get(&address)
         .is_some_and(|found| found.range == range);
-    ensure(whole && super::is_unused(&range), Error::InvalidValue)?;
+    ensure(whole && allocation::is_unused(&range), Error::InvalidValue)?;
     space.reserved.remove(&address);
     Ok(())
 }
@@ -167,7 +168,7 @@ pub fn map(address: Address, bytes: u64, physical: Arc<Physical>) -> Result {
     let fits = range.end <= reserved.range.end && bytes <= physical.bytes;
     let aligned = (address | bytes).is_multiple_of(GRANULE);
     ensure(
-        fits && aligned && super::is_unused(&range),
+        fits && aligned && allocation::is_unused(&range),
         Error::InvalidValue,
     )?;
     let offset = address - reserved.range.start;
@@ -180,7 +181,7 @@ pub fn map(address: Address, bytes: u64, physical: Arc<Physical>) -> Result {
     let host = reserved.shadow.start + offset;
     let block = Block::over(class, range, host, Box::new((reserved, physical.clone())));
     let allocation = Allocation::new(block, bytes, 0).list();
-    allocation.log_start(super::current_gpu());
+    allocation.log_start(allocation::current_gpu());
     space.mapped.insert(address, (allocation, physical));
     Ok(())
 }

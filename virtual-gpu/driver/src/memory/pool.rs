@@ -1,7 +1,4 @@
 //! Pools of stream-ordered memory. They belong to no context, and peer access does not open them.
-//!
-//! As on hardware, a stream gets back what it freed at once, while the kernels that use the old
-//! allocation may not even have started.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,24 +6,19 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use uvmprof_virtual_abi::*;
 
-use super::attributes::Value;
-use super::chunk::Block;
-use super::class::{Class, Origin, Rights, gpu_at};
-use super::graph_owned::GraphMemory;
-use super::usage::Usage;
-use super::{Allocation, Kind};
-use crate::device::{Gpu, properties};
+use super::kind::Kind;
+use super::rights::{Rights, gpu_at};
+use super::value::Value;
+use crate::device::gpu::Gpu;
+use crate::device::properties;
+use crate::device::usage::Usage;
 use crate::driver::Driver;
 use crate::handles::{self, Table};
-use crate::work::queue::Marker;
-use crate::work::stream::Stream;
-use crate::work::{Work, capture};
 
 static POOLS: Table<Pool> = Table::new(handles::Kind::Pool);
 /// For each location and allocation type, the default pool and then the current one.
 type Choices = BTreeMap<(Location, u32), [Arc<Pool>; 2]>;
 static CHOICES: Mutex<Choices> = Mutex::new(BTreeMap::new());
-static SPARES: Mutex<Vec<Spare>> = Mutex::new(Vec::new());
 
 /// `CUmemPool_attribute`. The three before these are the reuse policies.
 const RELEASE_THRESHOLD: u32 = 4;
@@ -38,47 +30,36 @@ const USED_HIGH: u32 = 8;
 pub struct Pool {
     pub handle: Handle,
     pub rights: Rights,
-    properties: PoolProperties,
-    kind: Kind,
-    gpu: &'static Gpu,
-    state: Mutex<State>,
+    pub properties: PoolProperties,
+    pub(super) kind: Kind,
+    pub(super) gpu: &'static Gpu,
+    pub(super) state: Mutex<State>,
 }
 
-struct State {
+pub(super) struct State {
     reuse_policies: [u32; 3],
-    release_threshold: u64,
-    usage: Usage,
-}
-
-/// A freed block that its pool has kept.
-struct Spare {
-    pool: Arc<Pool>,
-    block: Arc<Block>,
-    /// The free, until the host has seen it happen. Meanwhile only its stream may reuse the block.
-    pending: Option<Marker>,
-}
-
-impl Drop for Spare {
-    fn drop(&mut self) {
-        self.pool.state.lock().usage.reserved.now -= self.block.bytes();
-    }
+    pub(super) release_threshold: u64,
+    pub(super) usage: Usage,
 }
 
 impl Pool {
-    pub fn create(wanted: &PoolProperties) -> Result<Arc<Self>> {
-        let first_gpu = Gpu::get(0)?;
+    pub fn create(requested: &PoolProperties) -> Result<Arc<Self>> {
+        let first_gpu = Driver::gpu(0)?;
         let supported = properties::has(DeviceAttribute::MemoryPoolsSupported);
-        ensure(supported && wanted.handle_types == 0, Error::NotSupported)?;
-        let location = normalized(wanted.location);
+        ensure(
+            supported && requested.handle_types == 0,
+            Error::NotSupported,
+        )?;
+        let location = normalized(requested.location);
         let gpu = match location.kind {
             Location::DEVICE => gpu_at(location)?,
             Location::NONE | Location::HOST | Location::NUMA_NODE => first_gpu,
             _ => return Err(Error::InvalidValue),
         };
-        let kind = match (wanted.allocation_type, location.kind) {
+        let kind = match (requested.allocation_type, location.kind) {
             (allocation_type::PINNED, Location::DEVICE) => Kind::Device,
             (allocation_type::PINNED, Location::HOST | Location::NUMA_NODE) => Kind::Pinned,
-            (allocation_type::MANAGED, _) if wanted.max_bytes == 0 => Kind::Managed,
+            (allocation_type::MANAGED, _) if requested.max_bytes == 0 => Kind::Managed,
             _ => return Err(Error::InvalidValue),
         };
         let concurrent = properties::has(DeviceAttribute::ConcurrentManagedAccess);
@@ -94,7 +75,7 @@ impl Pool {
         };
         let properties = PoolProperties {
             location,
-            ..*wanted
+            ..*requested
         };
         Ok(POOLS.insert_with(|handle| Self {
             handle,
@@ -111,8 +92,7 @@ impl Pool {
         POOLS.get(handle).map_err(|_| Error::InvalidValue)
     }
 
-    /// Its allocations live on.
-    pub fn destroy(handle: Handle) -> Result {
+    pub(super) fn remove(handle: Handle) -> Result<Arc<Self>> {
         let pool = Self::get(handle)?;
         let [default, current] =
             Self::choices(pool.properties.location, pool.properties.allocation_type)?;
@@ -121,8 +101,7 @@ impl Pool {
             default.make_current(pool.properties.location, pool.properties.allocation_type)?;
         }
         pool.state.lock().release_threshold = 0;
-        pool.trim_to(0);
-        POOLS.remove(handle).map(drop)
+        POOLS.remove(handle)
     }
 
     /// The default pool and the current one.
@@ -197,90 +176,7 @@ impl Pool {
         Ok(())
     }
 
-    pub fn allocate(self: &Arc<Self>, stream: &Stream, bytes: u64) -> Result<Address> {
-        ensure(bytes > 0, Error::InvalidValue)?;
-        if capture::is_capturing(stream)? {
-            let memory = GraphMemory::new(&self.properties, self.rules(), bytes)?;
-            return stream
-                .submit(Work::Allocate(memory.clone()))
-                .map(|_| memory.address());
-        }
-        let spare = self.take_spare(stream, bytes);
-        let block = match &spare {
-            Some(spare) => spare.block.clone(),
-            None => making_room(|| self.grow(bytes))?.into(),
-        };
-        let follows_free = spare.is_some_and(|spare| spare.pending.is_some());
-        let usage = &mut self.state.lock().usage;
-        usage.reserved.add(block.bytes());
-        usage.used.add(bytes);
-        let allocation = Allocation::new(block, bytes, 0).list();
-        let (address, gpu) = (allocation.address, super::current_gpu());
-        if follows_free {
-            stream.enqueue(move || allocation.log_start(gpu));
-        } else {
-            allocation.log_start(gpu);
-        }
-        Ok(address)
-    }
-
-    /// Keeps the block of an allocation that is freed at `pending`, or now.
-    pub(super) fn take_back(self: &Arc<Self>, allocation: &Allocation, pending: Option<Marker>) {
-        self.state.lock().usage.used.now -= allocation.bytes;
-        let (pool, block) = (self.clone(), allocation.block.clone());
-        SPARES.lock().push(Spare {
-            pool,
-            block,
-            pending,
-        });
-    }
-
-    pub fn trim_to(&self, bytes: u64) {
-        release(|pool| {
-            if std::ptr::eq(pool, self) {
-                bytes
-            } else {
-                u64::MAX
-            }
-        });
-    }
-
-    fn take_spare(self: &Arc<Self>, stream: &Stream, bytes: u64) -> Option<Spare> {
-        let fitting = bytes..=bytes.saturating_mul(2).max(self.kind.alignment());
-        let usable = |spare: &Spare| {
-            let ordered = spare
-                .pending
-                .as_ref()
-                .is_none_or(|free| free.is_in(&stream.queue));
-            ordered && Arc::ptr_eq(&spare.pool, self) && fitting.contains(&spare.block.bytes())
-        };
-        let mut spares = SPARES.lock();
-        let candidates = spares.iter().enumerate().filter(|(_, spare)| usable(spare));
-        let (best, _) = candidates.min_by_key(|(_, spare)| spare.block.bytes())?;
-        Some(spares.remove(best))
-    }
-
-    fn grow(self: &Arc<Self>, bytes: u64) -> Result<Block> {
-        let (limit, reserved) = (
-            self.properties.max_bytes,
-            self.state.lock().usage.reserved.now,
-        );
-        ensure(
-            limit == 0 || reserved.saturating_add(bytes) <= limit,
-            Error::MemoryAllocation,
-        )?;
-        Block::take(
-            Class {
-                kind: self.kind,
-                gpu: self.gpu,
-                origin: Origin::Pool(self.clone()),
-            },
-            bytes,
-            1,
-        )
-    }
-
-    fn rules(&self) -> Vec<AccessRule> {
+    pub fn rules(&self) -> Vec<AccessRule> {
         let rule = |gpu: &Gpu| AccessRule {
             location: Location::of(gpu.ordinal),
             access: self.rights.of(gpu),
@@ -296,26 +192,4 @@ fn normalized(location: Location) -> Location {
         Location::DEVICE | Location::NUMA_NODE => location,
         kind => Location { kind, id: 0 },
     }
-}
-
-/// What every synchronisation does.
-pub fn release_spares() {
-    release(|pool| pool.state.lock().release_threshold);
-}
-
-/// Tries again, after emptying the pools, if there is no memory.
-pub(super) fn making_room(take: impl Fn() -> Result<Block>) -> Result<Block> {
-    take().or_else(|_| {
-        release(|_| 0);
-        take()
-    })
-}
-
-/// Drops spares whose frees have happened, while their pools hold more than `keep` says.
-fn release(keep: impl Fn(&Pool) -> u64) {
-    SPARES.lock().retain_mut(|spare| {
-        spare.pending.take_if(|free| free.is_reached());
-        let reserved = spare.pool.state.lock().usage.reserved.now;
-        spare.pending.is_some() || reserved <= keep(&spare.pool)
-    });
 }

@@ -10,8 +10,9 @@ use crate::context::Context;
 use crate::device::properties;
 use crate::driver::Driver;
 use crate::handles::{self, Table};
-use crate::memory::{Kind, Reservation};
-use crate::work::capture;
+use crate::memory::allocation::Reservation;
+use crate::memory::kind::Kind;
+use crate::streams::capture;
 
 static ARRAYS: Table<Array> = Table::new(handles::Kind::Array);
 static MIPMAPS: Table<Mipmap> = Table::new(handles::Kind::Mipmap);

@@ -8,11 +8,11 @@ use uvmprof_virtual_abi::DeviceAttribute::*;
 use uvmprof_virtual_abi::*;
 use uvmprof_virtual_machine::{AddressMode, Channel, Level, Texture};
 
+use self::array::{Array, Mipmap};
 use crate::context::Context;
 use crate::device::properties;
 use crate::handles::{Kind, Table};
-use crate::memory::Allocation;
-use array::{Array, Mipmap};
+use crate::memory::allocation::Allocation;
 
 static OBJECTS: Table<Object> = Table::new(Kind::Texture);
 

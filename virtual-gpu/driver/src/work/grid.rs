@@ -6,15 +6,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use uvmprof_virtual_abi::*;
 use uvmprof_virtual_machine::{Fault, Launch, Outcome, RunError};
 
-use super::Work;
-use super::attributes::Attributes;
 use super::progress::Progress;
 use super::running::Running;
 use crate::code::function::Function;
 use crate::context::Context;
 use crate::device::properties::{self, MAX_BLOCK, MAX_GRID};
 use crate::log::{self, Entry};
-use crate::memory::{Kind, Reservation};
+use crate::memory::allocation::Reservation;
+use crate::memory::heaps::Heaps;
+use crate::memory::kind::Kind;
+use crate::scheduling::attributes::Attributes;
 
 /// Room for the barrier of `grid.sync()`.
 const WORKSPACE_BYTES: usize = 64;
@@ -64,12 +65,12 @@ impl Grid {
         })
     }
 
-    pub fn with_attributes(&self, attributes: Attributes) -> Result<Work> {
+    pub fn with_attributes(&self, attributes: Attributes) -> Result<Arc<Self>> {
         check_shape(&self.function, self.shape, &attributes)?;
-        Ok(Work::Kernel(Arc::new(Self {
+        Ok(Arc::new(Self {
             attributes,
             ..self.clone()
-        })))
+        }))
     }
 
     pub fn name(&self) -> &str {
@@ -151,10 +152,15 @@ impl Grid {
             .attributes
             .cluster()
             .filter(|_| properties::has(DeviceAttribute::ClusterLaunch));
-        let outcome = module
-            .image
-            .program
-            .execute(&launch, cluster, &Running { module, progress });
+        let outcome = module.image.program.execute(
+            &launch,
+            cluster,
+            &Running {
+                module,
+                heaps: Heaps::of(context),
+                progress,
+            },
+        );
         outcome.map_err(|error| report(context, &error))
     }
 

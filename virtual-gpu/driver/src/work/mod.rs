@@ -1,32 +1,28 @@
-//! Work, and the order in which it runs.
+//! Kernels, copies and all else that a stream runs or a graph holds.
 
-pub mod attributes;
-pub mod capture;
-mod connections;
-pub mod event;
+pub mod condition;
 pub mod grid;
 mod progress;
-pub mod queue;
+mod rows;
 mod running;
-pub mod schedule;
-pub mod stream;
+pub mod transfer;
+pub mod words;
 
 use std::sync::Arc;
 
 use uvmprof_virtual_abi::{Error, Result, ensure, node_type};
 
+use self::condition::Conditional;
+use self::grid::Grid;
+use self::transfer::{Copy, Fill};
+use self::words::Words;
 use crate::context::Context;
-use crate::graph::Graph;
-use crate::graph::conditional::Conditional;
 use crate::memory::graph_owned::GraphMemory;
-use crate::memory::transfer::{Copy, Fill};
-use crate::memory::words::Words;
-use event::Event;
-use grid::Grid;
+use crate::streams::event::Event;
 
-/// Something that a graph can hold. A stream can run the first five.
+/// Something that a graph can hold. A stream can run the first five. `Body` is a nested graph.
 #[derive(Clone)]
-pub enum Work {
+pub enum Work<Body> {
     Kernel(Arc<Grid>),
     Copy(Arc<Copy>),
     Fill(Arc<Fill>),
@@ -36,15 +32,15 @@ pub enum Work {
     },
     Words(Arc<Words>),
     Empty,
-    Child(Arc<Graph>),
-    Conditional(Arc<Conditional>),
+    Child(Body),
+    Conditional(Arc<Conditional<Body>>),
     RecordEvent(Arc<Event>),
     WaitEvent(Arc<Event>),
     Allocate(Arc<GraphMemory>),
     Free(Arc<GraphMemory>),
 }
 
-impl Work {
+impl<Body> Work<Body> {
     pub fn node_type(&self) -> u32 {
         self.kind().0
     }
@@ -71,7 +67,7 @@ impl Work {
     }
 
     /// The graphs inside it.
-    pub fn bodies(&self) -> &[Arc<Graph>] {
+    pub fn bodies(&self) -> &[Body] {
         match self {
             Self::Child(child) => std::slice::from_ref(child),
             Self::Conditional(conditional) => &conditional.bodies,
@@ -83,7 +79,9 @@ impl Work {
     pub fn succeeded_by(&self, new: Self) -> Result<Self> {
         ensure(self.node_type() == new.node_type(), Error::InvalidValue)?;
         match (self, new) {
-            (Self::Kernel(old), Self::Kernel(new)) => new.with_attributes(old.attributes.clone()),
+            (Self::Kernel(old), Self::Kernel(new)) => {
+                Ok(Self::Kernel(new.with_attributes(old.attributes.clone())?))
+            }
             (_, new) => Ok(new),
         }
     }

@@ -1,17 +1,21 @@
 //! What a running grid asks of the driver.
 
+use std::sync::Arc;
+
 use uvmprof_virtual_abi::{Address, DeviceAttribute, Handle};
 use uvmprof_virtual_machine::{Device, Heap, Memory, Query, Region, Texture};
 
+use super::condition::Condition;
 use super::progress::Progress;
 use crate::code::module::Module;
 use crate::device::properties;
 use crate::driver::Driver;
-use crate::graph::conditional::Condition;
+use crate::memory::heaps::Heaps;
 use crate::texture::Object;
 
 pub struct Running<'a> {
     pub module: &'a Module,
+    pub heaps: Arc<Heaps>,
     pub progress: Progress<'a>,
 }
 
@@ -23,13 +27,11 @@ impl Memory for Running<'_> {
 
 impl Device for Running<'_> {
     fn heap(&self) -> Option<&Heap> {
-        let context = &self.module.context;
-        context.heaps.for_malloc(context)
+        self.heaps.for_malloc()
     }
 
     fn launch_pool(&self) -> Option<&Heap> {
-        let context = &self.module.context;
-        context.heaps.for_launches(context)
+        self.heaps.for_launches()
     }
 
     fn texture(&self, handle: u64) -> Option<Texture> {

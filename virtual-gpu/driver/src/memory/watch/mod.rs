@@ -12,6 +12,7 @@
 //! The segment is System V's because those have no fault-around: a read of a mapped file or of
 //! shared anonymous memory would map its 15 neighbours too.
 
+mod system;
 mod tables;
 mod writes;
 
@@ -26,6 +27,7 @@ use parking_lot::Mutex;
 use range_alloc::RangeAllocator;
 use uvmprof_virtual_abi::{Address, Error, Result};
 
+use self::system::{advise, checked, protect};
 use self::tables::{PageTables, resident_mappings};
 use self::writes::{Touch, Writes};
 use super::mapping::{GRANULE, Shadow};
@@ -66,25 +68,6 @@ fn page_faults() -> i64 {
         usage
     };
     usage.ru_minflt + usage.ru_majflt
-}
-
-fn checked(result: i32) -> io::Result<i32> {
-    match result {
-        -1 => Err(io::Error::last_os_error()),
-        _ => Ok(result),
-    }
-}
-
-fn protect(range: &Range<Address>, protection: i32) -> io::Result<()> {
-    let bytes = (range.end - range.start) as usize;
-    // SAFETY: the views are ours, and are reached only through raw pointers.
-    checked(unsafe { libc::mprotect(range.start as _, bytes, protection) }).map(drop)
-}
-
-fn advise(range: &Range<Address>, advice: i32) -> io::Result<()> {
-    let bytes = (range.end - range.start) as usize;
-    // SAFETY: as in `protect`.
-    checked(unsafe { libc::madvise(range.start as _, bytes, advice) }).map(drop)
 }
 
 impl Segment {

@@ -13,8 +13,8 @@ use linux_raw_sys::ioctl::{UFFDIO_API, UFFDIO_REGISTER, UFFDIO_WRITEPROTECT};
 use uvmprof_virtual_abi::Address;
 use uvmprof_virtual_machine::PAGE_BYTES;
 
+use super::system::{advise, checked, protect};
 use super::tables::PageTables;
-use super::{advise, checked, protect};
 
 /// Bits of an entry of `pagemap`.
 const SOFT_DIRTY: u64 = 1 << 55;

@@ -6,10 +6,9 @@
 use std::collections::HashMap;
 
 use super::queue::{Marker, Queue};
-use crate::driver::Driver;
 
-#[derive(Default)]
 pub struct Connections {
+    count: usize,
     /// By queue. NVIDIA does not say how it chooses, so they are given out in turn.
     assigned: HashMap<u64, usize>,
     /// The start of each one's latest kernel.
@@ -17,9 +16,17 @@ pub struct Connections {
 }
 
 impl Connections {
+    pub fn new(count: usize) -> Self {
+        Self {
+            count,
+            assigned: HashMap::new(),
+            latest_starts: HashMap::new(),
+        }
+    }
+
     /// What the next kernel of `queue` must call before it runs.
     pub fn line_up(&mut self, queue: &Queue) -> impl FnOnce() + Send + use<> {
-        let next = self.assigned.len() % Driver::started().connections;
+        let next = self.assigned.len() % self.count;
         let connection = *self.assigned.entry(queue.id).or_insert(next);
         let start = Marker::detached();
         let earlier = self.latest_starts.insert(connection, start.clone());

@@ -6,12 +6,12 @@ use parking_lot::Mutex;
 use uvmprof_virtual_abi::{Error, Handle, Result, ensure};
 
 use super::capture::{self, CapturePoint};
-use super::queue::Marker;
 use super::stream::Stream;
 use crate::context::Context;
-use crate::device::Clock;
+use crate::device::gpu::Clock;
 use crate::driver::Driver;
 use crate::handles::{Kind, Table};
+use crate::scheduling::queue::Marker;
 
 static EVENTS: Table<Event> = Table::new(Kind::Event);
 

@@ -1,27 +1,15 @@
-//! Copies and memsets, and when the host waits for them.
-
-use std::sync::Arc;
+//! Copies and memsets.
 
 use uvmprof_virtual_abi::*;
 
-use super::Kind;
 use super::rows::Rows;
-use crate::device::Gpu;
+use crate::device::gpu::Gpu;
 use crate::log::{self, Entry};
-use crate::work::stream::Stream;
-use crate::work::{Work, capture};
-
-/// Whether the entry point is a synchronous one. Those may still return early, and the others late.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Call {
-    Synchronous,
-    Asynchronous,
-}
 
 pub struct Copy {
     pub description: Memcpy3D,
-    to: Rows,
-    from: Rows,
+    pub to: Rows,
+    pub from: Rows,
     /// A snapshot of the source, so that the program may reuse it as soon as the call returns.
     staged: Option<Vec<u8>>,
 }
@@ -74,24 +62,6 @@ impl Copy {
         let fits = extents[0] == extents[1] || extents.into_iter().all(Extent::is_linear);
         fits && self.to.is_like(&new.to) && self.from.is_like(&new.from)
     }
-
-    fn submit(mut self, stream: &Stream, call: Call) -> Result {
-        let (kinds, captured) = (
-            [self.to.kind(), self.from.kind()],
-            capture::is_capturing(stream)?,
-        );
-        let waits = match call {
-            Call::Synchronous => !(self.to.needs_no_wait() && self.from.needs_no_wait()),
-            Call::Asynchronous => {
-                let within_host = kinds.iter().all(|kind| kind.is_none_or(Kind::is_host));
-                !captured && (kinds[0].is_none() || within_host)
-            }
-        };
-        if kinds[1].is_none() && !waits && !captured {
-            self.stage();
-        }
-        submit(stream, call, Work::Copy(Arc::new(self)), waits)
-    }
 }
 
 /// # Safety
@@ -102,18 +72,18 @@ unsafe fn move_bytes(
     mut from: impl Iterator<Item = (*mut u8, usize)>,
 ) {
     let mut source = (std::ptr::null_mut(), 0);
-    for (mut place, mut room) in to {
-        while room > 0 {
+    for (mut place, mut left) in to {
+        while left > 0 {
             if source.1 == 0 {
                 source = from.next().expect("both sides have one extent");
             }
-            let bytes = room.min(source.1);
+            let bytes = left.min(source.1);
             // SAFETY: that many bytes are left of both runs.
             unsafe {
                 place.copy_from(source.0, bytes);
-                (place, room, source) = (
+                (place, left, source) = (
                     place.add(bytes),
-                    room - bytes,
+                    left - bytes,
                     (source.0.add(bytes), source.1 - bytes),
                 );
             }
@@ -121,16 +91,9 @@ unsafe fn move_bytes(
     }
 }
 
-pub fn copy(stream: &Stream, call: Call, description: &Memcpy3D) -> Result {
-    match description.extent.is_empty() {
-        true => Ok(()),
-        false => Copy::new(description)?.submit(stream, call),
-    }
-}
-
 pub struct Fill {
     pub description: Memset,
-    to: Rows,
+    pub to: Rows,
 }
 
 impl Fill {
@@ -195,15 +158,6 @@ impl Fill {
     }
 }
 
-pub fn fill(stream: &Stream, call: Call, description: &Memset) -> Result {
-    if description.width == 0 || description.height == 0 {
-        return Ok(());
-    }
-    let fill = Fill::new(description)?;
-    let waits = call == Call::Synchronous && !fill.to.needs_no_wait();
-    submit(stream, call, Work::Fill(Arc::new(fill)), waits)
-}
-
 fn log_transfer(gpu: &Gpu, from: Option<&Rows>, to: &Rows) {
     if log::is_kept() {
         let reads = from.map(Rows::pages).unwrap_or_default();
@@ -213,18 +167,5 @@ fn log_transfer(gpu: &Gpu, from: Option<&Rows>, to: &Rows) {
             writes: to.pages(),
         }
         .write();
-    }
-}
-
-fn submit(stream: &Stream, call: Call, work: Work, waits: bool) -> Result {
-    if call == Call::Synchronous {
-        capture::forbid_on_stream(stream)?;
-    }
-    match stream.submit(work)? {
-        Some(marker) if waits => {
-            marker.wait();
-            stream.context.after_waiting()
-        }
-        _ => Ok(()),
     }
 }

@@ -1,56 +1,17 @@
 //! What a program can ask about a pointer.
 
-use std::ffi::c_void;
 use std::sync::atomic::Ordering::Relaxed;
 
 use uvmprof_virtual_abi::*;
 
 use super::advice::NO_DEVICE;
-use super::{Allocation, Kind, physical};
-use crate::context;
-
-/// An attribute's value, in the width that the caller has room for.
-#[derive(Clone, Copy)]
-pub enum Value {
-    Narrow(u32),
-    Wide(u64),
-}
-
-impl Value {
-    /// # Safety
-    ///
-    /// `place` must be null, or have room for a value of this width.
-    pub unsafe fn write(self, place: *mut c_void) -> Result {
-        ensure(!place.is_null(), Error::InvalidValue)?;
-        // SAFETY: the caller's promise.
-        unsafe {
-            match self {
-                Self::Narrow(value) => place.cast::<u32>().write_unaligned(value),
-                Self::Wide(value) => place.cast::<u64>().write_unaligned(value),
-            }
-        }
-        Ok(())
-    }
-
-    /// Reads a value as wide as this one.
-    ///
-    /// # Safety
-    ///
-    /// `place` must be null, or hold one.
-    pub unsafe fn read_like(self, place: *const c_void) -> Result<u64> {
-        ensure(!place.is_null(), Error::InvalidValue)?;
-        // SAFETY: the caller's promise.
-        Ok(unsafe {
-            match self {
-                Self::Narrow(_) => place.cast::<u32>().read_unaligned().into(),
-                Self::Wide(_) => place.cast::<u64>().read_unaligned(),
-            }
-        })
-    }
-}
+use super::allocation::Allocation;
+use super::kind::Kind;
+use super::physical;
+use super::value::Value;
 
 /// Memory that CUDA does not know has zeros for attributes, and no device.
-pub fn pointer_attribute(
+pub fn attribute(
     address: Address,
     found: Option<&Allocation>,
     attribute: PointerAttribute,
@@ -96,7 +57,7 @@ pub fn pointer_attribute(
         Mapped => narrow(&|_| 1),
         SyncMemops => narrow(&|found| found.always_waits.load(Relaxed).into()),
         AccessFlags => {
-            let current = context::Context::current()?;
+            let current = crate::context::Context::current()?;
             narrow(&|found| found.class().access_from(&current))
         }
         DeviceOrdinal => {

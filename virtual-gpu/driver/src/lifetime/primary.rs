@@ -1,12 +1,28 @@
 //! Each GPU's primary context, whose handle outlives any number of resets.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, LazyLock};
 
+use parking_lot::{Mutex, MutexGuard};
 use uvmprof_virtual_abi::{Error, Handle, Result, ensure};
 
-use super::{CONTEXTS, Context, KNOWN_FLAGS};
-use crate::device::Gpu;
+use crate::context::{self, CONTEXTS, Context, stack};
+use crate::device::gpu::{Gpu, MAX_GPUS};
+
+static PRIMARIES: LazyLock<[Mutex<Primary>; MAX_GPUS as usize]> = LazyLock::new(Default::default);
+
+pub fn of(gpu: &Gpu) -> MutexGuard<'static, Primary> {
+    PRIMARIES[gpu.ordinal as usize].lock()
+}
+
+/// Destroys a context that `cuCtxCreate` made, which a primary one is not.
+pub fn destroy_other(handle: Handle) -> Result {
+    let context = Context::find(handle)?;
+    ensure(!of(context.gpu).owns(handle), Error::DeviceUninitialized)?;
+    super::teardown::tear_down(&context);
+    stack::forget(handle);
+    CONTEXTS.remove(handle).map(drop)
+}
 
 #[derive(Default)]
 pub struct Primary {
@@ -57,7 +73,7 @@ impl Primary {
     /// Destroys the context, whoever has retained it. The next retain makes another.
     pub fn reset(&mut self) {
         if let Some(context) = self.active() {
-            context.tear_down();
+            super::teardown::tear_down(context);
         }
     }
 
@@ -68,7 +84,7 @@ impl Primary {
     }
 
     pub fn set_flags(&mut self, flags: u32) -> Result {
-        ensure(flags & !KNOWN_FLAGS == 0, Error::InvalidValue)?;
+        ensure(flags & !context::KNOWN_FLAGS == 0, Error::InvalidValue)?;
         self.flags = flags;
         if let Some(context) = self.active() {
             context.flags.store(flags, Ordering::Relaxed);

@@ -18,7 +18,7 @@ const IDLE_TIME: Duration = Duration::from_secs(1);
 /// Host functions run here, and expect the stack of an ordinary thread.
 const STACK_BYTES: usize = 8 << 20;
 /// NVIDIA does not document it; its users measure about a thousand for each stream.
-const MOST_PENDING: u64 = 1024;
+const MAX_PENDING: u64 = 1024;
 
 thread_local! {
     static IS_WORKER: Cell<bool> = const { Cell::new(false) };
@@ -80,9 +80,9 @@ impl Queue {
         self.marker(state.submitted)
     }
 
-    pub fn wait_for_room(self: &Arc<Self>) {
+    pub fn wait_for_space(self: &Arc<Self>) {
         let submitted = self.state.lock().submitted;
-        self.marker((submitted + 1).saturating_sub(MOST_PENDING))
+        self.marker((submitted + 1).saturating_sub(MAX_PENDING))
             .wait();
     }
 

@@ -5,7 +5,6 @@ use std::sync::{Arc, Weak};
 
 use uvmprof_virtual_abi::*;
 
-use super::Graph;
 use crate::context::Context;
 use crate::handles::{Kind, Table};
 
@@ -16,7 +15,7 @@ static CONDITIONS: Table<Weak<Condition>> = Table::new(Kind::Condition);
 const ASSIGN_DEFAULT: u32 = 1;
 
 pub struct Condition {
-    handle: Handle,
+    pub handle: Handle,
     context_id: u64,
     default: Option<u32>,
     value: AtomicU32,
@@ -24,17 +23,15 @@ pub struct Condition {
 }
 
 impl Condition {
-    pub fn create(graph: &Graph, context: &Context, default: u32, flags: u32) -> Result<Handle> {
+    pub fn create(context: &Context, default: u32, flags: u32) -> Result<Arc<Self>> {
         ensure(flags <= ASSIGN_DEFAULT, Error::InvalidValue)?;
-        let condition = Arc::new_cyclic(|weak| Self {
+        Ok(Arc::new_cyclic(|weak| Self {
             handle: CONDITIONS.insert(Arc::new(weak.clone())),
             context_id: context.id,
             default: (flags == ASSIGN_DEFAULT).then_some(default),
             value: AtomicU32::new(0),
             has_node: false.into(),
-        });
-        graph.contents.lock().conditions.push(condition.clone());
-        Ok(condition.handle)
+        }))
     }
 
     /// Only the context that a condition was made for may use it.
@@ -47,11 +44,11 @@ impl Condition {
         self.value.store(value, SeqCst);
     }
 
-    pub(super) fn reset(&self) {
+    pub fn reset(&self) {
         self.default.inspect(|&value| self.set(value));
     }
 
-    pub(super) fn has_node(&self) -> bool {
+    pub fn has_node(&self) -> bool {
         self.has_node.load(SeqCst)
     }
 }
@@ -70,27 +67,29 @@ pub enum Form {
     Switch,
 }
 
-pub struct Conditional {
+pub struct Conditional<Body> {
     pub form: Form,
-    pub bodies: Vec<Arc<Graph>>,
+    pub bodies: Vec<Body>,
     /// The program is given a pointer to these.
     pub body_handles: Vec<Handle>,
     condition: Arc<Condition>,
 }
 
-impl Conditional {
-    pub fn new(wanted: &ConditionalNodeParams) -> Result<Self> {
-        let condition = Condition::get(wanted.condition, &*Context::named(wanted.context)?)?;
-        let form = match (wanted.kind, wanted.body_count) {
+impl<Body> Conditional<Body> {
+    /// `create` makes an empty body, and gives its handle too.
+    pub fn new(
+        requested: &ConditionalNodeParams,
+        create: impl Fn() -> (Body, Handle),
+    ) -> Result<Self> {
+        let condition = Condition::get(requested.condition, &*Context::named(requested.context)?)?;
+        let form = match (requested.kind, requested.body_count) {
             (0, 1 | 2) => Form::If,
             (1, 1) => Form::While,
             (2, 1..) => Form::Switch,
             _ => return Err(Error::InvalidValue),
         };
         ensure(!condition.has_node.swap(true, SeqCst), Error::InvalidValue)?;
-        let bodies: Vec<_> = (0..wanted.body_count).map(|_| Graph::create()).collect();
-        bodies.iter().for_each(|body| body.held.store(true, SeqCst));
-        let body_handles = bodies.iter().map(|body| body.handle).collect();
+        let (bodies, body_handles) = (0..requested.body_count).map(|_| create()).unzip();
         Ok(Self {
             form,
             bodies,
@@ -100,7 +99,7 @@ impl Conditional {
     }
 
     /// The position of the body to run now. There may be none there.
-    pub(super) fn choice(&self) -> usize {
+    pub fn choice(&self) -> usize {
         match (self.form, self.condition.value.load(SeqCst)) {
             (Form::Switch, value) => value as usize,
             (_, value) => (value == 0).into(),

@@ -2,11 +2,9 @@
 
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
-use std::sync::Arc;
 
 use uvmprof_virtual_abi::{Error, Handle, Result};
 
-use super::Context;
 use crate::driver::Driver;
 
 thread_local! {
@@ -21,19 +19,11 @@ fn with_stack<T>(change: impl FnOnce(&mut Vec<Handle>) -> T) -> Result<T> {
 }
 
 /// Null if the thread has no context.
-pub fn handle() -> Result<Handle> {
+pub fn top() -> Result<Handle> {
     with_stack(|stack| stack.last().copied().unwrap_or_default())
 }
 
-pub(super) fn context() -> Result<Arc<Context>> {
-    match handle()? {
-        Handle::NULL => Err(Error::DeviceUninitialized),
-        handle => Context::find(handle).map_err(|_| Error::ContextIsDestroyed),
-    }
-}
-
 pub fn push(handle: Handle) -> Result {
-    Context::find(handle)?;
     with_stack(|stack| stack.push(handle))
 }
 
@@ -43,16 +33,13 @@ pub fn pop() -> Result<Handle> {
 
 /// Replaces the top of the stack; null only pops it.
 pub fn set(handle: Handle) -> Result {
-    let replacement = (handle != Handle::NULL)
-        .then(|| Context::find(handle))
-        .transpose()?;
     with_stack(|stack| {
         stack.pop();
-        stack.extend(replacement.map(|context| context.handle));
+        stack.extend(Some(handle).filter(|it| *it != Handle::NULL));
     })
 }
 
 /// Pops a context that this thread destroyed.
-pub(super) fn forget(handle: Handle) {
+pub fn forget(handle: Handle) {
     STACK.with(|stack| stack.borrow_mut().pop_if(|top| *top == handle));
 }

@@ -7,8 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use uvmprof_virtual_abi::*;
 use uvmprof_virtual_machine::PAGE_BYTES;
 
-use super::class::Origin;
-use super::{Allocation, Kind, mapping};
+use crate::memory::allocation::Allocation;
+use crate::memory::chunk;
+use crate::memory::class::Origin;
+use crate::memory::kind::Kind;
 use crate::texture::array::Array;
 
 pub struct Rows {
@@ -50,7 +52,7 @@ impl Rows {
         let may_be_pageable = matches!(side.memory_type, memory_type::HOST | memory_type::UNIFIED)
             && start != 0
             && end != Address::MAX
-            && !mapping::in_arena(address);
+            && !chunk::is_reserved(address);
         ensure(
             may_be_pageable || !allocations.is_empty(),
             Error::InvalidValue,
@@ -101,7 +103,7 @@ impl Rows {
                 let part = start.max(allocation.address)..end.min(allocation.end());
                 let run = || {
                     (
-                        allocation.block.host_address(part.start) as _,
+                        allocation.host_address(part.start) as _,
                         (part.end - part.start) as usize,
                     )
                 };

@@ -4,13 +4,11 @@ use std::sync::Arc;
 
 use uvmprof_virtual_abi::{DefaultStream, Error, Handle, Result, ensure};
 
-use super::queue::{Marker, Queue};
-use super::schedule::Schedule;
-use super::{Work, capture};
 use crate::context::{Context, green};
 use crate::device::properties::GREATEST_PRIORITY;
 use crate::driver::Driver;
 use crate::handles::{Kind, Table};
+use crate::scheduling::queue::{Marker, Queue};
 
 static STREAMS: Table<Stream> = Table::new(Kind::Stream);
 
@@ -44,11 +42,9 @@ impl Stream {
     }
 
     /// Work already in the stream still runs.
-    pub fn destroy(handle: Handle) -> Result {
+    pub fn remove(handle: Handle) -> Result<Arc<Self>> {
         Driver::get()?;
-        let stream = STREAMS.remove(handle)?;
-        capture::abandon_from(&stream);
-        stream.context.check()
+        STREAMS.remove(handle)
     }
 
     /// The stream that `handle` names, if its context can still work.
@@ -81,67 +77,9 @@ impl Stream {
         self.queue.id == self.context.schedule.legacy.id
     }
 
-    /// Queues `work` and gives the point after it, unless the stream captures it.
-    pub fn submit(&self, work: Work) -> Result<Option<Marker>> {
-        let Some(work) = capture::offer(self, work)? else {
-            return Ok(None);
-        };
-        self.queue.wait_for_room();
-        let launch = work
-            .kernel_context()
-            .map(|context| context.gpu.next_launch());
-        let context = self.context.clone();
-        let job = move || work.run(&context, launch.unwrap_or_default());
-        Ok(Some(self.context.schedule.push(
-            &self.queue,
-            launch.is_some(),
-            job,
-        )))
-    }
-
     /// Queues bookkeeping, which runs even after a fault. The caller has dealt with capture.
     pub fn enqueue(&self, job: impl FnOnce() + Send + 'static) -> Marker {
         self.context.schedule.push(&self.queue, false, job)
-    }
-
-    /// Puts what `submit` queues after all pending work of this stream's context and of `others`,
-    /// and before what their blocking streams get later.
-    pub fn serialize_with(
-        &self,
-        others: &[Arc<Context>],
-        submit: impl FnOnce() -> Result,
-    ) -> Result {
-        capture::forbid_on_stream(self)?;
-        let contexts = others.iter().chain([&self.context]);
-        let earlier: Vec<_> = contexts
-            .flat_map(|context| context.schedule.tails())
-            .collect();
-        self.enqueue(move || earlier.iter().for_each(Marker::wait));
-        submit()?;
-        for Schedule { legacy, .. } in others.iter().map(|other| &other.schedule) {
-            let done = self.queue.tail();
-            legacy.push(Box::new(move || done.wait()), false);
-        }
-        Ok(())
-    }
-
-    pub fn synchronize(&self) -> Result {
-        self.pending()?.iter().for_each(Marker::wait);
-        self.context.after_waiting()
-    }
-
-    pub fn query(&self) -> Result {
-        ensure(
-            self.pending()?.iter().all(Marker::is_reached),
-            Error::NotReady,
-        )?;
-        self.context.after_waiting()
-    }
-
-    fn pending(&self) -> Result<Vec<Marker>> {
-        capture::forbid_on_stream(self)?;
-        capture::forbid_unsafe_call()?;
-        Ok(self.context.schedule.pending(&self.queue))
     }
 }
 

@@ -27,13 +27,13 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub fn new() -> Self {
+    pub fn new(connections: usize) -> Self {
         let legacy = Queue::new(true, 0);
         Self {
             queues: Mutex::new(vec![Arc::downgrade(&legacy)]),
             legacy,
             per_thread: Mutex::default(),
-            connections: Mutex::default(),
+            connections: Mutex::new(Connections::new(connections)),
         }
     }
 

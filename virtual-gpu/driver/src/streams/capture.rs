@@ -1,16 +1,13 @@
 //! Stream capture, and the calls that it forbids. A forbidden call also spoils the capture.
 
 use std::cell::Cell;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use uvmprof_virtual_abi::{EdgeData, Error, Handle, Result, ensure};
 
-use super::Work;
-use super::schedule::thread_number;
 use super::stream::Stream;
-use crate::graph::{Dependency, Graph};
+use crate::scheduling::schedule::thread_number;
 
 /// `CUstreamCaptureMode`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,6 +35,21 @@ pub enum Status {
     Invalidated,
 }
 
+/// A node to come after, and how. Here every kind of edge waits for the node's end.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Dependency {
+    pub node: Handle,
+    pub data: EdgeData,
+}
+
+/// What a capture does to the graph that it fills.
+pub trait Target: Send {
+    fn graph(&self) -> Handle;
+    fn check_dependencies(&self, dependencies: &[Dependency]) -> Result;
+    /// The capture has succeeded, so the graph outlives it.
+    fn keep(&mut self);
+}
+
 static CAPTURES: Mutex<Vec<Capture>> = Mutex::new(Vec::new());
 
 thread_local! {
@@ -50,10 +62,7 @@ struct Capture {
     thread: u64,
     /// The stream that began it, then those that events drew in.
     members: Vec<Member>,
-    graph: Arc<Graph>,
-    /// Whether the graph was made for this capture, and so goes if that fails.
-    owns_graph: bool,
-    was_held: bool,
+    target: Box<dyn Target>,
     /// The captured nodes that nothing has come after yet.
     loose_ends: Vec<Handle>,
     spoiled: bool,
@@ -99,15 +108,6 @@ pub struct Details {
     pub data: *const EdgeData,
     pub count: usize,
     pub has_edge_data: bool,
-}
-
-impl Drop for Capture {
-    fn drop(&mut self) {
-        self.graph.held.store(self.was_held, Ordering::Relaxed);
-        if self.owns_graph {
-            self.graph.discard();
-        }
-    }
 }
 
 impl Capture {
@@ -185,8 +185,13 @@ fn find<'a>(
     Ok(found)
 }
 
-/// Captures into a new graph, or into `target` after some of its nodes.
-pub fn begin(stream: &Stream, mode: Mode, target: Option<(Arc<Graph>, Vec<Dependency>)>) -> Result {
+/// Captures into the graph that `target` gives, after those of its nodes.
+pub fn begin(
+    stream: &Stream,
+    mode: Mode,
+    dependencies: &[Dependency],
+    target: impl FnOnce() -> Box<dyn Target>,
+) -> Result {
     static NEXT_ID: AtomicU64 = AtomicU64::new(1);
     ensure(!stream.is_legacy(), Error::StreamCaptureUnsupported)?;
     let mut captures = CAPTURES.lock();
@@ -196,22 +201,19 @@ pub fn begin(stream: &Stream, mode: Mode, target: Option<(Arc<Graph>, Vec<Depend
             .all(|capture| capture.position(stream).is_none()),
         Error::IllegalState,
     )?;
-    let owns_graph = target.is_none();
-    let (graph, dependencies) = target.unwrap_or_else(|| (Graph::create(), Vec::new()));
-    graph.check_dependencies(&dependencies)?;
+    let target = target();
+    target.check_dependencies(dependencies)?;
     let mut capture = Capture {
         id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
         mode,
         thread: thread_number(),
         members: Vec::new(),
-        was_held: graph.held.swap(true, Ordering::Relaxed),
-        graph,
-        owns_graph,
+        target,
         loose_ends: Vec::new(),
         spoiled: false,
     };
     capture.add_member(stream);
-    capture.redirect(0, &dependencies);
+    capture.redirect(0, dependencies);
     captures.push(capture);
     Ok(())
 }
@@ -230,8 +232,8 @@ pub fn end(stream: &Stream) -> Result<Handle> {
     ensure(right_thread, Error::StreamCaptureWrongThread)?;
     ensure(!capture.spoiled, Error::StreamCaptureInvalidated)?;
     ensure(capture.is_joined(), Error::StreamCaptureUnjoined)?;
-    capture.owns_graph = false;
-    Ok(capture.graph.handle)
+    capture.target.keep();
+    Ok(capture.target.graph())
 }
 
 /// Merely asking spoils nothing.
@@ -250,7 +252,7 @@ pub fn status(stream: &Stream) -> Result<(Status, Option<Details>)> {
         Some((capture, Member { nodes, data, .. })) => {
             let details = Details {
                 id: capture.id,
-                graph: capture.graph.handle,
+                graph: capture.target.graph(),
                 nodes: nodes.as_ptr(),
                 data: data.as_ptr(),
                 count: nodes.len(),
@@ -265,7 +267,7 @@ pub fn status(stream: &Stream) -> Result<(Status, Option<Details>)> {
 pub fn update_dependencies(stream: &Stream, dependencies: &[Dependency], replaces: bool) -> Result {
     let mut captures = CAPTURES.lock();
     let (capture, at) = find(&mut captures, stream)?.ok_or(Error::IllegalState)?;
-    capture.graph.check_dependencies(dependencies)?;
+    capture.target.check_dependencies(dependencies)?;
     match replaces {
         true => capture.redirect(at, dependencies),
         false => capture.members[at].depend_on(dependencies),
@@ -278,13 +280,21 @@ pub fn is_capturing(stream: &Stream) -> Result<bool> {
     Ok(find(&mut CAPTURES.lock(), stream)?.is_some())
 }
 
-/// Gives `work` back unless `stream` captures it.
-pub fn offer(stream: &Stream, work: Work) -> Result<Option<Work>> {
+/// Gives `work` back, unless `stream` is capturing. Then `add` makes a node of it in a graph.
+pub fn offer<Work>(
+    stream: &Stream,
+    work: Work,
+    add: impl FnOnce(Handle, Work, &[Dependency]) -> Result<Handle>,
+) -> Result<Option<Work>> {
     let mut captures = CAPTURES.lock();
     let Some((capture, at)) = find(&mut captures, stream)? else {
         return Ok(Some(work));
     };
-    let added = capture.graph.add(work, &capture.members[at].dependencies());
+    let added = add(
+        capture.target.graph(),
+        work,
+        &capture.members[at].dependencies(),
+    );
     let node = added.map_err(|error| capture.spoil(error))?;
     capture.redirect(
         at,

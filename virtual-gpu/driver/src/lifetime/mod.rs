@@ -1,0 +1,4 @@
+//! How long contexts last, and what goes with them.
+
+pub mod primary;
+mod teardown;

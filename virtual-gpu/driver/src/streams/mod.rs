@@ -1,0 +1,6 @@
+//! Streams, events and the state of captures, whatever the work in them is.
+
+pub mod capture;
+pub mod event;
+pub mod stream;
+pub mod waits;
