@@ -28,6 +28,7 @@ const SOURCES: &[&str] = &[
     "Cargo.toml",
     "Cargo.lock",
     "trace",
+    "settings",
     "cuda-abi",
     "settings",
     "ptx",

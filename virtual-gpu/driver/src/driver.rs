@@ -7,9 +7,10 @@ use uvmprof_settings::{VIRTUAL_GPUS, VIRTUAL_LOG};
 use uvmprof_virtual_abi::{Error, Result, ensure, stop};
 
 use crate::device::gpu::{Gpu, MAX_GPUS};
+use crate::device::properties;
 use crate::device::settings::SETTINGS;
 use crate::device::visibility::visible_gpus;
-use crate::log;
+use crate::log::{self, Entry};
 use crate::scheduling::queue;
 
 /// The version that it reports. It lacks every function that is newer.
@@ -59,6 +60,11 @@ impl Driver {
         gpu.ok_or(Error::InvalidDevice)
     }
 
+    /// None if `CUDA_VISIBLE_DEVICES` hides it.
+    pub fn gpu_in_slot(slot: u8) -> Option<&'static Gpu> {
+        Self::started().gpus.iter().find(|gpu| gpu.slot == slot)
+    }
+
     fn from_environment() -> Self {
         let count = VIRTUAL_GPUS.value().unwrap_or_default();
         let count = count.to_string_lossy();
@@ -71,6 +77,11 @@ impl Driver {
         let visible = visible_gpus(count, env::var("CUDA_VISIBLE_DEVICES").ok().as_deref());
         if let Some(path) = VIRTUAL_LOG.value() {
             log::open(path.into());
+            let uuids = visible
+                .iter()
+                .map(|slot| properties::uuid_in_hex(*slot))
+                .collect();
+            Entry::Process { uuids }.write();
         }
         let connections = env::var("CUDA_DEVICE_MAX_CONNECTIONS").unwrap_or_default();
         Self {

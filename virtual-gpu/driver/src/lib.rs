@@ -5,8 +5,8 @@
 //! kernels with the PTX interpreter. Each module imports only those before it:
 //!
 //! ```text
-//! handles, scheduling, log, device, driver, context, streams, memory, texture, code, work, graph,
-//! submit, lifetime, api
+//! handles, shared_file, scheduling, log, device, driver, context, streams, memory, texture, code,
+//! work, graph, submit, lifetime, api
 //! ```
 
 pub mod api;
@@ -20,6 +20,7 @@ mod lifetime;
 mod log;
 mod memory;
 mod scheduling;
+mod shared_file;
 mod streams;
 mod submit;
 mod texture;

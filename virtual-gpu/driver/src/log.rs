@@ -1,4 +1,7 @@
 //! The access log: what was allocated, and which pages each kernel and copy touched.
+//!
+//! The processes of a job may all write to one log. Each line has its process's id, and its GPUs and
+//! addresses are that process's own.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -14,12 +17,25 @@ use uvmprof_virtual_abi::{Address, stop};
 #[derive(Serialize)]
 #[serde(tag = "event", rename_all = "lowercase")]
 pub enum Entry<'a> {
+    /// The first line of each process, with its GPUs in the order of their ordinals.
+    Process {
+        uuids: Vec<String>,
+    },
     Allocate {
         address: Address,
         bytes: u64,
         memory: &'static str,
         #[serde(skip_serializing_if = "Option::is_none")]
         gpu: Option<i32>,
+    },
+    /// The allocation at `address` shows physical memory that others may show too.
+    Share {
+        address: Address,
+        /// An id that is the same in every process.
+        memory: u64,
+        offset: u64,
+        /// Whether another process allocated the memory.
+        imported: bool,
     },
     Free {
         address: Address,
@@ -61,6 +77,13 @@ pub enum Entry<'a> {
     },
 }
 
+#[derive(Serialize)]
+struct Line<'a> {
+    #[serde(flatten)]
+    entry: &'a Entry<'a>,
+    pid: u32,
+}
+
 static LOG: OnceLock<(PathBuf, Mutex<File>)> = OnceLock::new();
 
 /// Appends, because child processes inherit the path.
@@ -80,7 +103,11 @@ impl Entry<'_> {
         let Some((path, file)) = LOG.get() else {
             return;
         };
-        let mut line = serde_json::to_vec(self).expect("entries hold only numbers and text");
+        let line = Line {
+            entry: self,
+            pid: std::process::id(),
+        };
+        let mut line = serde_json::to_vec(&line).expect("entries hold only numbers and text");
         line.push(b'\n');
         if let Err(error) = file.lock().write_all(&line) {
             cannot_write(path, &error);

@@ -227,6 +227,13 @@ fn is_punct(token: &TokenTree, character: char) -> bool {
 }
 
 #[test]
+fn the_virtual_driver_is_layered() {
+    let layers = "handles shared_file scheduling log device driver context streams memory texture \
+                  code work graph submit lifetime api";
+    assert_layered("virtual-gpu/driver/src", &Vec::from_iter(layers.split(' ')));
+}
+
+#[test]
 fn every_way_to_import_upward_or_in_a_circle_is_found() {
     const UPWARD: &str = "low::a imports high from a higher layer";
     const SIBLINGS: &str = "circle: low::a -> low::b -> low::a";

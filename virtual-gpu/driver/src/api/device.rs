@@ -63,14 +63,16 @@ fn on_bus(id: &str) -> Result<i32> {
 }
 
 fn are_peers(device: i32, peer: i32) -> Result<bool> {
-    Ok(Driver::gpu(device)?.ordinal != Driver::gpu(peer)?.ordinal)
+    let slots = (Driver::gpu(device)?.slot, Driver::gpu(peer)?.slot);
+    Ok(device != peer && properties::are_peers(slots.0, slots.1))
 }
 
 /// By `CUdevice_P2PAttribute`: rank, access, native atomics, arrays, and only partial atomics.
 fn peer_attribute(attribute: u32, device: i32, peer: i32) -> Result<i32> {
-    ensure(are_peers(device, peer)?, Error::InvalidDevice)?;
+    let are_peers = are_peers(device, peer)?;
+    ensure(device != peer, Error::InvalidDevice)?;
     match attribute {
-        2 | 3 => Ok(1),
+        2 | 3 => Ok(are_peers.into()),
         1 | 4 | 5 => Ok(0),
         _ => Err(Error::InvalidValue),
     }

@@ -47,6 +47,7 @@ mod lookup;
 mod memory;
 mod node;
 mod pool;
+mod sharing;
 mod stream;
 mod texture;
 mod transfer;

@@ -87,7 +87,7 @@ entry_points! {
     cuEventRecordWithFlags(event, stream, flags) =>
         use_event(event, &Stream::get(DEFAULT, stream)?, flags, Event::record, Work::RecordEvent);
     cuStreamWaitEvent(stream, event, flags) =>
-        use_event(event, &Stream::get(DEFAULT, stream)?, flags, Event::hold_back, Work::WaitEvent);
+        use_event(event, &Stream::get(DEFAULT, stream)?, flags, Event::make_wait, Work::WaitEvent);
     cuCtxRecordEvent(context, event) =>
         Event::get(event)?.record_everything(Context::named(context)?);
     cuEventSynchronize(event) => Event::get(event)?.synchronize();

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use uvmprof_virtual_abi::{Error, Handle, Result, ensure};
 
 use crate::device::gpu::Gpu;
-use crate::device::properties::DEFAULT_LIMITS;
+use crate::device::properties::{self, DEFAULT_LIMITS};
 use crate::driver::Driver;
 use crate::handles::{Kind, Table};
 use crate::scheduling::schedule::Schedule;
@@ -185,6 +185,10 @@ impl Context {
     /// Lets this context's kernels reach the device memory of `peer`, but not the reverse.
     pub fn enable_peer(&self, peer: &Self) -> Result {
         ensure(self.gpu.ordinal != peer.gpu.ordinal, Error::InvalidDevice)?;
+        ensure(
+            properties::are_peers(self.gpu.slot, peer.gpu.slot),
+            Error::PeerAccessUnsupported,
+        )?;
         std::thread::sleep(PEER_SET_UP);
         ensure(
             self.peers.lock().insert(peer.id),

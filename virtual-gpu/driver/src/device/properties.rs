@@ -32,6 +32,15 @@ pub fn uuid(slot: u8) -> [u8; 16] {
     uuid
 }
 
+pub fn uuid_in_hex(slot: u8) -> String {
+    format!("{:032x}", u128::from_be_bytes(uuid(slot)))
+}
+
+/// Whether the GPUs in two slots are the same one, or can map each other's memory.
+pub fn are_peers(slot: u8, other: u8) -> bool {
+    (SETTINGS.peer_group_size).is_none_or(|size| slot / size == other / size)
+}
+
 pub fn pci_bus(slot: u8) -> u32 {
     u32::from(slot) + 1
 }
@@ -126,7 +135,9 @@ fn default(attribute: DeviceAttribute) -> u32 {
         | CooperativeLaunch
         | GlobalL1CacheSupported
         | GpuOverlap
+        | HandleTypePosixFileDescriptorSupported
         | HostRegisterSupported
+        | IpcEventSupported
         | LocalL1CacheSupported
         | ManagedMemory
         | MemSyncDomainCount

@@ -1,6 +1,6 @@
 //! `CUDA_VISIBLE_DEVICES`.
 
-use super::properties::uuid;
+use super::properties::uuid_in_hex;
 
 /// The slots, of `count`, that `list` makes visible, in the order of their ordinals.
 ///
@@ -28,8 +28,7 @@ fn slot_named(count: u8, entry: &str) -> Option<u8> {
         return entry.parse().ok().filter(|&slot| slot < count);
     };
     let prefix = prefix.replace('-', "").to_ascii_lowercase();
-    let hex = |slot| format!("{:032x}", u128::from_be_bytes(uuid(slot)));
-    let mut matches = (0..count).filter(|&slot| hex(slot).starts_with(&prefix));
+    let mut matches = (0..count).filter(|&slot| uuid_in_hex(slot).starts_with(&prefix));
     matches.next().filter(|_| matches.next().is_none())
 }
 

@@ -2,7 +2,7 @@
 
 use crate::code::unload;
 use crate::context::Context;
-use crate::memory::{allocate, heaps};
+use crate::memory::{allocate, heaps, ipc};
 use crate::streams::{capture, event, stream};
 use crate::texture;
 
@@ -16,6 +16,7 @@ pub fn tear_down(context: &Context) {
     event::destroy_all(context.id);
     unload::all_in_context(context.id);
     texture::destroy_all(context.id);
+    ipc::close_all(context.id);
     heaps::free_all(context.id);
     allocate::free_all(context.id);
 }

@@ -7,13 +7,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::{Mutex, RwLock};
 use uvmprof_virtual_abi::{Address, Result};
 
-use super::chunk::Block;
+use super::chunk::{Block, InUse};
 use super::class::{Class, Origin};
 use super::hints::Advice;
 use super::kind::Kind;
 use crate::context::Context;
 use crate::handles::unique_id;
 use crate::log::Entry;
+use crate::shared_file::SharedFile;
 
 pub(super) static ALLOCATIONS: RwLock<BTreeMap<Address, Arc<Allocation>>> =
     RwLock::new(BTreeMap::new());
@@ -62,6 +63,11 @@ impl Allocation {
         self.class().kind
     }
 
+    pub fn begin_use(&self) -> InUse {
+        InUse::new(self.block.chunk.clone())
+    }
+
+    /// It is good only while the allocation is in use.
     pub fn host_address(&self, address: Address) -> Address {
         self.block.host_address(address)
     }
@@ -92,6 +98,17 @@ impl Allocation {
             bytes,
             memory,
             gpu,
+        }
+        .write();
+    }
+
+    /// Notes that this shows `file` from `offset` on.
+    pub(super) fn log_sharing(&self, file: &SharedFile, offset: u64) {
+        Entry::Share {
+            address: self.address,
+            memory: file.id,
+            offset,
+            imported: file.process() != std::process::id(),
         }
         .write();
     }

@@ -1,7 +1,6 @@
 //! Chunks: the ranges that a GPU maps. Small allocations share one, so, as on hardware, a kernel
 //! that overruns an allocation faults only when it leaves the chunk.
 
-use std::any::Any;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
@@ -14,6 +13,7 @@ use uvmprof_virtual_machine::{Memory, Region};
 use super::class::Class;
 use super::kind::Kind;
 use super::mapping::{self, Addresses, GRANULE, Shadow};
+use super::pages::{Backing, Pages};
 use super::watch::{self, Watched};
 use crate::context::Context;
 use crate::device::properties;
@@ -24,49 +24,45 @@ const PACKED_BYTES: u64 = GRANULE / 2;
 
 static CHUNKS: RwLock<BTreeMap<Address, Weak<Chunk>>> = RwLock::new(BTreeMap::new());
 
-/// Whatever must live for a chunk's pages to stay where they are.
-pub type Backing = Box<dyn Any + Send + Sync>;
-
 pub struct Chunk {
     pub id: u64,
     pub class: Class,
     pub range: Range<Address>,
-    /// Where the host finds the first byte.
-    host: Address,
-    _backing: Backing,
+    pub(super) pages: Pages,
+    /// Its addresses, and its share of the GPU's memory.
+    _claims: Backing,
     /// None unless allocations are packed here.
     free: Option<Mutex<RangeAllocator<Address>>>,
 }
 
 impl Chunk {
     fn map(class: Class, bytes: u64, packed: bool) -> Result<Arc<Self>> {
-        let (range, host, backing): (_, _, Backing) = if class.kind == Kind::Device {
+        let (range, pages, claims): (_, _, Backing) = if class.kind == Kind::Device {
             let charge = class.gpu.charge(bytes)?;
             let (addresses, shadow) = (Addresses::take(bytes, GRANULE)?, Shadow::poisoned(bytes)?);
+            let pages = Pages::new(shadow.start, Box::new(shadow));
             (
                 addresses.range.clone(),
-                shadow.start,
-                Box::new((shadow, addresses, charge)),
+                pages,
+                Box::new((addresses, charge)),
             )
         } else if class.kind == Kind::Managed
             && let Some(watched) = Watched::take(bytes)?
         {
-            (watched.range.clone(), watched.for_gpus(), Box::new(watched))
+            let (range, host) = (watched.range.clone(), watched.for_gpus());
+            (range, Pages::new(host, Box::new(watched)), Box::new(()))
         } else {
             let addresses = Addresses::with_pages(bytes)?;
-            (
-                addresses.range.clone(),
-                addresses.range.start,
-                Box::new(addresses),
-            )
+            let (range, host) = (addresses.range.clone(), addresses.range.start);
+            (range, Pages::new(host, Box::new(addresses)), Box::new(()))
         };
         let free = packed.then(|| Mutex::new(RangeAllocator::new(range.clone())));
         Ok(Self {
             id: unique_id(),
             class,
             range,
-            host,
-            _backing: backing,
+            pages,
+            _claims: claims,
             free,
         }
         .publish())
@@ -84,6 +80,22 @@ impl Chunk {
     fn containing(address: Address) -> Option<Arc<Self>> {
         let chunk = CHUNKS.read().range(..=address).next_back()?.1.upgrade()?;
         chunk.range.contains(&address).then_some(chunk)
+    }
+}
+
+/// Keeps a chunk's pages where they are, while a kernel or copy uses them.
+pub struct InUse(Arc<Chunk>);
+
+impl InUse {
+    pub(super) fn new(chunk: Arc<Chunk>) -> Self {
+        chunk.pages.begin_use();
+        Self(chunk)
+    }
+}
+
+impl Drop for InUse {
+    fn drop(&mut self) {
+        self.0.pages.end_use();
     }
 }
 
@@ -132,8 +144,8 @@ impl Block {
                 id: unique_id(),
                 class,
                 range,
-                host,
-                _backing: backing,
+                pages: Pages::new(host, backing),
+                _claims: Box::new(()),
                 free: None,
             }
             .publish(),
@@ -152,7 +164,7 @@ impl Block {
     }
 
     pub fn host_address(&self, address: Address) -> Address {
-        self.chunk.host + (address - self.chunk.range.start)
+        self.chunk.pages.host() + (address - self.chunk.range.start)
     }
 }
 
@@ -174,9 +186,11 @@ impl Memory for Context {
         // PCIe carries no atomics to host memory.
         let atomics = !matches!(chunk.class.kind, Kind::Registered { .. })
             || properties::has(DeviceAttribute::HostNativeAtomicSupported);
+        let in_use = Arc::new(InUse::new(chunk.clone()));
+        let (range, host) = (chunk.range.clone(), chunk.pages.host());
         // SAFETY: the region holds the chunk, which holds its pages. For registered memory, the
         // program promised to keep them. The driver only reaches them through raw pointers.
-        let region = unsafe { Region::new(chunk.range.clone(), chunk.host as _, Some(chunk)) };
+        let region = unsafe { Region::new(range, host as _, Some(in_use)) };
         (allowed != access::NONE).then(|| {
             region
                 .atomics(atomics)

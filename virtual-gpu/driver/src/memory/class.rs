@@ -10,12 +10,14 @@ use super::rights::Rights;
 use crate::context::Context;
 use crate::device::gpu::Gpu;
 
-/// How memory came to be. Only the first two kinds belong to a context.
+/// How memory came to be. Only the first three kinds belong to a context.
 #[derive(Clone)]
 pub enum Origin {
     Program(Arc<Context>),
     /// Variables, arrays and workspaces. A library's managed variables outlive any context.
     Driver(Option<Arc<Context>>),
+    /// Another process's memory, which this context has opened.
+    Imported(Arc<Context>),
     Pool(Arc<Pool>),
     Graph(Arc<Rights>),
     Mapped(Arc<Rights>),
@@ -40,9 +42,16 @@ impl Class {
 
     pub fn owner(&self) -> Option<&Arc<Context>> {
         match &self.origin {
-            Origin::Program(owner) | Origin::Driver(Some(owner)) => Some(owner),
+            Origin::Program(owner) | Origin::Driver(Some(owner)) | Origin::Imported(owner) => {
+                Some(owner)
+            }
             _ => None,
         }
+    }
+
+    /// Whether `cuIpcGetMemHandle` takes it.
+    pub fn is_ipc_capable(&self) -> bool {
+        self.kind == Kind::Device && matches!(self.origin, Origin::Program(_))
     }
 
     pub fn owner_id(&self) -> Option<u64> {

@@ -37,8 +37,8 @@ impl GraphMemory {
         let plain =
             properties.allocation_type == allocation_type::PINNED && properties.handle_types == 0;
         ensure(plain && bytes > 0, Error::InvalidValue)?;
-        Rights::default().apply(&rules)?;
         let (gpu, rights) = (gpu_at(properties.location)?, Arc::<Rights>::default());
+        Rights::default().apply(Some(gpu.slot), &rules)?;
         let class = Class {
             kind: Kind::Device,
             gpu,
@@ -106,7 +106,7 @@ impl GraphMemory {
         *self.live.lock() = true;
         let gpu = self.class().gpu;
         self.rights
-            .apply(&self.rules)
+            .apply(Some(gpu.slot), &self.rules)
             .expect("the rules were checked");
         self.rights.set(gpu, access::READ_WRITE);
         let usage = &mut *gpu.graph_memory.lock();

@@ -3,13 +3,15 @@
 use std::fs::File;
 use std::io::Write;
 use std::ops::Range;
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
 use std::sync::LazyLock;
 
 use parking_lot::Mutex;
 use range_alloc::RangeAllocator;
 use uvmprof_virtual_abi::{Address, Error, Result, ensure, stop};
 use uvmprof_virtual_machine::PAGE_BYTES;
+
+use crate::shared_file::memory_file;
 
 /// The unit in which the driver takes address space.
 pub const GRANULE: u64 = 2 << 20;
@@ -168,35 +170,27 @@ impl Shadow {
         let shadow = Self::empty(bytes)?;
         // Private views of one small file poison any amount of memory without touching it.
         let tile = (bytes / 1024).next_multiple_of(GRANULE);
-        let mut poison = memory_file()?;
+        let mut poison = memory_file(c"uvmprof-device")?;
         poison
             .write_all(&vec![POISON; tile as usize])
             .map_err(|_| Error::MemoryAllocation)?;
         for offset in (0..bytes).step_by(tile as usize) {
-            shadow.show(offset, tile.min(bytes - offset), &poison, libc::MAP_PRIVATE)?;
+            let (part, flags) = (
+                tile.min(bytes - offset),
+                libc::MAP_PRIVATE | libc::MAP_NORESERVE,
+            );
+            // SAFETY: the part lies in this shadow, which nothing uses yet.
+            unsafe {
+                map(
+                    Some(shadow.start + offset),
+                    part,
+                    READ_WRITE,
+                    flags,
+                    Some(&poison),
+                )
+            }?;
         }
         Ok(shadow)
-    }
-
-    /// Makes part of this the start of `file`, which other shadows may show too.
-    pub fn share(&self, offset: u64, bytes: u64, file: &File) -> Result {
-        self.show(offset, bytes, file, libc::MAP_SHARED)
-    }
-
-    fn show(&self, offset: u64, bytes: u64, file: &File, sharing: i32) -> Result {
-        assert!(offset + bytes <= self.bytes);
-        let flags = sharing | libc::MAP_NORESERVE;
-        // SAFETY: the part lies in this shadow, which is only reached through raw pointers.
-        unsafe {
-            map(
-                Some(self.start + offset),
-                bytes,
-                READ_WRITE,
-                flags,
-                Some(file),
-            )
-        }
-        .map(drop)
     }
 }
 
@@ -228,13 +222,4 @@ unsafe fn map(
     let start = unsafe { libc::mmap(start as _, bytes as usize, protection, flags, descriptor, 0) };
     ensure(start != libc::MAP_FAILED, Error::MemoryAllocation)?;
     Ok(start as Address)
-}
-
-/// An empty file that lives in memory.
-pub fn memory_file() -> Result<File> {
-    // SAFETY: the name is a C string.
-    let descriptor = unsafe { libc::memfd_create(c"uvmprof-device".as_ptr(), libc::MFD_CLOEXEC) };
-    ensure(descriptor >= 0, Error::MemoryAllocation)?;
-    // SAFETY: the descriptor is open, and nothing else owns it.
-    Ok(unsafe { File::from_raw_fd(descriptor) })
 }

@@ -1,8 +1,8 @@
 //! Virtual memory management: addresses and physical memory that the program joins itself.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::ops::Range;
+use std::os::fd::RawFd;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -13,11 +13,12 @@ use super::allocation::{self, Allocation};
 use super::chunk::Block;
 use super::class::{Class, Origin};
 use super::kind::Kind;
-use super::mapping::{self, Addresses, GRANULE, Shadow};
+use super::mapping::{Addresses, GRANULE};
 use super::rights::gpu_at;
 use crate::device::gpu::{Charge, Gpu};
 use crate::driver::Driver;
 use crate::handles::{self, Table};
+use crate::shared_file::SharedFile;
 
 /// A handle lasts until it has been released as often as it was given out.
 static HANDLES: Table<(Arc<Physical>, Mutex<u32>)> = Table::new(handles::Kind::Physical);
@@ -33,7 +34,6 @@ struct Space {
 
 struct Reserved {
     range: Range<Address>,
-    shadow: Shadow,
     _addresses: Addresses,
 }
 
@@ -41,8 +41,9 @@ pub struct Physical {
     pub properties: PhysicalProperties,
     gpu: &'static Gpu,
     bytes: u64,
-    file: File,
-    _charge: Charge,
+    file: SharedFile,
+    /// None if it was imported.
+    _charge: Option<Charge>,
 }
 
 impl Physical {
@@ -52,16 +53,47 @@ impl Physical {
             bytes > 0 && bytes.is_multiple_of(GRANULE),
             Error::InvalidValue,
         )?;
-        let (charge, file) = (gpu.charge(bytes)?, mapping::memory_file()?);
-        file.set_len(bytes).map_err(|_| Error::MemoryAllocation)?;
         let physical = Self {
             properties: *properties,
             gpu,
             bytes,
-            file,
-            _charge: charge,
+            _charge: Some(gpu.charge(bytes)?),
+            file: SharedFile::create(gpu.slot, bytes)?,
         };
-        Ok(HANDLES.insert(Arc::new((Arc::new(physical), Mutex::new(1)))))
+        Ok(physical.into_handle())
+    }
+
+    /// Only memory that was created with this kind of handle can be exported.
+    pub fn export(&self, kind: u32) -> Result<RawFd> {
+        let is_allowed = kind == FILE_DESCRIPTOR_HANDLE && self.properties.handle_types == kind;
+        ensure(is_allowed, Error::InvalidValue)?;
+        self.file.export_descriptor()
+    }
+
+    /// Memory of a GPU that this process cannot see counts as being on its first.
+    pub fn import(descriptor: RawFd, kind: u32) -> Result<Handle> {
+        let first = Driver::gpu(0)?;
+        ensure(kind == FILE_DESCRIPTOR_HANDLE, Error::NotSupported)?;
+        let file = SharedFile::import_descriptor(descriptor)?;
+        let gpu = Driver::gpu_in_slot(file.slot).unwrap_or(first);
+        let properties = PhysicalProperties {
+            allocation_type: allocation_type::PINNED,
+            handle_types: kind,
+            location: Location::of(gpu.ordinal),
+            ..PhysicalProperties::default()
+        };
+        Ok(Self {
+            properties,
+            gpu,
+            bytes: file.bytes(),
+            file,
+            _charge: None,
+        }
+        .into_handle())
+    }
+
+    fn into_handle(self) -> Handle {
+        HANDLES.insert(Arc::new((Arc::new(self), Mutex::new(1))))
     }
 
     pub fn get(handle: Handle) -> Result<Arc<Self>> {
@@ -89,24 +121,12 @@ impl Physical {
     pub fn retain(address: Address) -> Result<Handle> {
         Driver::get()?;
         let space = SPACE.lock();
-        let found = space
-            .mapped
-            .range(..=address)
-            .next_back()
-            .map(|(_, found)| found);
-        let (_, physical) = given(found.filter(|found| address < found.0.end()))?;
+        let physical = given(space.physical_at(address))?;
         let handle = HANDLES.find(|entry| Arc::ptr_eq(&entry.0, physical));
         let handle =
             handle.unwrap_or_else(|| HANDLES.insert(Arc::new((physical.clone(), Mutex::new(0)))));
         *HANDLES.get(handle)?.1.lock() += 1;
         Ok(handle)
-    }
-}
-
-impl Drop for Physical {
-    /// Shadows still show the file, and would keep its pages.
-    fn drop(&mut self) {
-        let _ = self.file.set_len(0);
     }
 }
 
@@ -120,7 +140,7 @@ pub fn check(properties: &PhysicalProperties) -> Result<&'static Gpu> {
     let on_host =
         (Location::HOST..=Location::CURRENT_NUMA_NODE).contains(&properties.location.kind);
     ensure(
-        !on_host && properties.handle_types == 0,
+        !on_host && properties.handle_types <= FILE_DESCRIPTOR_HANDLE,
         Error::NotSupported,
     )?;
     gpu_at(properties.location)
@@ -135,7 +155,6 @@ pub fn reserve(bytes: u64, alignment: u64, hint: Address) -> Result<Address> {
     let start = addresses.range.start;
     let reserved = Reserved {
         range: start..start + bytes,
-        shadow: Shadow::empty(bytes)?,
         _addresses: addresses,
     };
     SPACE.lock().reserved.insert(start, Arc::new(reserved));
@@ -171,17 +190,22 @@ pub fn map(address: Address, bytes: u64, physical: Arc<Physical>) -> Result {
         fits && aligned && allocation::is_unused(&range),
         Error::InvalidValue,
     )?;
-    let offset = address - reserved.range.start;
-    reserved.shadow.share(offset, bytes, &physical.file)?;
+    let mapping = physical.file.map(0, bytes)?;
     let class = Class {
         kind: Kind::Device,
         gpu: physical.gpu,
         origin: Origin::Mapped(Arc::default()),
     };
-    let host = reserved.shadow.start + offset;
-    let block = Block::over(class, range, host, Box::new((reserved, physical.clone())));
+    let host = mapping.start;
+    let block = Block::over(
+        class,
+        range,
+        host,
+        Box::new((mapping, reserved, physical.clone())),
+    );
     let allocation = Allocation::new(block, bytes, 0).list();
     allocation.log_start(allocation::current_gpu());
+    allocation.log_sharing(&physical.file, 0);
     space.mapped.insert(address, (allocation, physical));
     Ok(())
 }
@@ -197,11 +221,16 @@ pub fn unmap(address: Address, bytes: u64) -> Result {
 }
 
 pub fn set_access(address: Address, bytes: u64, rules: &[AccessRule]) -> Result {
-    let mappings = SPACE.lock().tiling(range(address, bytes)?)?;
-    let mut rights = mappings
-        .iter()
-        .filter_map(|mapping| mapping.class().rights());
-    rights.try_for_each(|rights| rights.apply(rules))
+    let (range, space) = (range(address, bytes)?, SPACE.lock());
+    space.tiling(range)?.iter().try_for_each(|mapping| {
+        let slot = space.mapped[&mapping.address].1.file.slot;
+        given(mapping.class().rights())?.apply(Some(slot), rules)
+    })
+}
+
+/// The kinds of handle that the memory mapped at `address` can be exported as.
+pub fn handle_types(address: Address) -> u32 {
+    (SPACE.lock().physical_at(address)).map_or(0, |found| found.properties.handle_types)
 }
 
 pub fn access(address: Address, location: Location) -> Result<u32> {
@@ -221,6 +250,11 @@ impl Space {
     fn holding(&self, address: Address) -> Option<&Arc<Reserved>> {
         let (_, found) = self.reserved.range(..=address).next_back()?;
         found.range.contains(&address).then_some(found)
+    }
+
+    fn physical_at(&self, address: Address) -> Option<&Arc<Physical>> {
+        let (_, (mapping, physical)) = self.mapped.range(..=address).next_back()?;
+        (address < mapping.end()).then_some(physical)
     }
 
     /// The whole mappings that make up exactly `range`.

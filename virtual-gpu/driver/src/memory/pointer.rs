@@ -63,11 +63,9 @@ pub fn attribute(
         DeviceOrdinal => {
             Value::Narrow(found.map_or(NO_DEVICE, |found| found.class().gpu.ordinal) as u32)
         }
-        // No memory can leave the process.
-        AllowedHandleTypes
-        | IsLegacyCudaIpcCapable
-        | IsGpuDirectRdmaCapable
-        | IsHwDecompressCapable => Value::Narrow(0),
+        IsLegacyCudaIpcCapable => narrow(&|found| found.class().is_ipc_capable().into()),
+        AllowedHandleTypes => Value::Narrow(physical::handle_types(address)),
+        IsGpuDirectRdmaCapable | IsHwDecompressCapable => Value::Narrow(0),
         P2pTokens => return Err(Error::InvalidDevice),
     })
 }

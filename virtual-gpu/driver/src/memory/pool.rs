@@ -136,7 +136,8 @@ impl Pool {
             rule.location == self.properties.location && rule.access != access::READ_WRITE
         };
         ensure(!rules.iter().any(locks_out), Error::InvalidValue)?;
-        self.rights.apply(rules)
+        self.rights
+            .apply((self.kind == Kind::Device).then_some(self.gpu.slot), rules)
     }
 
     pub fn access(&self, location: Location) -> Result<u32> {

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use uvmprof_virtual_abi::*;
 
 use crate::device::gpu::{Gpu, MAX_GPUS};
+use crate::device::properties;
 use crate::driver::Driver;
 
 /// What each GPU may do with some memory. At first, nothing.
@@ -26,15 +27,18 @@ impl Rights {
             .for_each(|right| right.store(access::NONE, Relaxed));
     }
 
-    /// Applies all of `rules`, or none.
-    pub fn apply(&self, rules: &[AccessRule]) -> Result {
+    /// Applies all of `rules`, or none. `slot` is that of the memory's GPU, unless it is the host's.
+    pub fn apply(&self, slot: Option<u8>, rules: &[AccessRule]) -> Result {
         let checked = rules.iter().map(|rule| {
             let known = matches!(
                 rule.access,
                 access::NONE | access::READ | access::READ_WRITE
             );
             ensure(known, Error::InvalidValue)?;
-            Ok((gpu_at(rule.location)?, rule.access))
+            let gpu = gpu_at(rule.location)?;
+            let can_map = slot.is_none_or(|slot| properties::are_peers(slot, gpu.slot));
+            ensure(can_map || rule.access == access::NONE, Error::InvalidDevice)?;
+            Ok((gpu, rule.access))
         });
         for (gpu, access) in checked.collect::<Result<Vec<_>>>()? {
             self.set(gpu, access);

@@ -3,9 +3,10 @@
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use uvmprof_virtual_abi::{Error, Handle, Result, ensure};
+use uvmprof_virtual_abi::{Error, Handle, IpcHandle, Result, ensure, given};
 
 use super::capture::{self, CapturePoint};
+use super::interprocess::{SharedEvent, SharedRecord};
 use super::stream::Stream;
 use crate::context::Context;
 use crate::device::gpu::Clock;
@@ -17,6 +18,7 @@ static EVENTS: Table<Event> = Table::new(Kind::Event);
 
 /// `CUevent_flags`.
 const DISABLE_TIMING: u32 = 2;
+const INTERPROCESS: u32 = 4;
 const KNOWN_FLAGS: u32 = 7;
 
 pub struct Event {
@@ -24,6 +26,7 @@ pub struct Event {
     context: Arc<Context>,
     timed: bool,
     latest: Mutex<Record>,
+    shared: Option<Arc<SharedEvent>>,
 }
 
 #[derive(Clone)]
@@ -35,38 +38,89 @@ enum Record {
 
 /// One record of an event.
 #[derive(Clone)]
-pub struct Stamp {
-    marker: Marker,
-    clock: &'static Clock,
-    nanoseconds: Arc<OnceLock<u64>>,
+pub enum Stamp {
+    Local {
+        marker: Marker,
+        clock: &'static Clock,
+        nanoseconds: Arc<OnceLock<u64>>,
+    },
+    Shared(SharedRecord),
 }
 
 impl Stamp {
     /// Makes a promised record happen.
     pub fn fulfil(&self) {
-        let _ = self.nanoseconds.set(self.clock.nanoseconds());
-        self.marker.reach();
+        match self {
+            Self::Local {
+                marker,
+                clock,
+                nanoseconds,
+            } => {
+                let _ = nanoseconds.set(clock.nanoseconds());
+                marker.reach();
+            }
+            Self::Shared(record) => record.reach(),
+        }
     }
 
     pub fn wait(&self) {
-        self.marker.wait();
+        match self {
+            Self::Local { marker, .. } => marker.wait(),
+            Self::Shared(record) => record.wait(),
+        }
+    }
+
+    fn is_reached(&self) -> bool {
+        match self {
+            Self::Local { marker, .. } => marker.is_reached(),
+            Self::Shared(record) => record.is_reached(),
+        }
+    }
+
+    fn nanoseconds(&self) -> Option<u64> {
+        match self {
+            Self::Local { nanoseconds, .. } => nanoseconds.get().copied(),
+            Self::Shared(_) => None,
+        }
     }
 }
 
 impl Event {
     pub fn create(flags: u32) -> Result<Handle> {
         let context = Context::current()?;
-        ensure(flags & !KNOWN_FLAGS == 0, Error::InvalidValue)?;
-        let timed = flags & DISABLE_TIMING == 0;
+        let (timed, is_shared) = (flags & DISABLE_TIMING == 0, flags & INTERPROCESS != 0);
+        ensure(
+            flags & !KNOWN_FLAGS == 0 && !(timed && is_shared),
+            Error::InvalidValue,
+        )?;
+        let shared = is_shared.then(SharedEvent::create).transpose()?;
+        Ok(Self::insert(context, timed, shared))
+    }
+
+    pub fn export(&self) -> Result<IpcHandle> {
+        given(self.shared.as_ref().and_then(|shared| shared.handle))
+    }
+
+    /// It belongs to the current context, whatever the exporter's GPU.
+    pub fn import(handle: IpcHandle) -> Result<Handle> {
+        Ok(Self::insert(
+            Context::current()?,
+            false,
+            Some(SharedEvent::open(handle)?),
+        ))
+    }
+
+    fn insert(context: Arc<Context>, timed: bool, shared: Option<Arc<SharedEvent>>) -> Handle {
         let latest = Mutex::new(Record::Never);
-        Ok(EVENTS
+        EVENTS
             .insert_with(|handle| Self {
                 handle,
                 context,
                 timed,
                 latest,
+                shared,
             })
-            .handle)
+            .handle
     }
 
     pub fn destroy(handle: Handle) -> Result {
@@ -86,13 +140,18 @@ impl Event {
             self.context.id == stream.context.id,
             Error::InvalidResourceHandle,
         )?;
-        let record = match capture::point(stream)? {
-            Some(point) => Record::Captured(point),
-            None => {
+        let record = match (capture::point(stream)?, &self.shared) {
+            (Some(point), _) => Record::Captured(point),
+            (None, Some(_)) => {
+                let stamp = self.promise();
+                stream.enqueue(move || stamp.fulfil());
+                return Ok(());
+            }
+            (None, None) => {
                 let nanoseconds = Arc::new(OnceLock::new());
                 let (place, clock) = (nanoseconds.clone(), &self.context.gpu.clock);
                 let marker = stream.enqueue(move || _ = place.set(clock.nanoseconds()));
-                Record::Queued(Stamp {
+                Record::Queued(Stamp::Local {
                     marker,
                     clock,
                     nanoseconds,
@@ -105,10 +164,13 @@ impl Event {
 
     /// Makes the latest record one that the caller will fulfil.
     pub fn promise(&self) -> Stamp {
-        let stamp = Stamp {
-            marker: Marker::detached(),
-            clock: &self.context.gpu.clock,
-            nanoseconds: Arc::default(),
+        let stamp = match &self.shared {
+            Some(shared) => Stamp::Shared(shared.record()),
+            None => Stamp::Local {
+                marker: Marker::detached(),
+                clock: &self.context.gpu.clock,
+                nanoseconds: Arc::default(),
+            },
         };
         *self.latest.lock() = Record::Queued(stamp.clone());
         stamp
@@ -138,13 +200,13 @@ impl Event {
     }
 
     /// Makes `stream`, of any context, wait for the latest record.
-    pub fn hold_back(&self, stream: &Stream) -> Result {
+    pub fn make_wait(&self, stream: &Stream) -> Result {
         match self.latest() {
             Record::Never => Ok(()),
             Record::Captured(point) => capture::join(stream, &point),
-            Record::Queued(Stamp { marker, .. }) => {
+            Record::Queued(stamp) => {
                 capture::forbid_outside_dependency(stream)?;
-                stream.enqueue(move || marker.wait());
+                stream.enqueue(move || stamp.wait());
                 Ok(())
             }
         }
@@ -152,14 +214,14 @@ impl Event {
 
     pub fn synchronize(&self) -> Result {
         if let Some(stamp) = self.stamp()? {
-            stamp.marker.wait();
+            stamp.wait();
         }
         self.context.after_waiting()
     }
 
     pub fn query(&self) -> Result {
         ensure(
-            self.stamp()?.is_none_or(|stamp| stamp.marker.is_reached()),
+            self.stamp()?.is_none_or(|stamp| stamp.is_reached()),
             Error::NotReady,
         )?;
         self.context.after_waiting()
@@ -170,13 +232,18 @@ impl Event {
         ensure(comparable, Error::InvalidResourceHandle)?;
         let stamps = self.stamp()?.zip(end.stamp()?);
         let (start, end) = stamps.ok_or(Error::InvalidResourceHandle)?;
-        let times = start.nanoseconds.get().zip(end.nanoseconds.get());
+        let times = start.nanoseconds().zip(end.nanoseconds());
         let (start, end) = times.ok_or(Error::NotReady)?;
-        Ok(end.wrapping_sub(*start) as i64 as f32 / 1e6)
+        Ok(end.wrapping_sub(start) as i64 as f32 / 1e6)
     }
 
     fn latest(&self) -> Record {
-        self.latest.lock().clone()
+        match (self.latest.lock().clone(), &self.shared) {
+            (Record::Never | Record::Queued(_), Some(shared)) => {
+                Record::Queued(Stamp::Shared(shared.latest()))
+            }
+            (record, _) => record,
+        }
     }
 
     /// The latest record, for the host to look at.

@@ -2,5 +2,6 @@
 
 pub mod capture;
 pub mod event;
+mod interprocess;
 pub mod stream;
 pub mod waits;

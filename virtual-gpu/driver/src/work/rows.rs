@@ -8,7 +8,7 @@ use uvmprof_virtual_abi::*;
 use uvmprof_virtual_machine::PAGE_BYTES;
 
 use crate::memory::allocation::Allocation;
-use crate::memory::chunk;
+use crate::memory::chunk::{self, InUse};
 use crate::memory::class::Origin;
 use crate::memory::kind::Kind;
 use crate::texture::array::Array;
@@ -89,6 +89,11 @@ impl Rows {
             )
         };
         place(self) == place(other)
+    }
+
+    /// Keeps what [`Self::runs`] gives valid.
+    pub fn begin_use(&self) -> Vec<InUse> {
+        self.allocations.iter().map(|it| it.begin_use()).collect()
     }
 
     /// Each run of bytes that is contiguous for the host, in order, and its length.

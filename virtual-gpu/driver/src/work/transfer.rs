@@ -35,6 +35,7 @@ impl Copy {
     }
 
     pub fn stage(&mut self) {
+        let _in_use = self.from.begin_use();
         let bytes = self.from.runs().map(|run| run.1).sum();
         let staged = self.staged.insert(vec![0; bytes]);
         // SAFETY: the source was checked, or is pageable memory that the program vouched for.
@@ -42,6 +43,7 @@ impl Copy {
     }
 
     pub fn run(&self, gpu: &Gpu) {
+        let _in_use = (self.to.begin_use(), self.from.begin_use());
         // SAFETY: each side was checked against the allocations that it holds, or is pageable
         // memory that the program vouched for. The snapshot is only read.
         unsafe {
@@ -125,6 +127,7 @@ impl Fill {
     }
 
     pub fn run(&self, gpu: &Gpu) {
+        let _in_use = self.to.begin_use();
         let element = self.description.value.to_le_bytes();
         for (start, bytes) in self.to.runs() {
             let mut filled = self.description.element_bytes as usize;

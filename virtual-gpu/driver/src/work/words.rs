@@ -80,30 +80,30 @@ impl WordOperation {
     }
 
     fn run(&self, context: &Context) {
-        let (place, _) = self.word.runs().next().expect("a word is one run");
-        // SAFETY: the word is aligned, and `self.word` holds its allocation.
-        let (narrow, wide) = unsafe {
-            (
-                || AtomicU32::from_ptr(place.cast()),
-                || AtomicU64::from_ptr(place.cast()),
-            )
-        };
         let Some(comparison) = self.comparison else {
-            return match self.bits {
-                32 => narrow().store(self.value as u32, Release),
-                _ => wide().store(self.value, Release),
-            };
+            // SAFETY: the word is aligned, and in use.
+            return self.with_word(|word| unsafe {
+                match self.bits {
+                    32 => AtomicU32::from_ptr(word.cast()).store(self.value as u32, Release),
+                    _ => AtomicU64::from_ptr(word.cast()).store(self.value, Release),
+                }
+            });
         };
-        let load = || {
-            if self.bits == 32 {
-                narrow().load(Acquire).into()
-            } else {
-                wide().load(Acquire)
+        // SAFETY: as above.
+        let load = |word: *mut u8| unsafe {
+            match self.bits {
+                32 => AtomicU32::from_ptr(word.cast()).load(Acquire).into(),
+                _ => AtomicU64::from_ptr(word.cast()).load(Acquire),
             }
         };
-        while context.check().is_ok() && !self.accepts(comparison, load()) {
+        while context.check().is_ok() && !self.accepts(comparison, self.with_word(load)) {
             std::thread::sleep(POLL_GAP);
         }
+    }
+
+    fn with_word<T>(&self, access: impl FnOnce(*mut u8) -> T) -> T {
+        let _in_use = self.word.begin_use();
+        access(self.word.runs().next().expect("a word is one run").0)
     }
 
     fn accepts(&self, comparison: u32, found: u64) -> bool {

@@ -38,5 +38,6 @@ mod pools;
 mod process;
 mod properties;
 mod rig;
+mod sharing;
 mod streams;
 mod transfers;

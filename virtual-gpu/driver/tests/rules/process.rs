@@ -121,7 +121,12 @@ fn the_log_has_each_allocation_kernel_and_copy_when_it_happens() {
         let text = std::fs::read_to_string(std::env::var(VARIABLE).unwrap()).unwrap();
         let lines: Vec<Value> = text
             .lines()
-            .map(|line| serde_json::from_str::<Value>(line).unwrap())
+            .map(|line| {
+                let mut entry = serde_json::from_str::<Value>(line).unwrap();
+                let pid = entry.as_object_mut().unwrap().remove("pid");
+                assert_eq!(pid, Some(std::process::id().into()));
+                entry
+            })
             .collect();
         let page = managed / 4096;
         let kernel =
@@ -130,7 +135,9 @@ fn the_log_has_each_allocation_kernel_and_copy_when_it_happens() {
                    "reads": reads, "writes": writes, "counts": counts,
                    "bytes_written": [[writes[0], 8]], "instructions": instructions})
             };
+        let uuids = ["00", "01"].map(|slot| format!("{slot}7669727475616c2d75766d70726f66"));
         let expected = [
+            json!({"event": "process", "uuids": uuids}),
             json!({"event": "variable", "name": "counter", "gpu": 1, "address": variables[0], "bytes": 8}),
             json!({"event": "variable", "name": "shared_total", "gpu": null, "address": variables[1], "bytes": 8}),
             json!({"event": "allocate", "address": managed, "bytes": 12288, "memory": "managed", "gpu": 1}),

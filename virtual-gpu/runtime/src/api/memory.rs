@@ -91,6 +91,10 @@ forwarded! {
     cudaMemRangeGetAttribute = cuMemRangeGetAttribute;
     cudaMemRangeGetAttributes = cuMemRangeGetAttributes;
 
+    cudaIpcGetMemHandle = cuIpcGetMemHandle;
+    cudaIpcOpenMemHandle = cuIpcOpenMemHandle_v2;
+    cudaIpcCloseMemHandle = cuIpcCloseMemHandle;
+
     cudaMemPoolCreate = cuMemPoolCreate;
     cudaMemPoolDestroy = cuMemPoolDestroy;
     cudaMemPoolTrimTo = cuMemPoolTrimTo;

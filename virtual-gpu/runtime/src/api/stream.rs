@@ -19,6 +19,8 @@ forwarded! {
     cudaEventDestroy = cuEventDestroy_v2;
     cudaEventSynchronize = cuEventSynchronize;
     cudaEventQuery = cuEventQuery;
+    cudaIpcGetEventHandle = cuIpcGetEventHandle;
+    cudaIpcOpenEventHandle = cuIpcOpenEventHandle;
     cudaEventElapsedTime cudaEventElapsedTime_v2 = cuEventElapsedTime;
 
     cudaStreamSynchronize cudaStreamSynchronize_ptsz = cuStreamSynchronize;
