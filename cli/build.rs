@@ -34,7 +34,7 @@ const SOURCES: &[&str] = &[
     "ptx",
     "fatbin",
     "runtime-device",
-    "instrument/src/ptx",
+    "instrument",
     "runtime-host",
     "virtual-gpu",
 ];

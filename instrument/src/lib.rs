@@ -1,4 +1,4 @@
-//! Inserts probes into PTX or LLVM IR, and drives nvcc or clang so that all of a build gets them.
+//! The passes that insert probes into PTX or LLVM IR.
 //!
 //! ```
 //! let ptx = ".version 8.0 .target sm_80 .address_size 64
@@ -11,15 +11,5 @@
 #![deny(unsafe_code)]
 
 #[cfg(feature = "llvm")]
-pub mod clang;
-pub mod command_line;
-mod file;
-pub mod host;
-#[cfg(feature = "llvm")]
 pub mod llvm;
-pub mod nvcc;
 pub mod ptx;
-mod toolchain;
-
-pub use file::instrument_file;
-pub use toolchain::{Error, Extras, Installation};

@@ -18,7 +18,7 @@ pub fn run(shell: &Shell, toolkit: &Path) -> Result<()> {
 
     let nvtx = crate::toolkit::nvtx_headers()?;
     let mut sources = Vec::new();
-    for folder in ["docs", "instrument", "runtime-host", "testdata"] {
+    for folder in ["docs", "compiler-driver", "runtime-host", "testdata"] {
         list_files(shell, Path::new(folder), &mut sources)?;
     }
     eprintln!("$ clang-tidy");

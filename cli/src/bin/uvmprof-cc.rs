@@ -10,8 +10,8 @@ use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::{Context, Result, bail, ensure};
 use uvmprof::{exit_code, libraries};
-use uvmprof_instrument::command_line::{Kind, Request, find_compiler, kind_of};
-use uvmprof_instrument::{Extras, Installation, host, instrument_file, nvcc};
+use uvmprof_compiler_driver::command_line::{Kind, Request, find_compiler, kind_of};
+use uvmprof_compiler_driver::{Extras, Installation, host, instrument_file, nvcc};
 
 const HELP: &str = "\
 Compiles like nvcc or clang, with a probe before every access to global memory.
@@ -134,14 +134,16 @@ fn compile(
         word.ends_with(".cu") || word.ends_with("cuda") && !word.contains('/')
     };
     if !cfg!(feature = "llvm") && kind == Some(Kind::Clang) && words.iter().any(may_be_cuda) {
-        bail!(uvmprof_instrument::Error::NoLlvm);
+        bail!(uvmprof_compiler_driver::Error::NoLlvm);
     }
     let is_on_path = kind_of(called_as.as_os_str()).is_some();
     let compiler = find_compiler(named, ours.wrapper, is_on_path)?;
     Ok(match kind {
         None | Some(Kind::Nvcc) => nvcc::run(&compiler, words, extras, ours, &warn)?,
         #[cfg(feature = "llvm")]
-        Some(Kind::Clang) => uvmprof_instrument::clang::run(&compiler, words, extras, ours, &warn)?,
+        Some(Kind::Clang) => {
+            uvmprof_compiler_driver::clang::run(&compiler, words, extras, ours, &warn)?
+        }
         Some(_) if extras.host => host::run(&compiler, &words, ours)?,
         Some(_) => become_program(Command::new(compiler).args(words))?,
     })

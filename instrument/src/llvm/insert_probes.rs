@@ -16,8 +16,8 @@ use super::accesses::{Extent, Touch};
 use super::masked::Masked;
 use super::provenance::{GLOBAL, Provenance, Reach};
 use super::value::Value;
+use crate::ptx::sm_number;
 use crate::ptx::stray_loads::{READS_ONE_PAGE, READS_RANGE};
-use crate::toolchain::sm_number;
 
 /// For a function that names no architecture: this form of the probe runs on all.
 const OLDEST_SM: u32 = 50;

@@ -33,6 +33,8 @@ pub use self::limit_registers::ceiling_at_same_occupancy;
 pub use self::opcodes::known_opcodes;
 use self::scopes::Scopes;
 use self::source_lines::SourceLines;
+#[cfg(feature = "llvm")]
+pub use self::stray_loads::pass_guessed_right;
 pub use self::tile::Tile;
 
 #[derive(Debug, thiserror::Error)]
@@ -169,11 +171,15 @@ fn end_of_declaration(module: &Module<'_>, prefix: &str) -> Option<usize> {
     module.items.iter().find(declares).map(|item| item.span.end)
 }
 
-/// The 90 of `.target sm_90a`.
 fn architecture(module: &Module<'_>) -> Option<u32> {
-    let number = module
-        .target()
-        .iter()
-        .find_map(|name| name.strip_prefix("sm_"))?;
-    number.trim_end_matches(char::is_alphabetic).parse().ok()
+    let mut targets = module.target().iter();
+    sm_number(targets.find_map(|name| name.strip_prefix("sm_"))?)
+}
+
+/// The 90 of `90a`, which follows `sm_` or `compute_` in a target's name.
+pub fn sm_number(architecture: &str) -> Option<u32> {
+    architecture
+        .trim_end_matches(char::is_alphabetic)
+        .parse()
+        .ok()
 }

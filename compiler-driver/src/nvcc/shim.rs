@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::{env, fs};
 
+use uvmprof_instrument::ptx::{self, Registers};
+
 use super::plan::{Plan, Step};
 use crate::file;
-use crate::ptx::{self, Registers};
 use crate::toolchain::{Assembler, Error, Installation, announce, assemble, scratch};
 
 pub const SHIM_NAMES: [&str; 3] = ["cicc", "ptxas", "fatbinary"];

@@ -11,11 +11,13 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
+use uvmprof_instrument::llvm::{self, Format};
+use uvmprof_instrument::ptx;
+use uvmprof_instrument::ptx::pass_guessed_right;
+
 use super::plan::{Job, Plan};
-use crate::llvm::{self, Format};
-use crate::ptx::stray_loads::pass_guessed_right;
+use crate::file;
 use crate::toolchain::{Assembler, Error, Rewriter, announce};
-use crate::{file, ptx};
 
 /// Options that would make the back end's run read or write a file once more.
 const FRONT_END_FILES: [&str; 8] = [

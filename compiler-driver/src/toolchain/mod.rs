@@ -7,10 +7,11 @@ mod registers;
 
 use std::path::Path;
 
+use uvmprof_instrument::ptx;
+
 pub use self::error::Error;
 pub use self::link::{Link, LinkAdditions};
-pub use self::registers::{Assembler, Rewriter, assemble, sm_number};
-use crate::ptx;
+pub use self::registers::{Assembler, Rewriter, assemble};
 
 pub const LTO_IS_OFF: &str =
     "device link-time optimisation is turned off, because it would bypass the probes";

@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use uvmprof_instrument::ptx::{self, Options};
 use uvmprof_runtime_device::RECORDER_VARIABLE;
 
-use crate::ptx::{self, Options};
 use crate::toolchain::{Error, Rewriter, announce};
 
 /// The extensions tell the formats. An `output` of `-` is stdout.
@@ -44,7 +44,7 @@ pub fn write(output: &Path, contents: &[u8]) -> Result<(), Error> {
 
 #[cfg(feature = "llvm")]
 fn instrument_ir(input: &Path, output: &Path, warn: &dyn Fn(&str)) -> Result<Vec<u8>, Error> {
-    use crate::llvm::{self, Format};
+    use uvmprof_instrument::llvm::{self, Format};
 
     let format = match output.extension() {
         Some(extension) if extension == "bc" => Format::Bitcode,

@@ -6,9 +6,10 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 
+use uvmprof_instrument::ptx::{self, Instrumented, Options, Registers, sm_number};
+
 use super::{Error, scratch};
 use crate::file;
-use crate::ptx::{self, Instrumented, Options, Registers};
 
 /// PTX for older GPUs is what the driver compiles on newer ones, with other register counts.
 const REFERENCE_SM: u32 = 80;
@@ -23,13 +24,6 @@ pub struct Assembler<'a> {
     /// The options of each ptxas run, with `-arch=` and without files. A PTX-only target has none.
     pub runs: Vec<Vec<String>>,
     pub relocatable: bool,
-}
-
-pub fn sm_number(architecture: &str) -> Option<u32> {
-    architecture
-        .trim_end_matches(char::is_alphabetic)
-        .parse()
-        .ok()
 }
 
 impl Assembler<'_> {

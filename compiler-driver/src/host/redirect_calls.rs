@@ -15,7 +15,7 @@ const SECTION: &[u8] = b".text.uvmprof";
 const SANITIZER_PREFIX: &[u8] = b"__tsan_";
 const LE: LittleEndian = LittleEndian;
 
-pub fn bend_calls(file: &[u8]) -> object::Result<Vec<u8>> {
+pub fn redirect_calls(file: &[u8]) -> object::Result<Vec<u8>> {
     let sections = FileHeader64::<LittleEndian>::parse(file)?.sections(LE, file)?;
     let symbols = sections.symbols(LE, file, elf::SHT_SYMTAB)?;
     let mut hooks = HashMap::new();
@@ -25,10 +25,10 @@ pub fn bend_calls(file: &[u8]) -> object::Result<Vec<u8>> {
         }
     }
 
-    let mut bent = file.to_vec();
+    let mut redirected = file.to_vec();
     let mut put = |record: *const u8, field: usize, value: u32| {
         let at = record.addr() - file.as_ptr().addr() + field;
-        bent[at..at + 4].copy_from_slice(&value.to_le_bytes());
+        redirected[at..at + 4].copy_from_slice(&value.to_le_bytes());
     };
     let mut library_calls = HashMap::new();
     for (index, symbol) in symbols.enumerate().filter(|(_, it)| it.is_undefined(LE)) {
@@ -57,5 +57,5 @@ pub fn bend_calls(file: &[u8]) -> object::Result<Vec<u8>> {
             }
         }
     }
-    Ok(bent)
+    Ok(redirected)
 }

@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
-use crate::toolchain::sm_number;
+use uvmprof_instrument::ptx::sm_number;
 
 pub struct Plan<'a> {
     /// What nvcc's profile sets, in order.

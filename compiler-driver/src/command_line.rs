@@ -141,18 +141,18 @@ pub fn find_compiler(
     let is_one_of =
         |path: &PathBuf, all: &[PathBuf]| fs::canonicalize(path).is_ok_and(|it| all.contains(&it));
     let is_us = |path: &PathBuf| is_one_of(path, &[wrapper.into()]);
-    let chosen = env::var_os("UVMPROF_NVCC").filter(|path| !path.is_empty());
+    let chosen = uvmprof_settings::NVCC.value();
     let on_path = "install the CUDA toolkit and put its bin folder on PATH, or set UVMPROF_NVCC to nvcc's path";
-    let wishes = [
+    let candidates = [
         (named, "check the compiler's path"),
         (chosen, "UVMPROF_NVCC must be the path of nvcc itself"),
         (Some("nvcc".into()), on_path),
     ];
-    for (wanted, fix) in wishes {
-        let Some(wanted) = wanted else { continue };
-        let mut found = Vec::from_iter(which::which_all(&wanted).into_iter().flatten());
+    for (name, fix) in candidates {
+        let Some(name) = name else { continue };
+        let mut found = Vec::from_iter(which::which_all(&name).into_iter().flatten());
         if found.is_empty() {
-            return Err(Error::NoCompiler(wanted.into(), fix));
+            return Err(Error::NoCompiler(name.into(), fix));
         }
         // Those before us have had their turn.
         let own_place = found.iter().position(is_us).filter(|_| is_on_path);

@@ -7,8 +7,8 @@
 //!
 //! The object then needs no library and names nothing of the sanitizer's.
 
-mod bend_calls;
 mod options;
+mod redirect_calls;
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -17,9 +17,9 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 
-use self::bend_calls::bend_calls;
 #[cfg(feature = "llvm")]
 pub(crate) use self::options::for_clang_front_end;
+use self::redirect_calls::redirect_calls;
 use crate::toolchain::{Error, Installation, scratch};
 
 /// Does what `compiler words` would, and may not return. Only `-c` makes instrumented code.
@@ -126,5 +126,5 @@ fn link_with_hooks(
         ));
     }
     let bytes = fs::read(&joined).map_err(Error::read(&joined))?;
-    bend_calls(&bytes).map_err(|error| unusable(error.to_string()))
+    redirect_calls(&bytes).map_err(|error| unusable(error.to_string()))
 }
