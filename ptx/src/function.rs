@@ -106,6 +106,14 @@ impl Function<'_> {
 }
 
 impl<'a> Body<'a> {
+    /// The statement with this index, if it is an instruction.
+    pub fn instruction(&self, index: usize) -> Option<&Instruction<'a>> {
+        match &self.statements.get(index)?.kind {
+            StatementKind::Instruction(instruction) => Some(instruction),
+            _ => None,
+        }
+    }
+
     /// The instructions, each with its span.
     pub fn instructions(&self) -> impl Iterator<Item = (&Span, &Instruction<'a>)> {
         self.statements.iter().filter_map(|each| match &each.kind {

@@ -13,11 +13,63 @@ pub struct Instruction<'a> {
     pub operands: Vec<Operand<'a>>,
 }
 
-impl Instruction<'_> {
+/// Their first operand may be one that they read.
+const MAY_READ_FIRST_OPERAND: [&str; 8] = [
+    "bar",
+    "barrier",
+    "brx",
+    "call",
+    "nanosleep",
+    "stackrestore",
+    "tcgen05",
+    "wgmma",
+];
+
+impl<'a> Instruction<'a> {
     /// Whether `name` is among the modifiers.
     pub fn has_modifier(&self, name: &str) -> bool {
         self.modifiers.contains(&name)
     }
+
+    /// Whether it jumps to a label.
+    pub fn is_branch(&self) -> bool {
+        matches!(self.opcode, "bra" | "brx")
+    }
+
+    /// Whether a lane may go on elsewhere than at the next instruction, or not at all.
+    pub fn ends_block(&self) -> bool {
+        self.is_branch() || matches!(self.opcode, "ret" | "exit" | "trap")
+    }
+
+    /// The names that it may write: those in its first operand, unless that is an address.
+    pub fn written(&self) -> Vec<&'a str> {
+        let is_result = |first: &&Operand<'a>| !matches!(first, Operand::Address(_));
+        names_in(
+            self.operands
+                .first()
+                .filter(|first| is_result(first) && !self.is_branch()),
+        )
+    }
+
+    /// The names that it may read, its guard's too.
+    pub fn read(&self) -> Vec<&'a str> {
+        let reads_first = MAY_READ_FIRST_OPERAND.contains(&self.opcode)
+            || matches!(
+                self.operands[..],
+                [Operand::Address(_) | Operand::Coordinates(_), ..]
+            );
+        let mut names = names_in(self.operands.iter().skip(usize::from(!reads_first)));
+        names.extend(self.guard.map(|guard| guard.predicate));
+        names
+    }
+}
+
+fn names_in<'o, 'a: 'o>(operands: impl IntoIterator<Item = &'o Operand<'a>>) -> Vec<&'a str> {
+    let mut names = Vec::new();
+    for operand in operands {
+        operand.for_each_name(&mut |name| names.push(name));
+    }
+    names
 }
 
 /// The predicate under which an instruction runs.

@@ -4,6 +4,7 @@
 //! lie between them. A [`Rewrite`] writes the text back with edits at those positions, and every
 //! other byte as it was. The parser knows PTX's grammar but not its opcodes, so it takes
 //! instructions newer than itself. Modifiers, types and directive names come without their dot.
+//! An [`Analysis`] gives a function's control flow, dominators and def-use.
 //!
 //! ```
 //! use uvmprof_ptx::{Rewrite, parse};
@@ -27,6 +28,7 @@
 
 #![forbid(unsafe_code)]
 
+mod analysis;
 mod error;
 mod function;
 mod instruction;
@@ -36,6 +38,7 @@ mod rewrite;
 mod token;
 mod variable;
 
+pub use analysis::{Analysis, Block, ControlFlow, DefUse, Dominators};
 pub use error::{ErrorKind, ParseError, line_of};
 pub use function::{Body, Directive, Function, FunctionKind, Statement, StatementKind};
 pub use instruction::{Address, Guard, Instruction, Operand};

@@ -2,14 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use uvmprof_ptx::{
-    Function, FunctionKind, ItemKind, Linkage, Module, Rewrite, Space, Variable, type_bytes,
-};
+use uvmprof_ptx::{Function, FunctionKind, ItemKind, Linkage, Module, Space, Variable, type_bytes};
 use uvmprof_runtime_device::Manifest;
 
 use super::calls::{STORED_RESULTS, call_targets, is_builtin, pointed_at};
 use super::printing::{Literals, PRINTED_STRINGS};
 use super::trace_values::Tracer;
+use super::unit::Unit;
 
 /// What a name at module scope adds to a manifest, and the names that it leads to.
 #[derive(Default)]
@@ -18,15 +17,11 @@ struct Symbol<'m> {
     mentions: HashSet<&'m str>,
 }
 
-/// `bodies` has each defined function's manifest for its own instructions. In relocatable code,
-/// functions that other files may call get manifests too. Returns those of the kernels.
-pub fn declare_manifests<'m>(
-    module: &'m Module<'m>,
-    bodies: HashMap<&'m str, Manifest>,
-    relocatable: bool,
-    detailed: bool,
-    rewrite: &mut Rewrite<'_>,
-) -> Vec<(&'m str, Manifest)> {
+/// In relocatable code, functions that other files may call get manifests too.
+pub fn declare_manifests(unit: &mut Unit<'_, '_>) {
+    let (module, relocatable, detailed) =
+        (unit.module, unit.options.relocatable, unit.is_detailed());
+    let bodies = std::mem::take(&mut unit.own_manifests);
     let pointed_at = pointed_at(module);
     let (symbols, tracer) = (symbols(module, bodies, &pointed_at), Tracer::new(module));
     let manifest_of = |name| {
@@ -60,8 +55,12 @@ pub fn declare_manifests<'m>(
     }
     let all = kernels.iter().chain(&others);
     let declarations = Manifest::declarations(all.map(|(name, manifest)| (*name, manifest)));
-    rewrite.insert(module.header_end(), format!(" {declarations}"));
-    kernels
+    unit.declare(&declarations);
+    kernels.retain(|(_, manifest)| !manifest.unprobed.is_empty());
+    let unprobed = kernels
+        .into_iter()
+        .map(|(kernel, it)| (kernel.into(), Vec::from_iter(it.unprobed)));
+    unit.unprobed = unprobed.collect();
 }
 
 fn bytes_of(parameter: &Variable<'_>) -> u32 {

@@ -10,12 +10,11 @@
 //! comes out otherwise for the neighbour. So a thread that is not alone has taken the same branches
 //! as its neighbour, which therefore makes the same access one step lower.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use uvmprof_ptx::{Body, Function, FunctionKind, Instruction, Operand, StatementKind, type_bytes};
+use uvmprof_ptx::{Analysis, Function, FunctionKind, Instruction, Operand, type_bytes};
 use uvmprof_runtime_device::AccessRange;
 
-use super::group_probes::written_by;
 use super::opcodes::family_of;
 
 /// With a wider one, a warp would mark several pages each time, which the tags might have saved.
@@ -30,68 +29,59 @@ const INTEGERS: [&str; 6] = ["s32", "u32", "b32", "s64", "u64", "b64"];
 const START: &str = ".reg .pred %uvmprof_alone; { .reg .b32 %uvmprof_t; \
     mov.u32 %uvmprof_t, %tid.x; setp.eq.u32 %uvmprof_alone, %uvmprof_t, 0; }";
 
-#[derive(Default)]
-pub struct Neighbours<'m> {
-    /// Each register's step and bytes. Only a name that one instruction writes has one, so no
-    /// inner scope can give it another meaning.
-    steps: HashMap<&'m str, (i32, u32)>,
+pub struct Neighbours<'a> {
+    analysis: &'a Analysis<'a>,
+    /// Each register's step and bytes, which hold where its only definition has certainly run.
+    steps: HashMap<&'a str, (i32, u32)>,
     /// The code that keeps `%uvmprof_alone` up to date, and where in the text it goes.
     checks: Vec<(usize, String)>,
-    /// From here on, neighbours may part unnoticed.
+    /// From this statement on, neighbours may part unnoticed.
     end: usize,
 }
 
-impl<'m> Neighbours<'m> {
-    pub fn of(function: &'m Function<'m>, body: &'m Body<'m>) -> Self {
-        let mut found = Self::default();
+impl<'a> Neighbours<'a> {
+    pub fn of(function: &Function<'a>, analysis: &'a Analysis<'a>) -> Option<Self> {
+        let body = analysis.body;
         if function.kind != FunctionKind::Entry || body.instructions().any(|it| rules_out(it.1)) {
-            return found;
+            return None;
         }
-        let (mut writes, mut labels, mut loops) = (HashMap::new(), HashSet::new(), HashSet::new());
-        for statement in &body.statements {
-            match &statement.kind {
-                StatementKind::Label(label) => _ = labels.insert(*label),
-                StatementKind::Instruction(instruction) => {
-                    for name in written_by(instruction) {
-                        *writes.entry(name).or_insert(0) += 1;
-                        loops.extend(labels.get(name).copied());
-                    }
-                }
-                _ => {}
+        let first_loop = analysis
+            .flow
+            .backward_branches()
+            .map(|(_, label)| label)
+            .min();
+        let mut found = Self {
+            analysis,
+            steps: HashMap::new(),
+            checks: vec![(body.span.start + 1, START.into())],
+            end: first_loop.unwrap_or(body.statements.len().saturating_sub(1)),
+        };
+        for at in 0..found.end {
+            let Some(instruction @ Instruction { opcode, guard, .. }) = body.instruction(at) else {
+                continue;
+            };
+            let diverges = matches!(*opcode, "bra" | "ret" | "exit")
+                && guard.is_some_and(|guard| !found.is_uniform(guard.predicate, at));
+            if diverges || *opcode == "call" || family_of(opcode).is_none() {
+                found.end = at;
+                break;
+            }
+            if let [Operand::Name(result), ..] = instruction.operands[..]
+                && guard.is_none()
+                && analysis.def_use.definitions(result) == [at]
+            {
+                found.define(result, instruction, function, at);
             }
         }
-        found.checks.push((body.span.start + 1, START.into()));
-        for statement in &body.statements {
-            found.end = statement.span.start;
-            match &statement.kind {
-                StatementKind::Label(label) if loops.contains(label) => break,
-                StatementKind::Instruction(instruction) => {
-                    let guard = instruction.guard.map(|guard| guard.predicate);
-                    match instruction.opcode {
-                        "bra" | "ret" | "exit" if !guard.is_none_or(|it| found.is_uniform(it)) => {
-                            break;
-                        }
-                        opcode if opcode == "call" || family_of(opcode).is_none() => break,
-                        _ => {}
-                    }
-                    if let [Operand::Name(result), ..] = instruction.operands[..]
-                        && (guard, writes[result]) == (None, 1)
-                    {
-                        found.define(result, instruction, function, statement.span.end);
-                    }
-                }
-                _ => {}
-            }
-        }
-        found
+        Some(found)
     }
 
-    /// For an access at `position` in the text.
-    pub fn step_of(&self, access: &AccessRange<'_>, position: usize) -> Option<u32> {
-        let (step, _) = self.steps.get(access.base)?;
-        let is_shared = (access.guard).is_none_or(|(guard, _)| self.is_uniform(guard));
-        let follows = position < self.end && is_shared && !access.generic;
-        (follows && (0..=WIDEST_STEP).contains(step)).then_some(*step as u32)
+    /// For the access that statement `at` makes.
+    pub fn step_of(&self, access: &AccessRange<'_>, at: usize) -> Option<u32> {
+        let step = self.register_step(access.base, at)?;
+        let is_shared = (access.guard).is_none_or(|(guard, _)| self.is_uniform(guard, at));
+        let follows = at < self.end && is_shared && !access.generic;
+        (follows && (0..=WIDEST_STEP).contains(&step)).then_some(step as u32)
     }
 
     /// The code that an access at `position` relies on.
@@ -100,19 +90,24 @@ impl<'m> Neighbours<'m> {
         needed.map(|(at, code)| (*at, format!(" {code} ")))
     }
 
-    fn is_uniform(&self, name: &str) -> bool {
-        matches!(self.steps.get(name), Some((0, _)))
+    fn register_step(&self, name: &str, at: usize) -> Option<i32> {
+        self.analysis.only_definition(name, at)?;
+        Some(self.steps.get(name)?.0)
+    }
+
+    fn is_uniform(&self, name: &str, at: usize) -> bool {
+        self.register_step(name, at) == Some(0)
     }
 
     fn define(
         &mut self,
-        result: &'m str,
-        instruction: &Instruction<'m>,
-        function: &Function<'m>,
-        end: usize,
+        result: &'a str,
+        instruction: &Instruction<'a>,
+        function: &Function<'a>,
+        at: usize,
     ) {
         let inputs = &instruction.operands[1..];
-        let steps: Option<Vec<_>> = inputs.iter().map(|it| self.step(it)).collect();
+        let steps: Option<Vec<_>> = inputs.iter().map(|it| self.step(it, at)).collect();
         let found = match (instruction.opcode, inputs, steps) {
             ("ld", [Operand::Address(from)], _) => {
                 let is_parameter = |name| function.parameters.iter().any(|it| it.name == name);
@@ -129,16 +124,17 @@ impl<'m> Neighbours<'m> {
         };
         if let Some((step, bytes, check)) = found {
             self.steps.insert(result, (step, bytes));
+            let end = self.analysis.body.statements[at].span.end;
             self.checks.extend(check.map(|code| (end, code)));
         }
     }
 
-    fn step(&self, operand: &Operand<'_>) -> Option<i32> {
+    fn step(&self, operand: &Operand<'_>, at: usize) -> Option<i32> {
         match operand {
             Operand::Integer(_) | Operand::Float32(_) | Operand::Float64(_) => Some(0),
             Operand::Component("%tid", "x") => Some(1),
             Operand::Component(name, _) => SAME_IN_A_BLOCK.contains(name).then_some(0),
-            Operand::Name(name) => self.steps.get(name).map(|(step, _)| *step),
+            Operand::Name(name) => self.register_step(name, at),
             _ => None,
         }
     }
@@ -199,7 +195,7 @@ impl<'m> Neighbours<'m> {
     }
 }
 
-/// A kernel with rows of threads has one that is alone in most warps. `brx` hides its loops.
+/// A kernel with rows of threads has one that is alone in most warps. Where `brx` goes is not followed.
 fn rules_out(instruction: &Instruction<'_>) -> bool {
     let has_rows = |it: &Operand<'_>| matches!(it, Operand::Component("%tid", "y" | "z"));
     instruction.opcode == "brx" || instruction.operands.iter().any(has_rows)

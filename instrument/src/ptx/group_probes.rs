@@ -13,7 +13,7 @@
 
 use std::collections::HashMap;
 
-use uvmprof_ptx::{Instruction, Operand, Span};
+use uvmprof_ptx::{Instruction, Span};
 use uvmprof_runtime_device::layout::PAGE_SHIFT;
 use uvmprof_runtime_device::{Access, AccessRange};
 
@@ -24,10 +24,8 @@ const MOST_BASES: usize = 4;
 /// With more, a group goes to an edge of its run. After the last load, all their values would be in
 /// registers while it runs.
 const FEW_LOADS: usize = 4;
-/// Lanes may leave at these, or ptxas moves no load across them anyway.
-const ENDS_OF_RUNS: [&str; 9] = [
-    "bra", "brx", "call", "ret", "exit", "trap", "bar", "barrier", "brkpt",
-];
+/// Lanes may not come back from these, or ptxas moves no load across them anyway.
+const ENDS_OF_RUNS: [&str; 4] = ["call", "bar", "barrier", "brkpt"];
 
 /// Takes a function's statements in order.
 #[derive(Default)]
@@ -52,7 +50,7 @@ impl<'m> Grouper<'m> {
         span: Span,
     ) -> bool {
         // In an inner scope, a name may mean something else by the time a group runs.
-        if self.depth > 0 || written_by(instruction).any(|name| uses(&access, name)) {
+        if self.depth > 0 || instruction.written().iter().any(|name| uses(&access, name)) {
             return false;
         }
         let mut bases: Vec<_> = self.run.iter().map(|(_, each)| each.base).collect();
@@ -71,7 +69,8 @@ impl<'m> Grouper<'m> {
         let opcode = instruction.opcode;
         // Nothing may come between an argument or result and its `call` or `ret`.
         let passes_value = opcode == "st" && instruction.has_modifier("param");
-        if ENDS_OF_RUNS.contains(&opcode) || passes_value || family_of(opcode).is_none() {
+        let ends_run = instruction.ends_block() || ENDS_OF_RUNS.contains(&opcode);
+        if ends_run || passes_value || family_of(opcode).is_none() {
             self.end_run();
         }
         self.note_writes(instruction, end);
@@ -108,7 +107,7 @@ impl<'m> Grouper<'m> {
     }
 
     fn note_writes(&mut self, instruction: &Instruction<'m>, end: usize) {
-        for name in written_by(instruction) {
+        for name in instruction.written() {
             if self.run.iter().any(|(_, access)| uses(access, name)) {
                 self.end_run();
             }
@@ -118,16 +117,6 @@ impl<'m> Grouper<'m> {
             self.position = end;
         }
     }
-}
-
-/// An instruction writes only to its first operand, and not if that is an address.
-pub fn written_by<'m>(instruction: &Instruction<'m>) -> impl Iterator<Item = &'m str> {
-    let mut names = Vec::new();
-    match instruction.operands.first() {
-        None | Some(Operand::Address(_)) => {}
-        Some(written) => written.for_each_name(&mut |name| names.push(name)),
-    }
-    names.into_iter()
 }
 
 fn names_in<'m>(access: &AccessRange<'m>) -> impl Iterator<Item = &'m str> {

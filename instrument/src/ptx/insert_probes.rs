@@ -1,7 +1,7 @@
 //! Probes each access of a function, and puts a claim after each allocation.
 
 use uvmprof_ptx::{
-    Body, Function, Instruction, Module, Operand, Rewrite, Space, Span, StatementKind,
+    Analysis, Body, Function, Instruction, Operand, Rewrite, Space, Span, StatementKind,
 };
 use uvmprof_runtime_device::{self as device, AccessRange, Manifest, Pool, Probes, Style};
 
@@ -10,71 +10,55 @@ use super::follow_neighbours::Neighbours;
 use super::group_probes::Grouper;
 use super::locate::locate;
 use super::never_global::never_global;
+use super::reach::Reach;
 use super::scopes::Scopes;
 use super::source_lines::SourceLines;
-use super::stray_loads::stray_loads;
+use super::unit::Unit;
 
-/// Which instructions have yet to get probes.
-pub enum Reach {
-    Everything,
-    /// Those in these parts of the text, which are in order.
-    Within(Vec<Span>),
-}
-
-impl Reach {
-    /// What LLVM marks as inline assembly, except for the probes that our pass put in, and the
-    /// loads that those miss.
-    pub fn after_pass(module: &Module<'_>) -> Self {
-        let source = module.source;
-        let spans = source.match_indices("// begin inline asm");
-        let spans = spans.filter_map(|(start, _)| {
-            let span = start..start + source[start..].find("// end inline asm")?;
-            (!source[span.clone()].contains("%uvmprof_")).then_some(span)
-        });
-        let assembly = Self::Within(spans.clone().collect());
-        let strays = stray_loads(module).into_iter();
-        let mut spans =
-            Vec::from_iter(spans.chain(strays.filter(|it| !assembly.includes(it.start))));
-        spans.sort_by_key(|span| span.start);
-        Self::Within(spans)
+pub fn insert_probes(unit: &mut Unit<'_, '_>) {
+    let module = unit.module;
+    let style = match module.target().contains(&"debug") {
+        true => Style::AllCalled,
+        // Calls then follow the ABI, which takes registers from the caller.
+        false if unit.options.relocatable => Style::InPlace,
+        false => Style::MissCalled,
+    };
+    let mut prober = Prober {
+        probes: Probes::new(unit.sm),
+        style,
+        reach: &unit.reach,
+        lines: unit.is_detailed().then(|| SourceLines::new(module)),
+        has_called: false,
+    };
+    let mut scopes = Scopes::new(module);
+    for function in module.functions() {
+        if let Some(body) = &function.body {
+            scopes.open();
+            scopes.declare(&function.parameters);
+            scopes.declare(&function.results);
+            let manifest = prober.probe(function, body, &mut scopes, &mut unit.rewrite);
+            unit.own_manifests.insert(function.name, manifest);
+            scopes.close();
+        }
     }
-
-    fn includes(&self, position: usize) -> bool {
-        let Self::Within(spans) = self else {
-            return true;
-        };
-        let span = spans.get(spans.partition_point(|span| span.end <= position));
-        span.is_some_and(|span| span.contains(&position))
+    if prober.has_called {
+        let position = unit.recorder_end.unwrap_or(module.header_end());
+        (unit.rewrite).insert(position, format!(" {}", prober.probes.functions(style)));
     }
 }
 
-pub struct Prober<'m> {
+struct Prober<'r, 'm> {
     probes: Probes,
     style: Style,
-    reach: Reach,
+    reach: &'r Reach,
     /// Present if every probe is a detailed one.
     lines: Option<SourceLines<'m>>,
     has_called: bool,
 }
 
-impl<'m> Prober<'m> {
-    pub fn new(sm: u32, style: Style, reach: Reach, lines: Option<SourceLines<'m>>) -> Self {
-        Self {
-            probes: Probes::new(sm),
-            style,
-            reach,
-            lines,
-            has_called: false,
-        }
-    }
-
-    /// Those that the probes so far may call.
-    pub fn functions(&self) -> Option<String> {
-        self.has_called.then(|| self.probes.functions(self.style))
-    }
-
+impl<'m> Prober<'_, 'm> {
     /// Returns the manifest of the body's own instructions.
-    pub fn probe(
+    fn probe(
         &mut self,
         function: &'m Function<'m>,
         body: &'m Body<'m>,
@@ -82,7 +66,8 @@ impl<'m> Prober<'m> {
         rewrite: &mut Rewrite<'_>,
     ) -> Manifest {
         let mut manifest = Manifest::default();
-        let never_global = never_global(function);
+        let analysis = Analysis::of(body);
+        let never_global = never_global(function, &analysis);
         let forbids_calls = body.instructions().any(|(_, each)| forbids_calls(each));
         let style = if forbids_calls {
             Style::InPlace
@@ -92,13 +77,12 @@ impl<'m> Prober<'m> {
         let can_group = self.lines.is_none() && self.style != Style::AllCalled;
         self.lines.iter_mut().for_each(SourceLines::start_function);
         let (mut insertions, mut grouper) = (Vec::new(), Grouper::default());
-        let neighbours = match can_group {
-            true => Neighbours::of(function, body),
-            false => Neighbours::default(),
-        };
+        let neighbours = can_group
+            .then(|| Neighbours::of(function, &analysis))
+            .flatten();
         let mut last_to_follow = None;
         let mut allocated: Option<(Pool, &str)> = None;
-        for statement in &body.statements {
+        for (at, statement) in body.statements.iter().enumerate() {
             let Span { start, end } = statement.span;
             match &statement.kind {
                 StatementKind::Open => {
@@ -135,7 +119,7 @@ impl<'m> Prober<'m> {
                 Effect::Touches(touch) if self.reach.includes(start) => {
                     if let Some(access) = simple_access(instruction, &touch, scopes)
                         && can_group
-                        && let step = neighbours.step_of(&access, start)
+                        && let step = neighbours.as_ref().and_then(|it| it.step_of(&access, at))
                         && grouper.add(AccessRange { step, ..access }, instruction, start..end)
                     {
                         last_to_follow = step.map(|_| start).or(last_to_follow);
@@ -175,7 +159,10 @@ impl<'m> Prober<'m> {
         }
         self.has_called |=
             !insertions.is_empty() && style != Style::InPlace && self.lines.is_none();
-        let checks = (last_to_follow.into_iter()).flat_map(|last| neighbours.checks_before(last));
+        let checks = neighbours
+            .iter()
+            .zip(last_to_follow)
+            .flat_map(|(it, last)| it.checks_before(last));
         for (position, code) in checks.chain(insertions) {
             rewrite.insert(position, code);
         }

@@ -7,8 +7,8 @@ use std::collections::{HashMap, HashSet};
 
 use uvmprof_ptx::{Function, FunctionKind, ItemKind, Linkage, Module, Rewrite};
 
-use super::Options;
 use super::calls::{SYSTEM_CALLS, call_targets, pointed_at};
+use super::unit::Unit;
 
 /// An SM has four schedulers with this many registers per lane each, given out in eights.
 const REGISTERS_PER_LANE: u32 = 512;
@@ -16,7 +16,8 @@ const ALLOCATION_UNIT: u32 = 8;
 const MOST_WARPS_PER_SCHEDULER: u32 = 16;
 const MOST_REGISTERS: u32 = 255;
 
-pub fn limit_registers(module: &Module<'_>, options: &Options, rewrite: &mut Rewrite<'_>) {
+pub fn limit_registers(unit: &mut Unit<'_, '_>) {
+    let (module, options, rewrite) = (unit.module, unit.options, &mut unit.rewrite);
     let limitable = options.relocatable.then(|| limitable_functions(module));
     let kernels = module
         .functions()

@@ -4,6 +4,7 @@ mod calls;
 mod classify;
 pub mod cubin;
 mod declare_manifests;
+mod declare_recorder;
 mod follow_neighbours;
 mod group_probes;
 mod insert_probes;
@@ -13,29 +14,36 @@ mod locate;
 mod never_global;
 mod opcodes;
 mod printing;
+mod reach;
 mod scopes;
 mod source_lines;
 pub(crate) mod stray_loads;
 mod tile;
 mod trace_values;
+mod unit;
 
 use std::collections::HashMap;
 
 use uvmprof_ptx::{Item, ItemKind, Module, ParseError, Rewrite};
-use uvmprof_runtime_device::{
-    Manifest, RECORDER_VARIABLE, Style, detail_function, module_prologue,
-};
+use uvmprof_runtime_device::{Manifest, RECORDER_VARIABLE};
 
-use self::declare_manifests::declare_manifests;
-use self::insert_probes::{Prober, Reach};
 pub use self::limit_for_linker::Registers;
 pub use self::limit_registers::ceiling_at_same_occupancy;
 pub use self::opcodes::known_opcodes;
-use self::scopes::Scopes;
-use self::source_lines::SourceLines;
+use self::reach::Reach;
 #[cfg(feature = "llvm")]
 pub use self::stray_loads::pass_guessed_right;
 pub use self::tile::Tile;
+pub use self::unit::Options;
+use self::unit::Unit;
+
+/// In order. Each is in the file of its name; the other files are what they need to know.
+const PASSES: [fn(&mut Unit<'_, '_>); 4] = [
+    declare_recorder::declare_recorder,
+    insert_probes::insert_probes,
+    declare_manifests::declare_manifests,
+    limit_registers::limit_registers,
+];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -43,16 +51,6 @@ pub enum Error {
     Parse(#[from] ParseError),
     #[error("the PTX has no sm_NN in its .target")]
     NoTarget,
-}
-
-#[derive(Default)]
-pub struct Options {
-    /// How many registers each function takes without probes. A kernel that is not here gets no limit.
-    pub registers: HashMap<String, u32>,
-    /// Whether functions are compiled apart from their callers.
-    pub relocatable: bool,
-    /// Whether to add the probes for counts and time slices.
-    pub detail: bool,
 }
 
 pub struct Instrumented<Text = String> {
@@ -100,65 +98,29 @@ fn rewrite<'s>(
     reach: fn(&Module<'_>) -> Reach,
 ) -> Result<Instrumented<Rewrite<'s>>, Error> {
     let module = uvmprof_ptx::parse(source)?;
-    let reach = reach(&module);
-    let recorder = end_of_declaration(&module, &RECORDER_VARIABLE.to_string_lossy());
-    let has_probes = recorder.is_some();
+    let (reach, rewrite) = (reach(&module), Rewrite::new(source));
+    let recorder_end = end_of_declaration(&module, &RECORDER_VARIABLE.to_string_lossy());
     let is_finished = end_of_declaration(&module, &Manifest::prefix()).is_some();
-    if is_finished || (has_probes && matches!(reach, Reach::Everything)) {
+    if is_finished || (recorder_end.is_some() && matches!(reach, Reach::Everything)) {
         return Ok(Instrumented {
-            text: Rewrite::new(source),
+            text: rewrite,
             unprobed: Vec::new(),
         });
     }
-    let sm = architecture(&module).ok_or(Error::NoTarget)?;
-    let detailed = options.detail && sm >= 70 && !has_probes;
-    let style = match module.target().contains(&"debug") {
-        true => Style::AllCalled,
-        // Calls then follow the ABI, which takes registers from the caller.
-        false if options.relocatable => Style::InPlace,
-        false => Style::MissCalled,
-    };
-    let mut prober = Prober::new(
-        sm,
-        style,
+    let mut unit = Unit {
+        module: &module,
+        options,
+        sm: architecture(&module).ok_or(Error::NoTarget)?,
         reach,
-        detailed.then(|| SourceLines::new(&module)),
-    );
-
-    let mut rewrite = Rewrite::new(source);
-    if !has_probes {
-        rewrite.insert(module.header_end(), format!(" {}", module_prologue()));
-    }
-    if detailed {
-        rewrite.insert(module.header_end(), format!(" {}", detail_function()));
-    }
-    let mut scopes = Scopes::new(&module);
-    let mut bodies = HashMap::new();
-    for function in module.functions() {
-        if let Some(body) = &function.body {
-            scopes.open();
-            scopes.declare(&function.parameters);
-            scopes.declare(&function.results);
-            bodies.insert(
-                function.name,
-                prober.probe(function, body, &mut scopes, &mut rewrite),
-            );
-            scopes.close();
-        }
-    }
-    if let Some(functions) = prober.functions() {
-        let position = recorder.unwrap_or(module.header_end());
-        rewrite.insert(position, format!(" {functions}"));
-    }
-    let kernels = declare_manifests(&module, bodies, options.relocatable, detailed, &mut rewrite);
-    limit_registers::limit_registers(&module, options, &mut rewrite);
-    let unprobed = kernels
-        .into_iter()
-        .filter(|(_, manifest)| !manifest.unprobed.is_empty())
-        .map(|(kernel, manifest)| (kernel.into(), Vec::from_iter(manifest.unprobed)));
+        recorder_end,
+        rewrite,
+        own_manifests: HashMap::new(),
+        unprobed: Vec::new(),
+    };
+    PASSES.iter().for_each(|pass| pass(&mut unit));
     Ok(Instrumented {
-        text: rewrite,
-        unprobed: unprobed.collect(),
+        text: unit.rewrite,
+        unprobed: unit.unprobed,
     })
 }
 

@@ -1,36 +1,39 @@
 //! Finds registers that can only point into the stack or shared memory. Under `-G` most accesses
 //! go through these, and probes on them would make ptxas take minutes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
-use uvmprof_ptx::{Function, Instruction, Operand, Space};
+use uvmprof_ptx::{Analysis, Function, Instruction, Operand, Space};
 
 /// Those whose every definition converts a local or shared address to a generic one, or adds a
-/// constant to such a register. Registers of one name in different scopes count as one.
-pub fn never_global<'m>(function: &'m Function<'m>) -> HashSet<&'m str> {
-    let mut unknown: Vec<_> = function.parameters.iter().map(|it| it.name).collect();
-    let mut derived: HashMap<&str, Vec<&str>> = HashMap::new();
-    let mut proven = HashSet::new();
-    let instructions = function.body.iter().flat_map(|body| body.instructions());
-    for (_, instruction) in instructions {
-        match (instruction.opcode, &instruction.operands[..]) {
-            ("cvta", [Operand::Name(to), _]) if leaves_local_or_shared(instruction) => {
-                proven.insert(*to);
-            }
-            ("mov", [Operand::Name(to), Operand::Name(from)])
-            | ("add", [Operand::Name(to), Operand::Name(from), Operand::Integer(_)]) => {
-                derived.entry(from).or_default().push(to);
-            }
-            (_, [] | [Operand::Address(_), ..]) => {}
-            (_, [written, ..]) => written.for_each_name(&mut |name| unknown.push(name)),
+/// constant to such a register.
+pub fn never_global<'m>(function: &Function<'m>, analysis: &Analysis<'m>) -> HashSet<&'m str> {
+    let Analysis { body, def_use, .. } = analysis;
+    let instructions = |indices: &'_ [usize]| {
+        Vec::from_iter(indices.iter().filter_map(|at| body.instruction(*at)))
+    };
+    // All are taken to be such, until a definition shows otherwise.
+    let mut proven = HashSet::from_iter(def_use.defined());
+    function
+        .parameters
+        .iter()
+        .for_each(|it| _ = proven.remove(it.name));
+    let mut to_check = Vec::from_iter(proven.iter().copied());
+    while let Some(name) = to_check.pop() {
+        let keeps_it =
+            |definition: &&Instruction<'m>| match (definition.opcode, &definition.operands[..]) {
+                ("cvta", [Operand::Name(_), _]) => leaves_local_or_shared(definition),
+                ("mov", [Operand::Name(_), Operand::Name(from)])
+                | ("add", [Operand::Name(_), Operand::Name(from), Operand::Integer(_)]) => {
+                    proven.contains(from)
+                }
+                _ => false,
+            };
+        if proven.contains(name) && !instructions(def_use.definitions(name)).iter().all(keeps_it) {
+            proven.remove(name);
+            let users = instructions(def_use.uses(name));
+            to_check.extend(users.iter().flat_map(|user| user.written()));
         }
-    }
-    proven.extend(derived.values().flatten());
-    // Symbols and special registers have no definition.
-    unknown.extend(derived.keys().filter(|from| !proven.contains(*from)));
-    while let Some(name) = unknown.pop() {
-        proven.remove(name);
-        unknown.extend(derived.remove(name).into_iter().flatten());
     }
     proven
 }
@@ -58,7 +61,8 @@ mod tests {
             cvta.to.local.u64 window, stack;
         }";
         let module = uvmprof_ptx::parse(source).unwrap();
-        let found = never_global(module.functions().next().unwrap());
+        let function = module.functions().next().unwrap();
+        let found = never_global(function, &Analysis::of(function.body.as_ref().unwrap()));
         assert_eq!(found, ["stack", "slot", "copy"].into());
     }
 }

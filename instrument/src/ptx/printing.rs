@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use uvmprof_ptx::{Body, Module, Operand};
+use uvmprof_ptx::{Body, DefUse, Module, Operand};
 
 use super::calls::call_target;
 
@@ -11,9 +11,6 @@ const MOST_STEPS: usize = 64;
 
 /// The text of each string literal.
 pub struct Literals<'m>(HashMap<&'m str, Vec<u8>>);
-
-/// For each register, what each of its definitions copies, or `None` if it does anything else.
-type Copies<'m> = HashMap<&'m str, Vec<Option<&'m str>>>;
 
 impl<'m> Literals<'m> {
     pub fn new(module: &'m Module<'m>) -> Self {
@@ -40,18 +37,7 @@ impl<'m> Literals<'m> {
         if !instructions().any(|it| call_target(it) == Some("vprintf")) {
             return false;
         }
-        let mut copies = Copies::new();
-        for instruction in instructions() {
-            let sources = match (instruction.opcode, &instruction.operands[..]) {
-                ("mov" | "cvta", [_, Operand::Name(from) | Operand::Offset(from, _)])
-                | ("add", [_, Operand::Name(from), Operand::Integer(_)]) => vec![Some(*from)],
-                ("selp", [_, Operand::Name(a), Operand::Name(b), _]) => vec![Some(*a), Some(*b)],
-                (_, [] | [Operand::Address(_), ..]) => continue,
-                _ => vec![None],
-            };
-            instruction.operands[0]
-                .for_each_name(&mut |to| copies.entry(to).or_default().extend(&sources));
-        }
+        let def_use = DefUse::of(body);
 
         // A call's values are stored just before it, and then its two arguments.
         let (mut stored_literals, mut arguments) = (0, Vec::new());
@@ -59,11 +45,11 @@ impl<'m> Literals<'m> {
             match (instruction.opcode, &instruction.operands[..]) {
                 ("st", [_, value]) if instruction.has_modifier("param") => arguments.push(value),
                 ("st", [_, values]) => values.for_each_name(&mut |name| {
-                    stored_literals += usize::from(self.texts_in(name, &copies).is_some());
+                    stored_literals += usize::from(self.texts_in(name, body, &def_use).is_some());
                 }),
                 ("call", _) => {
                     let format = match arguments.first() {
-                        Some(Operand::Name(format)) => self.texts_in(format, &copies),
+                        Some(Operand::Name(format)) => self.texts_in(format, body, &def_use),
                         _ => None,
                     };
                     let fits = |text: &&[u8]| strings_in(text) <= stored_literals;
@@ -84,15 +70,29 @@ impl<'m> Literals<'m> {
     }
 
     /// The literals that a register may point at, if it can point at nothing else.
-    fn texts_in(&self, register: &'m str, copies: &Copies<'m>) -> Option<Vec<&[u8]>> {
-        let (mut texts, mut to_visit) = (Vec::new(), vec![Some(register)]);
+    fn texts_in(
+        &self,
+        register: &'m str,
+        body: &Body<'m>,
+        def_use: &DefUse<'m>,
+    ) -> Option<Vec<&[u8]>> {
+        let (mut texts, mut to_visit) = (Vec::new(), vec![register]);
         for _ in 0..MOST_STEPS {
             let Some(name) = to_visit.pop() else {
                 return Some(texts);
             };
-            match self.0.get(name?) {
-                Some(text) => texts.push(&text[..]),
-                None => to_visit.extend(copies.get(name?)?),
+            if let Some(text) = self.0.get(name) {
+                texts.push(&text[..]);
+                continue;
+            }
+            for at in Some(def_use.definitions(name)).filter(|all| !all.is_empty())? {
+                let definition = body.instruction(*at)?;
+                match (definition.opcode, &definition.operands[..]) {
+                    ("mov" | "cvta", [_, Operand::Name(from) | Operand::Offset(from, _)])
+                    | ("add", [_, Operand::Name(from), Operand::Integer(_)]) => to_visit.push(from),
+                    ("selp", [_, Operand::Name(a), Operand::Name(b), _]) => to_visit.extend([a, b]),
+                    _ => return None,
+                }
             }
         }
         None

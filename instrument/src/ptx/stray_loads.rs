@@ -1,9 +1,9 @@
 //! Checks the LLVM pass's guesses against the PTX. The back end may keep a load whose value is unused,
 //! drop one, or move one to another branch than the pass expected, or than it does without probes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
-use uvmprof_ptx::{Body, Module, Operand, Span, StatementKind};
+use uvmprof_ptx::{Analysis, Module, Operand, Span, StatementKind};
 use uvmprof_runtime_device::Access;
 
 use super::classify::{Effect, Extent, classify};
@@ -54,11 +54,12 @@ fn probes_in<'m>(load: &(usize, Place<'m>, i64, Span)) -> impl Iterator<Item = (
 
 fn all_reads<'m>(module: &'m Module<'m>) -> impl Iterator<Item = Reads<'m>> {
     let functions = module.functions();
-    functions.filter_map(|it| {
+    functions.filter_map(|function| {
+        let analysis = Analysis::of(function.body.as_ref()?);
         Some(reads_of(
             module.source,
-            it.body.as_ref()?,
-            &never_global(it),
+            &analysis,
+            &never_global(function, &analysis),
         ))
     })
 }
@@ -81,21 +82,12 @@ pub fn pass_guessed_right(plain: &[u8], probed: &[u8]) -> bool {
     pairs.all(|(plain, probed)| blocks(&plain) == blocks(&probed) && !probed.has_idle_probe())
 }
 
-fn reads_of<'m>(source: &str, body: &'m Body<'m>, in_stack: &HashSet<&str>) -> Reads<'m> {
-    let copies = copies(body);
-    let origin = |mut place: Place<'m>| {
-        for _ in 0..LONGEST_CHAIN {
-            let Some(&Some((from, offset))) = copies.get(place.0) else {
-                break;
-            };
-            place = (from, place.1.wrapping_add(offset));
-        }
-        place
-    };
+fn reads_of<'m>(source: &str, analysis: &Analysis<'m>, in_stack: &HashSet<&str>) -> Reads<'m> {
     let mut reads = Reads::default();
     // Probes have labels and branches too, in scopes of their own.
     let (mut block, mut depth) = (0, 0);
-    for statement in &body.statements {
+    for (at, statement) in analysis.body.statements.iter().enumerate() {
+        let origin = |place| origin(place, at, analysis);
         let instruction = match &statement.kind {
             StatementKind::Instruction(instruction) => instruction,
             other => {
@@ -105,7 +97,7 @@ fn reads_of<'m>(source: &str, body: &'m Body<'m>, in_stack: &HashSet<&str>) -> R
                 continue;
             }
         };
-        block += usize::from(depth == 0 && ["bra", "brx"].contains(&instruction.opcode));
+        block += usize::from(depth == 0 && instruction.is_branch());
         let comment = &source[statement.span.end..];
         match (classify(instruction), &instruction.operands[..]) {
             (_, [_, Operand::Name(address)]) if comment.starts_with(READS_ONE_PAGE) => {
@@ -133,27 +125,28 @@ fn reads_of<'m>(source: &str, body: &'m Body<'m>, in_stack: &HashSet<&str>) -> R
     reads
 }
 
-/// For each register, the place that it holds, if its one definition only copies or adds a constant.
-fn copies<'m>(body: &Body<'m>) -> HashMap<&'m str, Option<Place<'m>>> {
-    let mut copies = HashMap::new();
-    for (_, instruction) in body.instructions() {
-        let (to, place) = match (instruction.opcode, &instruction.operands[..]) {
-            ("mov" | "cvta", &[Operand::Name(to), Operand::Name(from)]) => (to, Some((from, 0))),
+/// What a place at statement `at` comes from, through copies and the adding of constants.
+fn origin<'m>(mut place: Place<'m>, mut at: usize, analysis: &Analysis<'m>) -> Place<'m> {
+    for _ in 0..LONGEST_CHAIN {
+        let definition = analysis.only_definition(place.0, at);
+        let Some((index, copy)) =
+            definition.and_then(|it| Some((it, analysis.body.instruction(it)?)))
+        else {
+            break;
+        };
+        let (from, offset) = match (copy.opcode, &copy.operands[..]) {
+            ("mov" | "cvta", &[Operand::Name(_), Operand::Name(from)]) => (from, 0),
             (
                 "add",
                 &[
-                    Operand::Name(to),
+                    Operand::Name(_),
                     Operand::Name(from),
                     Operand::Integer(offset),
                 ],
-            ) => (to, Some((from, offset))),
-            (_, &[Operand::Name(to), ..]) => (to, None),
-            _ => continue,
+            ) => (from, offset),
+            _ => break,
         };
-        copies
-            .entry(to)
-            .and_modify(|it| *it = None)
-            .or_insert(place);
+        (place, at) = ((from, place.1.wrapping_add(offset)), index);
     }
-    copies
+    place
 }

@@ -6,7 +6,8 @@
 use std::collections::{HashMap, HashSet};
 
 use uvmprof_ptx::{
-    Function, FunctionKind, Instruction, Module, Operand, Space, StatementKind, type_bytes,
+    Body, ControlFlow, Function, FunctionKind, Instruction, Module, Operand, Space, StatementKind,
+    type_bytes,
 };
 
 use super::calls::{call_target, is_builtin, stores_result};
@@ -192,6 +193,15 @@ impl<'m> Tracer<'m> {
     }
 }
 
+/// The loops of probes do not count.
+fn may_loop(body: &Body<'_>) -> bool {
+    let flow = ControlFlow::of(body);
+    let mut branches = flow
+        .backward_branches()
+        .filter_map(|(at, _)| body.instruction(at));
+    branches.any(|branch| !is_probe(branch)) || body.instructions().any(|it| it.1.opcode == "brx")
+}
+
 fn union(step: &Step, start: usize, values: &[Origins]) -> Origins {
     (step.inputs.iter()).fold(0, |all, register| all | values[start + register])
 }
@@ -224,19 +234,14 @@ impl<'m> Reader<'_, 'm> {
             || statements().any(|statement| {
                 matches!(&statement.kind, StatementKind::Instruction(it) if ["fence", "membar"].contains(&it.opcode))
             });
-        let mut labels = HashSet::new();
+        self.read.loops = function.body.as_ref().is_some_and(may_loop);
         for statement in statements() {
             match &statement.kind {
-                StatementKind::Label(label) => drop(labels.insert(*label)),
                 StatementKind::Variables(variables) => {
                     let named = variables.iter().filter(|it| it.space != Space::Reg);
                     named.for_each(|variable| self.declare(variable.name, variable.space));
                 }
                 StatementKind::Instruction(instruction) if !is_probe(instruction) => {
-                    self.read.loops |= match (instruction.opcode, &instruction.operands[..]) {
-                        ("bra", [Operand::Name(label)]) => labels.contains(label),
-                        (opcode, _) => opcode == "brx",
-                    };
                     self.instruction(instruction, reloads);
                 }
                 _ => {}

@@ -1,5 +1,6 @@
 //! The parser, on a module of awkward syntax and on damaged copies of it.
 
+mod analysis;
 mod thrust;
 
 use proptest::prelude::*;
