@@ -22,7 +22,7 @@ const INPUTS: [&str; 18] = [
     "lib", "res", "so", "cuh",
 ];
 const CALLERS: &str = "_UVMPROF_CALLERS";
-const LONGEST_SCRIPT: u64 = 64 << 10;
+const MAX_SCRIPT_BYTES: u64 = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -172,7 +172,7 @@ pub fn find_compiler(
 fn runs_wrapper(program: &Path) -> bool {
     let mut text = Vec::new();
     let read =
-        fs::File::open(program).and_then(|it| it.take(LONGEST_SCRIPT).read_to_end(&mut text));
+        fs::File::open(program).and_then(|it| it.take(MAX_SCRIPT_BYTES).read_to_end(&mut text));
     read.is_ok() && text.starts_with(b"#!") && String::from_utf8_lossy(&text).contains(WRAPPER)
 }
 

@@ -8,7 +8,7 @@ use std::path::Path;
 use uvmprof_instrument::ptx::{self, Options};
 use uvmprof_runtime_device::RECORDER_VARIABLE;
 
-use crate::toolchain::{Error, Rewriter, announce};
+use crate::toolchain::{Error, Rewriter, warn_of_unprobed};
 
 /// The extensions tell the formats. An `output` of `-` is stdout.
 pub fn instrument_file(
@@ -79,7 +79,11 @@ fn instrument_ptx(input: &Path, detail: bool, warn: &dyn Fn(&str)) -> Result<Vec
         },
     );
     let instrumented = instrumented.map_err(|error| unusable(input, error))?;
-    Ok(announce(instrumented, &input.to_string_lossy(), warn))
+    Ok(warn_of_unprobed(
+        instrumented,
+        &input.to_string_lossy(),
+        warn,
+    ))
 }
 
 fn has_probes(text: &[u8]) -> bool {

@@ -17,7 +17,7 @@ use uvmprof_instrument::ptx::pass_guessed_right;
 
 use super::plan::{Job, Plan};
 use crate::file;
-use crate::toolchain::{Assembler, Error, Rewriter, announce};
+use crate::toolchain::{Assembler, Error, Rewriter, warn_of_unprobed};
 
 /// Options that would make the back end's run read or write a file once more.
 const FRONT_END_FILES: [&str; 8] = [
@@ -175,7 +175,7 @@ impl Compilation<'_> {
 
     fn finish(&self, plain: &Path, unfinished: &Path, rewrite: Rewriter) -> Result<(), Error> {
         let text = match self.probe(plain, &read(unfinished)?, rewrite) {
-            Ok(instrumented) => announce(instrumented, &self.source(), self.warn),
+            Ok(instrumented) => warn_of_unprobed(instrumented, &self.source(), self.warn),
             Err(error) => {
                 self.give_up(error);
                 read(plain)?

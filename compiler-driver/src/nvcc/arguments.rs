@@ -11,9 +11,9 @@ pub const APPENDED: &str = "NVCC_APPEND_FLAGS";
 const VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", APPENDED];
 pub const OPTIONS_FILE: [&str; 2] = ["-optf", "--options-file"];
 /// Options files can name each other, in a circle too.
-const DEEPEST_FILE: usize = 16;
-const MOST_FILES: usize = 1024;
-const MOST_FILE_MIB: u64 = 16;
+const MAX_FILE_DEPTH: usize = 16;
+const MAX_FILES: usize = 1024;
+const MAX_FILE_MIB: u64 = 16;
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Arguments {
@@ -64,12 +64,12 @@ impl Opened {
             for file in list.values() {
                 self.files += 1;
                 self.bytes += fs::metadata(file).map_or(0, |file| file.len());
-                if depth == DEEPEST_FILE
-                    || self.files > MOST_FILES
-                    || self.bytes > MOST_FILE_MIB << 20
+                if depth == MAX_FILE_DEPTH
+                    || self.files > MAX_FILES
+                    || self.bytes > MAX_FILE_MIB << 20
                 {
                     return Err(Error::OptionsFiles(format!(
-                        "at {}, they pass {DEEPEST_FILE} levels, {MOST_FILES} files or {MOST_FILE_MIB} MiB",
+                        "at {}, they pass {MAX_FILE_DEPTH} levels, {MAX_FILES} files or {MAX_FILE_MIB} MiB",
                         file.display()
                     )));
                 }

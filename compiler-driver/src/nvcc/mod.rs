@@ -35,7 +35,7 @@ const VIRTUAL_SM: u32 = 80;
 /// A cache behind a script would not know what the shims do.
 const WITHOUT_CACHES: [(&str, &str); 2] = [("CCACHE_DISABLE", "1"), ("SCCACHE_RECACHE", "1")];
 /// What a `uvmprof-cc` behind a script adds to the plan, for its own options.
-const WANTS: [&str; 2] = ["_UVMPROF_WANTS_HOST", "_UVMPROF_WANTS_DETAIL"];
+const OPTION_MARKERS: [&str; 2] = ["_UVMPROF_WANTS_HOST", "_UVMPROF_WANTS_DETAIL"];
 const DRY_RUN: &str = "_UVMPROF_DRY_RUN";
 
 /// Does what `nvcc words` would, with probes, and may not return. `warn` is told what it changes.
@@ -51,7 +51,7 @@ pub fn run(
     if callers.exist() {
         // The one that ran the script does the work.
         if env::var_os(DRY_RUN).is_some() {
-            let wanted = WANTS.iter().zip([extras.host, extras.detail]);
+            let wanted = OPTION_MARKERS.iter().zip([extras.host, extras.detail]);
             wanted
                 .filter(|it| it.1)
                 .for_each(|(name, _)| eprintln!("#$ {name}=1"));
@@ -107,8 +107,8 @@ pub fn run(
         }
         return Ok(status);
     }
-    extras.host |= plan.variable(WANTS[0]).is_some();
-    extras.detail |= plan.variable(WANTS[1]).is_some();
+    extras.host |= plan.variable(OPTION_MARKERS[0]).is_some();
+    extras.detail |= plan.variable(OPTION_MARKERS[1]).is_some();
 
     let inputs = plan.ptx_inputs();
     let copies = (!inputs.is_empty()).then(scratch).transpose()?;
@@ -185,7 +185,7 @@ fn use_shims<'p>(
     let profile = plan
         .variables
         .iter()
-        .filter(|(name, _)| !WANTS.contains(name));
+        .filter(|(name, _)| !OPTION_MARKERS.contains(name));
     let profile = Vec::from_iter(profile.map(|(name, value)| (*name, OsString::from(value))));
     let own = shim::variables(plan, ours)?;
     let mut variables = profile.clone();

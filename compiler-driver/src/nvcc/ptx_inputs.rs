@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::plan::Plan;
 use crate::file::{self, rewriter_for};
-use crate::toolchain::{Assembler, Error, announce};
+use crate::toolchain::{Assembler, Error, warn_of_unprobed};
 
 /// Gives the copy, in a new `folder`. It has the same name, which nvcc names its outputs after.
 /// PTX that cannot be rewritten is left as it is, with a warning: the build must not break.
@@ -36,7 +36,7 @@ pub fn probed_copy(
         relocatable: plan.is_relocatable(),
     };
     match assembler.probe(&copy, &text, rewriter_for(&text), detail) {
-        Ok(probed) => file::write(&copy, &announce(probed, &name, warn))?,
+        Ok(probed) => file::write(&copy, &warn_of_unprobed(probed, &name, warn))?,
         Err(error) => {
             warn(&format!("{name} gets no probes: {error}"));
             if path.is_file() {

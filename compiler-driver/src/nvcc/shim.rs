@@ -11,7 +11,7 @@ use uvmprof_instrument::ptx::{self, Registers};
 
 use super::plan::{Plan, Step};
 use crate::file;
-use crate::toolchain::{Assembler, Error, Installation, announce, assemble, scratch};
+use crate::toolchain::{Assembler, Error, Installation, assemble, scratch, warn_of_unprobed};
 
 pub const SHIM_NAMES: [&str; 3] = ["cicc", "ptxas", "fatbinary"];
 /// Where the real ones are.
@@ -114,7 +114,7 @@ fn compile(cicc: &Path, words: &[OsString], warn: &dyn Fn(&str)) -> Result<ExitS
     };
     let probed = assembler.probe(&plain, &text, ptx::instrument_bytes, detail);
     let probed = probed.inspect_err(|error| warn(&format!("{source} gets no probes: {error}")));
-    let text = probed.map_or(text, |probed| announce(probed, &source, warn));
+    let text = probed.map_or(text, |probed| warn_of_unprobed(probed, &source, warn));
     file::write(words[output].as_ref(), &text).map(|()| status)
 }
 

@@ -47,7 +47,11 @@ pub fn scratch() -> Result<tempfile::TempDir, Error> {
 }
 
 /// Gives the text, after naming what its probes miss.
-pub fn announce<T>(instrumented: ptx::Instrumented<T>, source: &str, warn: &dyn Fn(&str)) -> T {
+pub fn warn_of_unprobed<T>(
+    instrumented: ptx::Instrumented<T>,
+    source: &str,
+    warn: &dyn Fn(&str),
+) -> T {
     for (kernel, kinds) in instrumented.unprobed {
         let kinds = kinds.join(" and ");
         warn(&format!(

@@ -24,7 +24,7 @@ use super::flow::{Block, Flow};
 use super::provenance::{Provenance, Reach};
 use super::value::Value;
 
-const WIDEST_LOAD: u32 = 16;
+const MAX_LOAD_BYTES: u32 = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Mobility {
@@ -190,7 +190,7 @@ impl<'c> Sinking<'c> {
         }
         for loads in by_base.values() {
             for &(start, first) in loads {
-                let bytes = first.get_alignment().unwrap_or(1).min(WIDEST_LOAD);
+                let bytes = first.get_alignment().unwrap_or(1).min(MAX_LOAD_BYTES);
                 if u64::from(bytes) <= layout.get_store_size(&first.get_type()) {
                     continue;
                 }

@@ -18,7 +18,7 @@ use uvmprof_runtime_device::AccessRange;
 use super::opcodes::family_of;
 
 /// With a wider one, a warp would mark several pages each time, which the tags might have saved.
-const WIDEST_STEP: i32 = 128;
+const MAX_STEP: i32 = 128;
 const SAME_IN_A_BLOCK: [&str; 3] = ["%ctaid", "%ntid", "%nctaid"];
 /// Their results depend on nothing but their operands.
 const PURE: [&str; 19] = [
@@ -81,7 +81,7 @@ impl<'a> Neighbours<'a> {
         let step = self.register_step(access.base, at)?;
         let is_shared = (access.guard).is_none_or(|(guard, _)| self.is_uniform(guard, at));
         let follows = at < self.end && is_shared && !access.generic;
-        (follows && (0..=WIDEST_STEP).contains(&step)).then_some(step as u32)
+        (follows && (0..=MAX_STEP).contains(&step)).then_some(step as u32)
     }
 
     /// The code that an access at `position` relies on.

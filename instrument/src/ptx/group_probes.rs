@@ -20,7 +20,7 @@ use uvmprof_runtime_device::{Access, AccessRange};
 use super::opcodes::family_of;
 
 /// A group keeps its addresses in registers until it runs.
-const MOST_BASES: usize = 4;
+const MAX_BASES: usize = 4;
 /// With more, a group goes to an edge of its run. After the last load, all their values would be in
 /// registers while it runs.
 const FEW_LOADS: usize = 4;
@@ -56,7 +56,7 @@ impl<'m> Grouper<'m> {
         let mut bases: Vec<_> = self.run.iter().map(|(_, each)| each.base).collect();
         bases.sort_unstable();
         bases.dedup();
-        if bases.len() >= MOST_BASES && !bases.contains(&access.base) {
+        if bases.len() >= MAX_BASES && !bases.contains(&access.base) {
             self.end_run();
         }
         self.note_writes(instruction, span.end);

@@ -13,8 +13,8 @@ use super::unit::Unit;
 /// An SM has four schedulers with this many registers per lane each, given out in eights.
 const REGISTERS_PER_LANE: u32 = 512;
 const ALLOCATION_UNIT: u32 = 8;
-const MOST_WARPS_PER_SCHEDULER: u32 = 16;
-const MOST_REGISTERS: u32 = 255;
+const MAX_WARPS_PER_SCHEDULER: u32 = 16;
+const MAX_REGISTERS: u32 = 255;
 
 pub fn limit_registers(unit: &mut Unit<'_, '_>) {
     let (module, options, rewrite) = (unit.module, unit.options, &mut unit.rewrite);
@@ -93,10 +93,10 @@ fn calls_only(function: &Function<'_>, callees: &HashSet<&str>) -> bool {
 
 pub fn ceiling_at_same_occupancy(used: u32) -> u32 {
     let allocated = used
-        .clamp(1, MOST_REGISTERS)
+        .clamp(1, MAX_REGISTERS)
         .next_multiple_of(ALLOCATION_UNIT);
-    let warps = (REGISTERS_PER_LANE / allocated).min(MOST_WARPS_PER_SCHEDULER);
-    (REGISTERS_PER_LANE / warps / ALLOCATION_UNIT * ALLOCATION_UNIT).min(MOST_REGISTERS)
+    let warps = (REGISTERS_PER_LANE / allocated).min(MAX_WARPS_PER_SCHEDULER);
+    (REGISTERS_PER_LANE / warps / ALLOCATION_UNIT * ALLOCATION_UNIT).min(MAX_REGISTERS)
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use uvmprof_ptx::{Body, DefUse, Module, Operand};
 use super::calls::call_target;
 
 pub const PRINTED_STRINGS: &str = "printf string reads";
-const MOST_STEPS: usize = 64;
+const MAX_STEPS: usize = 64;
 
 /// The text of each string literal.
 pub struct Literals<'m>(HashMap<&'m str, Vec<u8>>);
@@ -77,7 +77,7 @@ impl<'m> Literals<'m> {
         def_use: &DefUse<'m>,
     ) -> Option<Vec<&[u8]>> {
         let (mut texts, mut to_visit) = (Vec::new(), vec![register]);
-        for _ in 0..MOST_STEPS {
+        for _ in 0..MAX_STEPS {
             let Some(name) = to_visit.pop() else {
                 return Some(texts);
             };

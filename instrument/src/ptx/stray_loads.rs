@@ -13,8 +13,8 @@ use super::trace_values::is_probe;
 /// The pass writes one of these just after the instruction that takes a read's address.
 pub const READS_ONE_PAGE: &str = " /* read */";
 pub const READS_RANGE: &str = " /* range */";
-const WIDEST_LOAD: u32 = 32;
-const LONGEST_CHAIN: usize = 16;
+const MAX_LOAD_BYTES: u32 = 32;
+const MAX_COPY_CHAIN: usize = 16;
 
 /// A register or variable, and an offset from it.
 type Place<'m> = (&'m str, i64);
@@ -114,9 +114,12 @@ fn reads_of<'m>(source: &str, analysis: &Analysis<'m>, in_stack: &HashSet<&str>)
                 if let (Extent::OnePage(bytes), false) = (touch.extent, in_stack.contains(place.0))
                 {
                     let span = statement.span.clone();
-                    reads
-                        .loads
-                        .push((block, origin(place), bytes.min(WIDEST_LOAD).into(), span));
+                    reads.loads.push((
+                        block,
+                        origin(place),
+                        bytes.min(MAX_LOAD_BYTES).into(),
+                        span,
+                    ));
                 }
             }
             _ => {}
@@ -127,7 +130,7 @@ fn reads_of<'m>(source: &str, analysis: &Analysis<'m>, in_stack: &HashSet<&str>)
 
 /// What a place at statement `at` comes from, through copies and the adding of constants.
 fn origin<'m>(mut place: Place<'m>, mut at: usize, analysis: &Analysis<'m>) -> Place<'m> {
-    for _ in 0..LONGEST_CHAIN {
+    for _ in 0..MAX_COPY_CHAIN {
         let definition = analysis.only_definition(place.0, at);
         let Some((index, copy)) =
             definition.and_then(|it| Some((it, analysis.body.instruction(it)?)))

@@ -25,7 +25,7 @@ const INDEX: Origins = 8;
 const POLLED: Origins = 16;
 
 /// Code that needs more rounds is taken to do everything.
-const MOST_ROUNDS: usize = 64;
+const MAX_ROUNDS: usize = 64;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Findings {
@@ -119,7 +119,7 @@ impl<'m> Tracer<'m> {
         let mut values = vec![0; end + 1];
         let root = &self.functions[root];
         values[..root.parameters].fill(if root.is_kernel { NAMED } else { POINTER });
-        let has_settled = (0..MOST_ROUNDS).any(|_| {
+        let has_settled = (0..MAX_ROUNDS).any(|_| {
             let before = values.clone();
             for (function, start) in &order {
                 for step in &function.steps {

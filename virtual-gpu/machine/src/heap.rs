@@ -1,4 +1,4 @@
-//! An allocator over device memory. It keeps its books on the host, so it touches no page.
+//! An allocator over device memory. It keeps its lists on the host, so it touches no page.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -9,12 +9,12 @@ const ALIGNMENT: u64 = 16;
 
 /// A range of device addresses from which kernels allocate. Grids on any threads may share one.
 pub struct Heap {
-    books: Mutex<Books>,
+    blocks: Mutex<Blocks>,
     strings: Mutex<BTreeMap<&'static str, u64>>,
 }
 
 /// Each map goes from a block's start to its end.
-struct Books {
+struct Blocks {
     free: BTreeMap<u64, u64>,
     used: BTreeMap<u64, u64>,
 }
@@ -26,12 +26,12 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Heap {
     /// A heap that is all free. Its [`Memory`](crate::Memory) must map `addresses`.
     pub fn new(addresses: Range<u64>) -> Self {
-        let books = Books {
+        let blocks = Blocks {
             free: BTreeMap::from([(addresses.start, addresses.end)]),
             used: BTreeMap::new(),
         };
         Self {
-            books: Mutex::new(books),
+            blocks: Mutex::new(blocks),
             strings: Mutex::default(),
         }
     }
@@ -48,31 +48,31 @@ impl Heap {
     /// The lowest block that fits.
     pub(crate) fn allocate(&self, bytes: u64, alignment: u64) -> Option<u64> {
         let bytes = bytes.max(1).checked_next_multiple_of(ALIGNMENT)?;
-        let mut books = lock(&self.books);
-        let (gap, block) = books.free.iter().find_map(|(&start, &end)| {
+        let mut blocks = lock(&self.blocks);
+        let (gap, block) = blocks.free.iter().find_map(|(&start, &end)| {
             let first = start.checked_next_multiple_of(alignment.max(ALIGNMENT))?;
             let last = first.checked_add(bytes).filter(|&last| last <= end)?;
             Some((start..end, first..last))
         })?;
-        books.free.remove(&gap.start);
+        blocks.free.remove(&gap.start);
         let rest = [(gap.start, block.start), (block.end, gap.end)];
-        (books.free).extend(rest.into_iter().filter(|(start, end)| start < end));
-        books.used.insert(block.start, block.end);
+        (blocks.free).extend(rest.into_iter().filter(|(start, end)| start < end));
+        blocks.used.insert(block.start, block.end);
         Some(block.start)
     }
 
     /// Returns whether a block started at `address`.
     pub(crate) fn release(&self, address: u64) -> bool {
-        let mut books = lock(&self.books);
-        let Some(end) = books.used.remove(&address) else {
+        let mut blocks = lock(&self.blocks);
+        let Some(end) = blocks.used.remove(&address) else {
             return false;
         };
-        let end = books.free.remove(&end).unwrap_or(end);
-        let start = match books.free.range(..address).next_back() {
+        let end = blocks.free.remove(&end).unwrap_or(end);
+        let start = match blocks.free.range(..address).next_back() {
             Some((&start, &end)) if end == address => start,
             _ => address,
         };
-        books.free.insert(start, end);
+        blocks.free.insert(start, end);
         true
     }
 }

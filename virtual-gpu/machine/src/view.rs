@@ -11,7 +11,7 @@ use crate::{Fault, Region};
 
 /// What an access does to memory.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Intent {
+pub(crate) enum AccessKind {
     Read,
     Write,
     Atomic,
@@ -134,7 +134,7 @@ impl<'m> View<'m> {
         addresses: &'m Row,
         lanes: Lanes,
         shape: Shape,
-        intent: Intent,
+        access_kind: AccessKind,
     ) -> Result<Checked<'m>, Fault> {
         let bytes = shape.bytes();
         let first = addresses[first_lane(lanes)];
@@ -144,10 +144,10 @@ impl<'m> View<'m> {
         if first & (bytes - 1) != 0 || host_skew & u64::from(shape.width - 1) != 0 {
             return Err(Fault::MisalignedAddress(first));
         }
-        if !fits(first) || intent != Intent::Read && !self.writable {
+        if !fits(first) || access_kind != AccessKind::Read && !self.writable {
             return Err(Fault::IllegalAddress(first));
         }
-        if intent == Intent::Atomic && !self.atomics {
+        if access_kind == AccessKind::Atomic && !self.atomics {
             return Err(Fault::AtomicRefused(first));
         }
         let shift = bytes.trailing_zeros();
@@ -173,7 +173,7 @@ impl<'m> View<'m> {
             lanes,
             pattern,
             shape,
-            intent,
+            access_kind,
         })
     }
 }
@@ -194,7 +194,7 @@ pub(crate) struct Checked<'m> {
     lanes: Lanes,
     pattern: Pattern,
     shape: Shape,
-    intent: Intent,
+    access_kind: AccessKind,
 }
 
 /// Evaluates `body` with the integer and atomic types of `width` bytes.
@@ -262,7 +262,7 @@ impl Checked<'_> {
     /// Writes one element for each lane.
     #[inline(always)]
     pub fn store(&self, element: u32, weak: bool, values: &Row) {
-        assert_eq!(self.intent, Intent::Write);
+        assert_eq!(self.access_kind, AccessKind::Write);
         with_width!(self.shape.width, Int, Atomic => {
             if self.is_one_copy(weak) {
                 let mut narrow = [0; WARP_SIZE];
@@ -284,7 +284,7 @@ impl Checked<'_> {
     /// Atomically replaces one element for each lane by `new(lane, old)`, and puts the old value
     /// in `out`. Returns whether any memory changed.
     pub fn modify(&self, element: u32, new: &dyn Fn(usize, u64) -> u64, out: &mut Row) -> bool {
-        assert_eq!(self.intent, Intent::Atomic);
+        assert_eq!(self.access_kind, AccessKind::Atomic);
         let mut changed = false;
         with_width!(self.shape.width, Int, Atomic => {
             for lane in each_lane(self.lanes) {

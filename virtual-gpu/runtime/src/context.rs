@@ -12,14 +12,14 @@ use crate::registry;
 
 thread_local! {
     /// What `cudaSetDevice` last chose, which is still the device after a reset.
-    static CHOSEN: Cell<i32> = const { Cell::new(0) };
+    static SELECTED_DEVICE: Cell<i32> = const { Cell::new(0) };
 }
 
 /// For each device, the primary context if this runtime has retained it.
-type Retained = Vec<Mutex<Option<Handle>>>;
+type PrimaryContexts = Vec<Mutex<Option<Handle>>>;
 
-fn devices() -> Result<&'static Retained> {
-    static DEVICES: OnceLock<Result<Retained>> = OnceLock::new();
+fn devices() -> Result<&'static PrimaryContexts> {
+    static DEVICES: OnceLock<Result<PrimaryContexts>> = OnceLock::new();
     let devices = DEVICES.get_or_init(|| {
         driver::cuInit(0)?;
         Ok((0..ask(driver::cuDeviceGetCount)?)
@@ -61,7 +61,7 @@ pub fn primary(device: i32) -> Result<Handle> {
 
 pub fn set_device(device: i32) -> Result {
     driver::cuCtxSetCurrent(primary(device)?)?;
-    CHOSEN.set(device);
+    SELECTED_DEVICE.set(device);
     Ok(())
 }
 
@@ -70,26 +70,26 @@ pub fn prefer(devices: &[i32]) -> Result {
     devices
         .iter()
         .try_for_each(|&device| retained(device).map(drop))?;
-    CHOSEN.set(devices.first().copied().unwrap_or(0));
+    SELECTED_DEVICE.set(devices.first().copied().unwrap_or(0));
     Ok(())
 }
 
 /// Starts no context.
 pub fn device() -> Result<i32> {
-    Ok(device_of_live_context()?.unwrap_or(CHOSEN.get()))
+    Ok(device_of_live_context()?.unwrap_or(SELECTED_DEVICE.get()))
 }
 
 /// Makes sure that the thread has a live context.
 pub fn enter() -> Result {
     match device_of_live_context()? {
         Some(_) => Ok(()),
-        None => set_device(CHOSEN.get()),
+        None => set_device(SELECTED_DEVICE.get()),
     }
 }
 
 pub fn reset_device() -> Result {
     let device = device()?;
-    CHOSEN.set(device);
+    SELECTED_DEVICE.set(device);
     let mut retained = retained(device)?.lock();
     *retained = None;
     driver::cuDevicePrimaryCtxReset(device)

@@ -145,7 +145,7 @@ struct End {
 /// `cudaMemcpy3DParms`. The width is in texels if either end is an array.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Solid {
+pub struct Copy3D {
     source: End,
     destination: End,
     extent: Extent,
@@ -154,7 +154,7 @@ pub struct Solid {
 
 /// `cudaMemcpy3DPeerParms`.
 #[repr(C)]
-pub struct PeerSolid {
+pub struct PeerCopy3D {
     source: End,
     source_device: i32,
     destination: End,
@@ -162,7 +162,7 @@ pub struct PeerSolid {
     extent: Extent,
 }
 
-impl Solid {
+impl Copy3D {
     pub fn for_driver(&self) -> Result<Memcpy3D> {
         let direction = Direction::from_number(self.kind)?;
         let element = element_bytes([self.source.array, self.destination.array])?;
@@ -244,7 +244,7 @@ impl Solid {
     }
 }
 
-impl PeerSolid {
+impl PeerCopy3D {
     pub fn for_driver(&self) -> Result<Memcpy3D> {
         let &Self {
             source,
@@ -252,7 +252,7 @@ impl PeerSolid {
             extent,
             ..
         } = self;
-        let mut copy = Solid {
+        let mut copy = Copy3D {
             source,
             destination,
             extent,

@@ -52,9 +52,9 @@ pub struct AccessLog(Vec<Entry>);
 
 /// For each block of logged memory: its first page, its last, and its twin in the trace.
 #[derive(Default)]
-struct Moves<'t>(Vec<(u64, u64, Option<&'t Allocation>)>);
+struct Relocations<'t>(Vec<(u64, u64, Option<&'t Allocation>)>);
 
-impl<'t> Moves<'t> {
+impl<'t> Relocations<'t> {
     fn add(&mut self, address: u64, bytes: u64, twin: Option<&'t Allocation>) {
         let last = address + bytes.saturating_sub(1);
         self.0.push((address >> 12, last >> 12, twin));
@@ -98,7 +98,7 @@ impl AccessLog {
         let is_on = |twin: &Allocation, gpu: &Option<u32>| {
             gpu.is_none_or(|gpu| twin.gpu == Some(GpuId(gpu)))
         };
-        let mut moves = Moves::default();
+        let mut relocations = Relocations::default();
         let mut all_counts: BTreeMap<_, Counts> = BTreeMap::new();
         let mut launches: BTreeMap<_, Vec<Touched>> = BTreeMap::new();
         let mut copies: BTreeMap<_, Vec<Touched>> = BTreeMap::new();
@@ -118,7 +118,7 @@ impl AccessLog {
                         .with_context(|| {
                             format!("{bytes} bytes of {memory} memory have no twin in the trace")
                         })?;
-                    moves.add(*address, *bytes, Some(twin));
+                    relocations.add(*address, *bytes, Some(twin));
                 }
                 Entry::Variable {
                     address,
@@ -131,9 +131,9 @@ impl AccessLog {
                             && is_on(twin, gpu)
                             && (twin.address | address | bytes) % 4096 == 0
                     });
-                    moves.add(*address, *bytes, twin.map(|index| variables.remove(index)));
+                    relocations.add(*address, *bytes, twin.map(|index| variables.remove(index)));
                 }
-                Entry::Heap { address, bytes } => moves.add(*address, *bytes, None),
+                Entry::Heap { address, bytes } => relocations.add(*address, *bytes, None),
                 Entry::Kernel {
                     gpu,
                     launch,
@@ -142,7 +142,7 @@ impl AccessLog {
                     counts,
                 } => {
                     for &[page, reads, writes, atomics] in counts {
-                        let key = (GpuId(*gpu), moves.page(page));
+                        let key = (GpuId(*gpu), relocations.page(page));
                         *all_counts.entry(key).or_default() += Counts {
                             reads,
                             writes,
@@ -150,11 +150,11 @@ impl AccessLog {
                         };
                     }
                     let kernels = launches.entry((GpuId(*gpu), *launch)).or_default();
-                    kernels.push(moves.apply([reads, writes]));
+                    kernels.push(relocations.apply([reads, writes]));
                 }
                 Entry::Copy { gpu, reads, writes } => {
                     let copies = copies.entry(GpuId(*gpu)).or_default();
-                    copies.push(moves.apply([reads, writes]));
+                    copies.push(relocations.apply([reads, writes]));
                 }
                 Entry::Other => {}
             }
@@ -168,7 +168,7 @@ impl AccessLog {
             copies: Some(copies),
             counts: all_counts,
             compared: Some(
-                moves
+                relocations
                     .0
                     .iter()
                     .filter_map(|(.., twin)| Some((*twin)?.id))

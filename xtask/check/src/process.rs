@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use uvmprof::libraries::VIRTUAL_GPUS;
 use wait_timeout::ChildExt;
 
-const PATIENCE: Duration = Duration::from_secs(180);
+const TIME_LIMIT: Duration = Duration::from_secs(180);
 
 pub struct Finished {
     pub status: ExitStatus,
@@ -38,14 +38,14 @@ pub fn run(command: &mut Command) -> Result<Finished> {
     let mut child = command
         .spawn()
         .with_context(|| format!("cannot run {command:?}"))?;
-    let Some(status) = child.wait_timeout(PATIENCE)? else {
+    let Some(status) = child.wait_timeout(TIME_LIMIT)? else {
         // `uvmprof run` passes this signal on to its program, which it could not do with SIGKILL.
         rustix::process::kill_process(
             rustix::process::Pid::from_child(&child),
             rustix::process::Signal::TERM,
         )?;
         child.wait()?;
-        bail!("still running after {PATIENCE:?}: {}", contents(stderr)?);
+        bail!("still running after {TIME_LIMIT:?}: {}", contents(stderr)?);
     };
     Ok(Finished {
         status,

@@ -6,7 +6,7 @@
 use fastrand::Rng;
 
 const PAGES: usize = 64;
-const DEEPEST: u32 = 3;
+const MAX_DEPTH: u32 = 3;
 
 /// Launches each kernel with every value of the four flags that steer it.
 pub fn program(seed: u64, kernels: usize, is_hard: bool) -> String {
@@ -55,7 +55,7 @@ impl Writer {
         let recent = values.len().saturating_sub(4)..values.len();
         let [value, other] = [(); 2].map(|()| values[self.random.usize(recent.clone())].clone());
         let flag = format!("flags & {}", 1 << self.random.u32(..4));
-        let kind = self.random.u32(..if depth < DEEPEST { 22 } else { 15 });
+        let kind = self.random.u32(..if depth < MAX_DEPTH { 22 } else { 15 });
         let is_hard = self.is_hard;
         let mut inner = || self.block(values.clone(), depth + 1);
         let statement = match kind {

@@ -86,7 +86,7 @@ pub unsafe fn linear_batch(
 /// # Safety
 ///
 /// `copies` must be null, or have `count` elements.
-pub unsafe fn solid_batch(copies: *const BatchedCopy, count: usize) -> Result<Batch> {
+pub unsafe fn batch_3d(copies: *const BatchedCopy, count: usize) -> Result<Batch> {
     // SAFETY: the caller's promise.
     let copies = unsafe { list(copies, count) }?.iter();
     Ok(copies

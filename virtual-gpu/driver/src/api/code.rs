@@ -129,7 +129,7 @@ entry_points! {
         (grid, block, function, shared_for, shared_bytes, limit, ..) => {
         let function = library::function_in(function, &Context::current()?)?;
         let shared_bytes = |threads| shared_for.map_or(shared_bytes, |compute| compute(threads));
-        offer_pair(grid, block, function.fullest_launch(limit, shared_bytes))
+        offer_pair(grid, block, function.max_occupancy_launch(limit, shared_bytes))
     };
 }
 

@@ -2,7 +2,7 @@
 
 use uvmprof_virtual_abi::*;
 
-use super::batch::{linear_batch, solid_batch, submit_batch};
+use super::batch::{batch_3d, linear_batch, submit_batch};
 use crate::context::Context;
 use crate::streams::stream::Stream;
 use crate::streams::waits;
@@ -90,13 +90,13 @@ entry_points! {
     };
     cuMemcpy3DWithAttributesAsync(copy, flags, stream) =>
         // SAFETY: the caller passed one copy.
-        submit_batch(DEFAULT, stream, flags, unsafe { solid_batch(copy, 1) }, Out::null());
+        submit_batch(DEFAULT, stream, flags, unsafe { batch_3d(copy, 1) }, Out::null());
     cuMemcpy3DBatchAsync(count, copies, failed, flags, stream) =>
         // SAFETY: the caller passed that many copies.
-        submit_batch(DEFAULT, stream, flags, unsafe { solid_batch(copies, count) }, failed);
+        submit_batch(DEFAULT, stream, flags, unsafe { batch_3d(copies, count) }, failed);
     cuMemcpy3DBatchAsync_v2(count, copies, flags, stream) => {
         // SAFETY: the caller passed that many copies.
-        let batch = unsafe { solid_batch(copies, count) };
+        let batch = unsafe { batch_3d(copies, count) };
         submit_batch(DEFAULT, stream, flags, batch, Out::null())
     };
 }

@@ -176,7 +176,7 @@ impl Function {
     }
 
     /// The grid and block sizes that keep the most threads resident. A `limit` of zero is none.
-    pub fn fullest_launch(
+    pub fn max_occupancy_launch(
         &self,
         limit: i32,
         shared_bytes: impl Fn(i32) -> u64,

@@ -8,7 +8,7 @@ use uvmprof_virtual_abi::*;
 
 use super::plan::{Plan, Step};
 use super::run::Launch;
-use super::update::{self, Refusal};
+use super::update::{self, UpdateFailure};
 use super::{Graph, Node, Work};
 use crate::context::Context;
 use crate::driver::Driver;
@@ -47,8 +47,8 @@ impl Executable {
             requested.flags & !KNOWN_FLAGS == 0 && requested.flags & exclusive != exclusive,
             Error::InvalidValue,
         )?;
-        let plan = Plan::of(graph).map_err(|(flaw, node)| {
-            (requested.outcome, requested.failed_node) = (flaw as u32, node);
+        let plan = Plan::of(graph).map_err(|(failure, node)| {
+            (requested.outcome, requested.failed_node) = (failure as u32, node);
             Error::InvalidValue
         })?;
         let (may_repeat, instance) = (graph.can_be_copied(), Arc::new(()));
@@ -80,7 +80,7 @@ impl Executable {
 
     /// Takes all the parameters of `graph`, or none.
     pub fn update(&self, graph: &Graph) -> std::result::Result<(), UpdateReport> {
-        let mut new = Plan::of(graph).map_err(|(_, node)| Refusal::Other.at(node))?;
+        let mut new = Plan::of(graph).map_err(|(_, node)| UpdateFailure::Other.at(node))?;
         let mut plan = self.plan.lock();
         update::inherit(&plan, &mut new)?;
         *plan = new;
@@ -133,8 +133,8 @@ impl Executable {
         contexts.iter().try_for_each(|context| context.check())?;
         self.promise(&memory)?;
         plan.visit(&mut |step| match &step.work {
-            Work::RecordEvent(event) => step.stamp = Some(event.promise()),
-            Work::WaitEvent(event) => step.stamp = event.queued(),
+            Work::RecordEvent(event) => step.record = Some(event.promise()),
+            Work::WaitEvent(event) => step.record = event.queued(),
             _ => {}
         });
 

@@ -7,12 +7,12 @@ use uvmprof_virtual_abi::{Handle, node_type};
 
 use super::user_object::References;
 use super::{Graph, Work};
-use crate::streams::event::Stamp;
+use crate::streams::event::EventRecord;
 use crate::work::condition::Condition;
 
 /// `CUgraphInstantiateResult`.
 #[derive(Clone, Copy)]
-pub enum Flaw {
+pub enum InstantiateFailure {
     Cycle = 2,
     UnsupportedNode = 3,
     UnusedCondition = 5,
@@ -49,29 +49,29 @@ pub struct Step {
     pub dependencies: Vec<usize>,
     pub dependents: Vec<usize>,
     /// In a launch, the record that an event node makes or waits for.
-    pub stamp: Option<Stamp>,
+    pub record: Option<EventRecord>,
 }
 
 impl Plan {
     /// Fails with the node at fault, if one is.
-    pub fn of(graph: &Graph) -> Result<Self, (Flaw, Handle)> {
+    pub fn of(graph: &Graph) -> Result<Self, (InstantiateFailure, Handle)> {
         Self::nested(graph, false)
     }
 
-    fn nested(graph: &Graph, is_conditional: bool) -> Result<Self, (Flaw, Handle)> {
+    fn nested(graph: &Graph, is_conditional: bool) -> Result<Self, (InstantiateFailure, Handle)> {
         let contents = graph.contents.lock();
         if !contents
             .conditions
             .iter()
             .all(|condition| condition.has_node())
         {
-            return Err((Flaw::UnusedCondition, Handle::NULL));
+            return Err((InstantiateFailure::UnusedCondition, Handle::NULL));
         }
         let mut steps = Vec::new();
         for node in &contents.nodes {
             let work = node.work();
             if is_conditional && !BODY_TYPES.contains(&work.node_type()) {
-                return Err((Flaw::UnsupportedNode, node.handle));
+                return Err((InstantiateFailure::UnsupportedNode, node.handle));
             }
             let is_conditional = is_conditional || matches!(work, Work::Conditional(_));
             let bodies = work
@@ -86,7 +86,7 @@ impl Plan {
                 enabled: true,
                 dependencies: Vec::new(),
                 dependents: Vec::new(),
-                stamp: None,
+                record: None,
             });
         }
         let positions: HashMap<_, _> = steps.iter().map(|step| step.node).zip(0..).collect();
@@ -96,7 +96,7 @@ impl Plan {
             steps[from].dependents.push(to);
         }
         Ok(Self {
-            order: sorted(&steps).ok_or((Flaw::Cycle, Handle::NULL))?,
+            order: sorted(&steps).ok_or((InstantiateFailure::Cycle, Handle::NULL))?,
             steps,
             conditions: contents.conditions.clone(),
             _references: contents.references.clone(),

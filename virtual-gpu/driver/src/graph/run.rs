@@ -68,10 +68,10 @@ impl Launch<'_> {
 
     /// Events are recorded even after a fault, so that nothing waits for ever.
     fn perform(&self, step: &Step) {
-        match (&step.work, &step.stamp) {
+        match (&step.work, &step.record) {
             _ if !step.enabled => {}
-            (Work::RecordEvent(_), Some(stamp)) => stamp.fulfil(),
-            (Work::WaitEvent(_), Some(stamp)) => stamp.wait(),
+            (Work::RecordEvent(_), Some(record)) => record.fulfil(),
+            (Work::WaitEvent(_), Some(record)) => record.wait(),
             (Work::Child(_), _) => self.run(&step.bodies[0]),
             (Work::Conditional(conditional), _) => {
                 while let Some(body) = step.bodies.get(conditional.choice()) {

@@ -7,7 +7,7 @@ use super::plan::{Plan, Step};
 
 /// `CUgraphExecUpdateResult`.
 #[derive(Clone, Copy)]
-pub enum Refusal {
+pub enum UpdateFailure {
     Other = 1,
     Topology = 2,
     NodeType = 3,
@@ -16,7 +16,7 @@ pub enum Refusal {
     Attributes = 8,
 }
 
-impl Refusal {
+impl UpdateFailure {
     pub fn at(self, node: Handle) -> UpdateReport {
         UpdateReport {
             outcome: self as u32,
@@ -26,23 +26,30 @@ impl Refusal {
     }
 }
 
-pub fn check_work(old: &Work, new: &Work) -> Result<(), Refusal> {
-    let require = |holds, refusal| if holds { Ok(()) } else { Err(refusal) };
+pub fn check_work(old: &Work, new: &Work) -> Result<(), UpdateFailure> {
+    let require = |holds, failure| if holds { Ok(()) } else { Err(failure) };
     match (old, new) {
         (Work::Kernel(old), Work::Kernel(new)) => {
-            require(old.context().id == new.context().id, Refusal::Function)?;
+            require(
+                old.context().id == new.context().id,
+                UpdateFailure::Function,
+            )?;
             require(
                 old.attributes.is_cooperative() == new.attributes.is_cooperative(),
-                Refusal::Attributes,
+                UpdateFailure::Attributes,
             )
         }
-        (Work::Copy(old), Work::Copy(new)) => require(old.can_become(new), Refusal::Parameters),
-        (Work::Fill(old), Work::Fill(new)) => require(old.can_become(new), Refusal::Parameters),
+        (Work::Copy(old), Work::Copy(new)) => {
+            require(old.can_become(new), UpdateFailure::Parameters)
+        }
+        (Work::Fill(old), Work::Fill(new)) => {
+            require(old.can_become(new), UpdateFailure::Parameters)
+        }
         (Work::Conditional(old), Work::Conditional(new)) => require(
             (old.form, old.bodies.len()) == (new.form, new.bodies.len()),
-            Refusal::Parameters,
+            UpdateFailure::Parameters,
         ),
-        _ => require(old.node_type() == new.node_type(), Refusal::NodeType),
+        _ => require(old.node_type() == new.node_type(), UpdateFailure::NodeType),
     }
 }
 
@@ -50,7 +57,7 @@ pub fn check_work(old: &Work, new: &Work) -> Result<(), Refusal> {
 pub fn inherit(old: &Plan, new: &mut Plan) -> Result<(), UpdateReport> {
     for (at, twin) in pair(&old.steps, &new.steps)?.into_iter().enumerate() {
         let (old, new) = (&old.steps[twin], &mut new.steps[at]);
-        check_work(&old.work, &new.work).map_err(|refusal| refusal.at(new.node))?;
+        check_work(&old.work, &new.work).map_err(|failure| failure.at(new.node))?;
         old.bodies
             .iter()
             .zip(&mut new.bodies)
@@ -67,10 +74,10 @@ fn pair(old: &[Step], new: &[Step]) -> Result<Vec<usize>, UpdateReport> {
     };
     let (old_exits, new_exits) = (exits(old), exits(new));
     if old.len() != new.len() {
-        return Err(Refusal::Topology.at(Handle::NULL));
+        return Err(UpdateFailure::Topology.at(Handle::NULL));
     }
     if old_exits.len() != new_exits.len() {
-        return Err(Refusal::Topology.at(new[new_exits[new_exits.len() - 1]].node));
+        return Err(UpdateFailure::Topology.at(new[new_exits[new_exits.len() - 1]].node));
     }
     let (mut twins, mut taken) = (vec![None; new.len()], vec![false; old.len()]);
     let mut unexplored: Vec<_> = old_exits.into_iter().zip(new_exits).collect();
@@ -79,7 +86,7 @@ fn pair(old: &[Step], new: &[Step]) -> Result<Vec<usize>, UpdateReport> {
         .for_each(|&(old, new)| (twins[new], taken[old]) = (Some(old), true));
     while let Some((old_at, new_at)) = unexplored.pop() {
         let (before, after) = (&old[old_at].dependencies, &new[new_at].dependencies);
-        let report = Refusal::Topology.at(new[new_at].node);
+        let report = UpdateFailure::Topology.at(new[new_at].node);
         if before.len() != after.len() {
             return Err(report);
         }

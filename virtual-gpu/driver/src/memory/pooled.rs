@@ -16,17 +16,17 @@ use crate::context;
 use crate::scheduling::queue::Marker;
 use crate::streams::stream::Stream;
 
-static SPARES: Mutex<Vec<Spare>> = Mutex::new(Vec::new());
+static CACHED_BLOCKS: Mutex<Vec<CachedBlock>> = Mutex::new(Vec::new());
 
 /// A freed block that its pool has kept.
-struct Spare {
+struct CachedBlock {
     pool: Arc<Pool>,
     block: Arc<Block>,
     /// The free, until the host has seen it happen. Meanwhile only its stream may reuse the block.
     pending: Option<Marker>,
 }
 
-impl Drop for Spare {
+impl Drop for CachedBlock {
     fn drop(&mut self) {
         self.pool.state.lock().usage.reserved.now -= self.block.bytes();
     }
@@ -34,13 +34,13 @@ impl Drop for Spare {
 
 /// For a stream that is not capturing.
 pub fn allocate(pool: &Arc<Pool>, stream: &Stream, bytes: u64) -> Result<Address> {
-    context::AFTER_WAITING.get_or_init(|| release_spares);
-    let spare = take_spare(pool, stream, bytes);
-    let block = match &spare {
-        Some(spare) => spare.block.clone(),
+    context::AFTER_WAITING.get_or_init(|| release_cached);
+    let cached = take_cached(pool, stream, bytes);
+    let block = match &cached {
+        Some(cached) => cached.block.clone(),
         None => trimming_if_full(|| grow(pool, bytes))?.into(),
     };
-    let follows_free = spare.is_some_and(|spare| spare.pending.is_some());
+    let follows_free = cached.is_some_and(|cached| cached.pending.is_some());
     let usage = &mut pool.state.lock().usage;
     usage.reserved.add(block.bytes());
     usage.used.add(bytes);
@@ -58,7 +58,7 @@ pub fn allocate(pool: &Arc<Pool>, stream: &Stream, bytes: u64) -> Result<Address
 pub(super) fn take_back(pool: &Arc<Pool>, allocation: &Allocation, pending: Option<Marker>) {
     pool.state.lock().usage.used.now -= allocation.bytes;
     let (pool, block) = (pool.clone(), allocation.block.clone());
-    SPARES.lock().push(Spare {
+    CACHED_BLOCKS.lock().push(CachedBlock {
         pool,
         block,
         pending,
@@ -80,19 +80,22 @@ pub fn destroy(handle: Handle) -> Result {
     Pool::remove(handle).map(|pool| trim_to(&pool, 0))
 }
 
-fn take_spare(pool: &Arc<Pool>, stream: &Stream, bytes: u64) -> Option<Spare> {
+fn take_cached(pool: &Arc<Pool>, stream: &Stream, bytes: u64) -> Option<CachedBlock> {
     let fitting = bytes..=bytes.saturating_mul(2).max(pool.kind.alignment());
-    let usable = |spare: &Spare| {
-        let ordered = spare
+    let usable = |cached: &CachedBlock| {
+        let ordered = cached
             .pending
             .as_ref()
             .is_none_or(|free| free.is_in(&stream.queue));
-        ordered && Arc::ptr_eq(&spare.pool, pool) && fitting.contains(&spare.block.bytes())
+        ordered && Arc::ptr_eq(&cached.pool, pool) && fitting.contains(&cached.block.bytes())
     };
-    let mut spares = SPARES.lock();
-    let candidates = spares.iter().enumerate().filter(|(_, spare)| usable(spare));
-    let (best, _) = candidates.min_by_key(|(_, spare)| spare.block.bytes())?;
-    Some(spares.remove(best))
+    let mut blocks = CACHED_BLOCKS.lock();
+    let candidates = blocks
+        .iter()
+        .enumerate()
+        .filter(|(_, cached)| usable(cached));
+    let (best, _) = candidates.min_by_key(|(_, cached)| cached.block.bytes())?;
+    Some(blocks.remove(best))
 }
 
 fn grow(pool: &Arc<Pool>, bytes: u64) -> Result<Block> {
@@ -116,7 +119,7 @@ fn grow(pool: &Arc<Pool>, bytes: u64) -> Result<Block> {
 }
 
 /// What every synchronisation does.
-fn release_spares() {
+fn release_cached() {
     release(|pool| pool.state.lock().release_threshold);
 }
 
@@ -128,11 +131,11 @@ pub(super) fn trimming_if_full(take: impl Fn() -> Result<Block>) -> Result<Block
     })
 }
 
-/// Drops spares whose frees have happened, while their pools hold more than `keep` says.
+/// Drops cached blocks whose frees have happened, while their pools hold more than `keep` says.
 fn release(keep: impl Fn(&Pool) -> u64) {
-    SPARES.lock().retain_mut(|spare| {
-        spare.pending.take_if(|free| free.is_reached());
-        let reserved = spare.pool.state.lock().usage.reserved.now;
-        spare.pending.is_some() || reserved <= keep(&spare.pool)
+    CACHED_BLOCKS.lock().retain_mut(|cached| {
+        cached.pending.take_if(|free| free.is_reached());
+        let reserved = cached.pool.state.lock().usage.reserved.now;
+        cached.pending.is_some() || reserved <= keep(&cached.pool)
     });
 }

@@ -25,7 +25,7 @@ impl Connections {
     }
 
     /// What the next kernel of `queue` must call before it runs.
-    pub fn line_up(&mut self, queue: &Queue) -> impl FnOnce() + Send + use<> {
+    pub fn enqueue_kernel(&mut self, queue: &Queue) -> impl FnOnce() + Send + use<> {
         let next = self.assigned.len() % self.count;
         let connection = *self.assigned.entry(queue.id).or_insert(next);
         let start = Marker::detached();

@@ -62,7 +62,7 @@ impl Schedule {
         // Held throughout, so that of two racing submissions one is ordered after the other.
         let queues = self.queues.lock();
         let earlier = self.implicit_dependencies(&queues, queue);
-        let start = runs_kernels.then(|| self.connections.lock().line_up(queue));
+        let start = runs_kernels.then(|| self.connections.lock().enqueue_kernel(queue));
         let job = move || {
             earlier.iter().for_each(Marker::wait);
             start.into_iter().for_each(|start| start());

@@ -1,4 +1,4 @@
-//! Stream capture, and the calls that it forbids. A forbidden call also spoils the capture.
+//! Stream capture, and the calls that it forbids. A forbidden call also invalidates the capture.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -64,8 +64,8 @@ struct Capture {
     members: Vec<Member>,
     target: Box<dyn Target>,
     /// The captured nodes that nothing has come after yet.
-    loose_ends: Vec<Handle>,
-    spoiled: bool,
+    leaf_nodes: Vec<Handle>,
+    invalidated: bool,
 }
 
 struct Member {
@@ -129,7 +129,7 @@ impl Capture {
     /// Makes a member's next node come after `dependencies` alone.
     fn redirect(&mut self, at: usize, dependencies: &[Dependency]) {
         let member = &mut self.members[at];
-        self.loose_ends.retain(|node| !member.nodes.contains(node));
+        self.leaf_nodes.retain(|node| !member.nodes.contains(node));
         member.nodes.clear();
         member.data.clear();
         member.depend_on(dependencies);
@@ -140,29 +140,29 @@ impl Capture {
     }
 
     /// Whether using `stream` would depend on this capture through the legacy stream's ordering.
-    fn is_entangled_with(&self, stream: &Stream) -> bool {
+    fn conflicts_with_legacy(&self, stream: &Stream) -> bool {
         let ordered =
             |member: &Stream| member.queue.blocking && member.context.id == stream.context.id;
         stream.is_legacy() && self.has_stream(ordered)
     }
 
     fn is_joined(&self) -> bool {
-        self.loose_ends
+        self.leaf_nodes
             .iter()
             .all(|node| self.members[0].nodes.contains(node))
     }
 
-    fn spoil(&mut self, error: Error) -> Error {
-        self.spoiled = true;
+    fn invalidate(&mut self, error: Error) -> Error {
+        self.invalidated = true;
         error
     }
 }
 
-/// Spoils the captures that `forbids` picks, and fails with `error` if there are any.
+/// Invalidates the captures that `forbids` picks, and fails with `error` if there are any.
 fn forbid(captures: &mut [Capture], error: Error, forbids: impl Fn(&Capture) -> bool) -> Result {
     let mut outcome = Ok(());
     for capture in captures.iter_mut().filter(|capture| forbids(capture)) {
-        outcome = Err(capture.spoil(error));
+        outcome = Err(capture.invalidate(error));
     }
     outcome
 }
@@ -173,13 +173,15 @@ fn find<'a>(
     stream: &Stream,
 ) -> Result<Option<(&'a mut Capture, usize)>> {
     forbid(captures, Error::StreamCaptureImplicit, |capture| {
-        capture.is_entangled_with(stream)
+        capture.conflicts_with_legacy(stream)
     })?;
     let found = captures
         .iter_mut()
         .find_map(|capture| capture.position(stream).map(|at| (capture, at)));
     ensure(
-        found.as_ref().is_none_or(|(capture, _)| !capture.spoiled),
+        found
+            .as_ref()
+            .is_none_or(|(capture, _)| !capture.invalidated),
         Error::StreamCaptureInvalidated,
     )?;
     Ok(found)
@@ -209,8 +211,8 @@ pub fn begin(
         thread: thread_number(),
         members: Vec::new(),
         target,
-        loose_ends: Vec::new(),
-        spoiled: false,
+        leaf_nodes: Vec::new(),
+        invalidated: false,
     };
     capture.add_member(stream);
     capture.redirect(0, dependencies);
@@ -225,30 +227,30 @@ pub fn end(stream: &Stream) -> Result<Handle> {
         .position(|capture| capture.position(stream).is_some());
     let at = at.ok_or(Error::IllegalState)?;
     if captures[at].position(stream) != Some(0) {
-        return Err(captures[at].spoil(Error::StreamCaptureUnmatched));
+        return Err(captures[at].invalidate(Error::StreamCaptureUnmatched));
     }
     let mut capture = captures.remove(at);
     let right_thread = capture.mode == Mode::Relaxed || capture.thread == thread_number();
     ensure(right_thread, Error::StreamCaptureWrongThread)?;
-    ensure(!capture.spoiled, Error::StreamCaptureInvalidated)?;
+    ensure(!capture.invalidated, Error::StreamCaptureInvalidated)?;
     ensure(capture.is_joined(), Error::StreamCaptureUnjoined)?;
     capture.target.keep();
     Ok(capture.target.graph())
 }
 
-/// Merely asking spoils nothing.
+/// Merely asking invalidates nothing.
 pub fn status(stream: &Stream) -> Result<(Status, Option<Details>)> {
     let captures = CAPTURES.lock();
-    let entangled = captures
+    let conflicts = captures
         .iter()
-        .any(|capture| capture.is_entangled_with(stream));
-    ensure(!entangled, Error::StreamCaptureImplicit)?;
+        .any(|capture| capture.conflicts_with_legacy(stream));
+    ensure(!conflicts, Error::StreamCaptureImplicit)?;
     let found = captures
         .iter()
         .find_map(|capture| Some((capture, &capture.members[capture.position(stream)?])));
     Ok(match found {
         None => (Status::None, None),
-        Some((capture, _)) if capture.spoiled => (Status::Invalidated, None),
+        Some((capture, _)) if capture.invalidated => (Status::Invalidated, None),
         Some((capture, Member { nodes, data, .. })) => {
             let details = Details {
                 id: capture.id,
@@ -295,7 +297,7 @@ pub fn offer<Work>(
         work,
         &capture.members[at].dependencies(),
     );
-    let node = added.map_err(|error| capture.spoil(error))?;
+    let node = added.map_err(|error| capture.invalidate(error))?;
     capture.redirect(
         at,
         &[Dependency {
@@ -303,7 +305,7 @@ pub fn offer<Work>(
             data: EdgeData::default(),
         }],
     );
-    capture.loose_ends.push(node);
+    capture.leaf_nodes.push(node);
     Ok(None)
 }
 
@@ -323,14 +325,14 @@ pub fn join(stream: &Stream, point: &CapturePoint) -> Result {
     if let Some((other, _)) =
         find(&mut captures, stream)?.filter(|(own, _)| own.id != point.capture)
     {
-        return Err(other.spoil(Error::StreamCaptureMerge));
+        return Err(other.invalidate(Error::StreamCaptureMerge));
     }
     let capture = captures
         .iter_mut()
         .find(|capture| capture.id == point.capture);
     let capture = capture.ok_or(Error::InvalidValue)?;
     if stream.is_legacy() {
-        return Err(capture.spoil(Error::StreamCaptureImplicit));
+        return Err(capture.invalidate(Error::StreamCaptureImplicit));
     }
     let at = capture
         .position(stream)
@@ -358,7 +360,8 @@ pub fn forbid_outside_dependency(stream: &Stream) -> Result {
 }
 
 fn fail_if_capturing(stream: &Stream, error: Error) -> Result {
-    find(&mut CAPTURES.lock(), stream)?.map_or(Ok(()), |(capture, _)| Err(capture.spoil(error)))
+    find(&mut CAPTURES.lock(), stream)?
+        .map_or(Ok(()), |(capture, _)| Err(capture.invalidate(error)))
 }
 
 /// For synchronising a whole context.

@@ -25,20 +25,20 @@ pub struct Event {
     pub handle: Handle,
     context: Arc<Context>,
     timed: bool,
-    latest: Mutex<Record>,
+    latest: Mutex<Latest>,
     shared: Option<Arc<SharedEvent>>,
 }
 
 #[derive(Clone)]
-enum Record {
+enum Latest {
     Never,
-    Queued(Stamp),
+    Queued(EventRecord),
     Captured(CapturePoint),
 }
 
 /// One record of an event.
 #[derive(Clone)]
-pub enum Stamp {
+pub enum EventRecord {
     Local {
         marker: Marker,
         clock: &'static Clock,
@@ -47,7 +47,7 @@ pub enum Stamp {
     Shared(SharedRecord),
 }
 
-impl Stamp {
+impl EventRecord {
     /// Makes a promised record happen.
     pub fn fulfil(&self) {
         match self {
@@ -111,7 +111,7 @@ impl Event {
     }
 
     fn insert(context: Arc<Context>, timed: bool, shared: Option<Arc<SharedEvent>>) -> Handle {
-        let latest = Mutex::new(Record::Never);
+        let latest = Mutex::new(Latest::Never);
         EVENTS
             .insert_with(|handle| Self {
                 handle,
@@ -141,17 +141,17 @@ impl Event {
             Error::InvalidResourceHandle,
         )?;
         let record = match (capture::point(stream)?, &self.shared) {
-            (Some(point), _) => Record::Captured(point),
+            (Some(point), _) => Latest::Captured(point),
             (None, Some(_)) => {
-                let stamp = self.promise();
-                stream.enqueue(move || stamp.fulfil());
+                let record = self.promise();
+                stream.enqueue(move || record.fulfil());
                 return Ok(());
             }
             (None, None) => {
                 let nanoseconds = Arc::new(OnceLock::new());
                 let (place, clock) = (nanoseconds.clone(), &self.context.gpu.clock);
                 let marker = stream.enqueue(move || _ = place.set(clock.nanoseconds()));
-                Record::Queued(Stamp::Local {
+                Latest::Queued(EventRecord::Local {
                     marker,
                     clock,
                     nanoseconds,
@@ -163,23 +163,23 @@ impl Event {
     }
 
     /// Makes the latest record one that the caller will fulfil.
-    pub fn promise(&self) -> Stamp {
-        let stamp = match &self.shared {
-            Some(shared) => Stamp::Shared(shared.record()),
-            None => Stamp::Local {
+    pub fn promise(&self) -> EventRecord {
+        let record = match &self.shared {
+            Some(shared) => EventRecord::Shared(shared.record()),
+            None => EventRecord::Local {
                 marker: Marker::detached(),
                 clock: &self.context.gpu.clock,
                 nanoseconds: Arc::default(),
             },
         };
-        *self.latest.lock() = Record::Queued(stamp.clone());
-        stamp
+        *self.latest.lock() = Latest::Queued(record.clone());
+        record
     }
 
     /// The latest record, unless it was captured.
-    pub fn queued(&self) -> Option<Stamp> {
+    pub fn queued(&self) -> Option<EventRecord> {
         match self.latest() {
-            Record::Queued(stamp) => Some(stamp),
+            Latest::Queued(record) => Some(record),
             _ => None,
         }
     }
@@ -202,26 +202,26 @@ impl Event {
     /// Makes `stream`, of any context, wait for the latest record.
     pub fn make_wait(&self, stream: &Stream) -> Result {
         match self.latest() {
-            Record::Never => Ok(()),
-            Record::Captured(point) => capture::join(stream, &point),
-            Record::Queued(stamp) => {
+            Latest::Never => Ok(()),
+            Latest::Captured(point) => capture::join(stream, &point),
+            Latest::Queued(record) => {
                 capture::forbid_outside_dependency(stream)?;
-                stream.enqueue(move || stamp.wait());
+                stream.enqueue(move || record.wait());
                 Ok(())
             }
         }
     }
 
     pub fn synchronize(&self) -> Result {
-        if let Some(stamp) = self.stamp()? {
-            stamp.wait();
+        if let Some(record) = self.observe()? {
+            record.wait();
         }
         self.context.after_waiting()
     }
 
     pub fn query(&self) -> Result {
         ensure(
-            self.stamp()?.is_none_or(|stamp| stamp.is_reached()),
+            self.observe()?.is_none_or(|record| record.is_reached()),
             Error::NotReady,
         )?;
         self.context.after_waiting()
@@ -230,28 +230,28 @@ impl Event {
     pub fn milliseconds_until(&self, end: &Self) -> Result<f32> {
         let comparable = self.timed && end.timed && self.context.id == end.context.id;
         ensure(comparable, Error::InvalidResourceHandle)?;
-        let stamps = self.stamp()?.zip(end.stamp()?);
-        let (start, end) = stamps.ok_or(Error::InvalidResourceHandle)?;
+        let records = self.observe()?.zip(end.observe()?);
+        let (start, end) = records.ok_or(Error::InvalidResourceHandle)?;
         let times = start.nanoseconds().zip(end.nanoseconds());
         let (start, end) = times.ok_or(Error::NotReady)?;
         Ok(end.wrapping_sub(start) as i64 as f32 / 1e6)
     }
 
-    fn latest(&self) -> Record {
+    fn latest(&self) -> Latest {
         match (self.latest.lock().clone(), &self.shared) {
-            (Record::Never | Record::Queued(_), Some(shared)) => {
-                Record::Queued(Stamp::Shared(shared.latest()))
+            (Latest::Never | Latest::Queued(_), Some(shared)) => {
+                Latest::Queued(EventRecord::Shared(shared.latest()))
             }
             (record, _) => record,
         }
     }
 
     /// The latest record, for the host to look at.
-    fn stamp(&self) -> Result<Option<Stamp>> {
+    fn observe(&self) -> Result<Option<EventRecord>> {
         match self.latest() {
-            Record::Never => Ok(None),
-            Record::Queued(stamp) => capture::forbid_unsafe_call().map(|()| Some(stamp)),
-            Record::Captured(point) => Err(capture::observe(&point)),
+            Latest::Never => Ok(None),
+            Latest::Queued(record) => capture::forbid_unsafe_call().map(|()| Some(record)),
+            Latest::Captured(point) => Err(capture::observe(&point)),
         }
     }
 }

@@ -14,17 +14,17 @@ use parking_lot::Mutex;
 const SLOW_KERNEL: Duration = Duration::from_secs(1);
 const REDRAW_GAP: Duration = Duration::from_millis(200);
 const FIRST_LINE: Duration = Duration::from_secs(10);
-const LONGEST_LINE_GAP: Duration = Duration::from_secs(600);
+const MAX_LINE_GAP: Duration = Duration::from_secs(600);
 /// Keeps the line within 80 columns, since one that wraps cannot be redrawn.
 const NAME_COLUMNS: usize = 30;
 const ERASE: &str = "\x1b[K";
 
 static FIRST_KERNEL: LazyLock<Instant> = LazyLock::new(Instant::now);
-static PACE: LazyLock<Mutex<Pace>> =
-    LazyLock::new(|| Mutex::new(Pace::new(stderr().is_terminal())));
+static THROTTLE: LazyLock<Mutex<Throttle>> =
+    LazyLock::new(|| Mutex::new(Throttle::new(stderr().is_terminal())));
 
 /// When to write, by the time since the first kernel started.
-struct Pace {
+struct Throttle {
     on_terminal: bool,
     next_redraw: Duration,
     next_line: Duration,
@@ -36,7 +36,7 @@ enum Update {
     Line,
 }
 
-impl Pace {
+impl Throttle {
     fn new(on_terminal: bool) -> Self {
         Self {
             on_terminal,
@@ -54,7 +54,7 @@ impl Pace {
             })
         } else {
             (now >= self.next_line).then(|| {
-                self.next_line = now + now.min(LONGEST_LINE_GAP);
+                self.next_line = now + now.min(MAX_LINE_GAP);
                 Update::Line
             })
         }
@@ -84,9 +84,9 @@ impl<'a> Progress<'a> {
     pub fn update(&self, done: u64) {
         let now = FIRST_KERNEL.elapsed();
         // Another kernel that holds the lock will say whatever is due.
-        let Some(update) = PACE
+        let Some(update) = THROTTLE
             .try_lock()
-            .and_then(|mut pace| pace.due(now, self.start))
+            .and_then(|mut throttle| throttle.due(now, self.start))
         else {
             return;
         };
@@ -144,10 +144,15 @@ mod tests {
 
     /// The updates of a run that reports ten times a second, each with its time in tenths.
     fn updates(on_terminal: bool, seconds: u64, kernel_tenths: u64) -> Vec<(u64, Update)> {
-        let (mut pace, time) = (Pace::new(on_terminal), |tenths| {
+        let (mut throttle, time) = (Throttle::new(on_terminal), |tenths| {
             Duration::from_millis(100 * tenths)
         });
-        let update = |now| Some((now, pace.due(time(now), time(now - now % kernel_tenths))?));
+        let update = |now| {
+            Some((
+                now,
+                throttle.due(time(now), time(now - now % kernel_tenths))?,
+            ))
+        };
         (0..seconds * 10).filter_map(update).collect()
     }
 

@@ -18,12 +18,12 @@ pub(crate) use operands::Address;
 use scopes::{Binding, Scopes};
 
 /// Why an instruction cannot run: what in it the interpreter lacks.
-pub(crate) struct Lacking(pub String);
+pub(crate) struct Unsupported(pub String);
 
-pub(crate) type Decoded<T = ()> = Result<T, Lacking>;
+pub(crate) type Decoded<T = ()> = Result<T, Unsupported>;
 
-pub(crate) fn lacking<T>(what: &str) -> Decoded<T> {
-    Err(Lacking(what.to_owned()))
+pub(crate) fn unsupported<T>(what: &str) -> Decoded<T> {
+    Err(Unsupported(what.to_owned()))
 }
 
 /// Decodes one function. An instruction's rule takes the modifiers that it knows and the operands
@@ -181,7 +181,7 @@ impl<'a> Decoder<'a> {
     /// The register that holds the local address at which `alloca` goes on.
     pub fn stack_pointer(&self) -> Decoded<Register> {
         self.stack_pointer
-            .map_or_else(|| lacking("stackrestore without stacksave"), Ok)
+            .map_or_else(|| unsupported("stackrestore without stacksave"), Ok)
     }
 
     /// An instruction that cannot be decoded becomes an op that faults if it ever runs.
@@ -191,7 +191,7 @@ impl<'a> Decoder<'a> {
         self.temporaries_used = 0;
         self.modifiers.clone_from(&instruction.modifiers);
         self.operands = &instruction.operands;
-        if let Err(Lacking(what)) = self.apply_rule(instruction) {
+        if let Err(Unsupported(what)) = self.apply_rule(instruction) {
             self.ops.truncate(first);
             self.step(move |_, _| Err(Fault::UnsupportedInstruction(what.clone())));
         }
@@ -210,8 +210,8 @@ impl<'a> Decoder<'a> {
         let opcode = instruction.opcode;
         instructions::decode(self, opcode)?;
         match (self.modifiers.first(), self.operands) {
-            (Some(modifier), _) => Err(Lacking(format!("{opcode} with .{modifier}"))),
-            (None, [_, ..]) => Err(Lacking(format!("{opcode} with so many operands"))),
+            (Some(modifier), _) => Err(Unsupported(format!("{opcode} with .{modifier}"))),
+            (None, [_, ..]) => Err(Unsupported(format!("{opcode} with so many operands"))),
             (None, []) => Ok(()),
         }
     }

@@ -3,7 +3,7 @@
 use rustc_apfloat::Round;
 use uvmprof_ptx::Space;
 
-use super::{Decoded, Decoder, Lacking};
+use super::{Decoded, Decoder, Unsupported};
 use crate::format::Format;
 use crate::types::Type;
 
@@ -91,8 +91,8 @@ impl Decoder<'_> {
         })
     }
 
-    fn without(&self, wanted: &str) -> Lacking {
-        Lacking(format!(
+    fn without(&self, wanted: &str) -> Unsupported {
+        Unsupported(format!(
             "modifiers .{} (no known .{wanted})",
             self.modifiers.join(".")
         ))

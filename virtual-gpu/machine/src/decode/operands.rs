@@ -2,7 +2,7 @@
 
 use uvmprof_ptx::{Operand, Space};
 
-use super::{Binding, Decoded, Decoder, Lacking, lacking};
+use super::{Binding, Decoded, Decoder, Unsupported, unsupported};
 use crate::code::{Origin, Register, Slot, Source};
 use crate::instructions::special_register;
 use crate::row::{Row, row_fn};
@@ -50,7 +50,7 @@ impl<'a> Decoder<'a> {
     pub fn operand(&mut self) -> Decoded<&'a Operand<'a>> {
         match self.operands.split_off_first() {
             Some(operand) => Ok(operand),
-            None => lacking("a form with so few operands"),
+            None => unsupported("a form with so few operands"),
         }
     }
 
@@ -76,7 +76,7 @@ impl<'a> Decoder<'a> {
             Operand::Name("_") => Ok(self.temporary()),
             Operand::Name(name) => self.register_named(name),
             Operand::Component(name, selector) => self.component(name, selector),
-            _ => lacking("this destination"),
+            _ => unsupported("this destination"),
         }
     }
 
@@ -108,7 +108,7 @@ impl<'a> Decoder<'a> {
             }
             _ => match ty.literal(operand) {
                 Some(bits) => Ok(self.constant(bits)),
-                None => lacking("this operand"),
+                None => unsupported("this operand"),
             },
         }
     }
@@ -162,7 +162,7 @@ impl<'a> Decoder<'a> {
             Binding::Slot(Slot::Registers { first, words }) if words >= count => {
                 Ok((first.0..first.0 + count).map(Register).collect())
             }
-            _ => Err(Lacking(format!("`{name}` as such a register"))),
+            _ => Err(Unsupported(format!("`{name}` as such a register"))),
         }
     }
 
@@ -170,7 +170,7 @@ impl<'a> Decoder<'a> {
         let selectors = ["x", "y", "z", "w", "r", "g", "b", "a"];
         match selectors.iter().position(|&each| each == selector) {
             Some(index) => Ok(self.registers_named(name, index as u32 % 4 + 1)?[index % 4]),
-            None => Err(Lacking(format!("the selector .{selector}"))),
+            None => Err(Unsupported(format!("the selector .{selector}"))),
         }
     }
 
@@ -182,7 +182,7 @@ impl<'a> Decoder<'a> {
             }
             scalar if count == 1 => Ok(vec![self.destination_in(scalar)?]),
             Operand::Name(name) => self.registers_named(name, count),
-            _ => lacking("a vector of this length"),
+            _ => unsupported("a vector of this length"),
         }
     }
 
@@ -198,7 +198,7 @@ impl<'a> Decoder<'a> {
                 .into_iter()
                 .map(Source::from)
                 .collect()),
-            _ => lacking("a vector of this length"),
+            _ => unsupported("a vector of this length"),
         }
     }
 
@@ -210,14 +210,14 @@ impl<'a> Decoder<'a> {
             Space::Const => Window::Const,
             Space::Param if self.in_kernel => Window::Param,
             Space::Param | Space::Local => Window::Local,
-            Space::Reg | Space::Tex => return lacking("this state space"),
+            Space::Reg | Space::Tex => return unsupported("this state space"),
         })
     }
 
     /// Takes `[base+offset]`. A symbol brings its own state space.
     pub fn address(&mut self, space: Option<Space>) -> Decoded<Address> {
         let Operand::Address(operand) = self.operand()? else {
-            return lacking("this form of address");
+            return unsupported("this form of address");
         };
         let offset = operand.offset;
         let address = match operand.base {
@@ -251,7 +251,7 @@ impl<'a> Decoder<'a> {
     fn name(&mut self) -> Decoded<&'a str> {
         match self.operand()? {
             Operand::Name(name) => Ok(name),
-            _ => lacking("a jump to anything but a label"),
+            _ => unsupported("a jump to anything but a label"),
         }
     }
 

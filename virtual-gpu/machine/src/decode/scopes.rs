@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use uvmprof_ptx::{Space, Statement, StatementKind, Variable};
 
-use super::{Decoded, Lacking};
+use super::{Decoded, Unsupported};
 use crate::code::{Register, Slot};
 use crate::link::{Storage, Symbol, Symbols};
 
@@ -179,6 +179,6 @@ impl<'a> Scopes<'a> {
     }
 }
 
-fn undefined(name: &str) -> Lacking {
-    Lacking(format!("`{name}`, which is not defined"))
+fn undefined(name: &str) -> Unsupported {
+    Unsupported(format!("`{name}`, which is not defined"))
 }

@@ -4,7 +4,7 @@ use super::float::pick_extreme;
 use super::mbarrier::complete_store;
 use super::memory::{Qualifiers, lock_wide, skip_cache_policy};
 use crate::code::{Register, Source};
-use crate::decode::{Decoded, Decoder, lacking};
+use crate::decode::{Decoded, Decoder, unsupported};
 use crate::format::{Exact, Format, NEAREST};
 use crate::row::{LaneValue, each_lane};
 use crate::run::{Access, AtomicFn};
@@ -136,6 +136,6 @@ fn float_operation(name: &str, ty: Type, format: Format) -> Decoded<Box<AtomicFn
                 )
             })
         }),
-        _ => return lacking("this atomic on floating-point values"),
+        _ => return unsupported("this atomic on floating-point values"),
     })
 }

@@ -3,7 +3,7 @@
 use super::bits::bitwise;
 use super::integer_fn;
 use crate::code::{Register, Source};
-use crate::decode::{Decoded, Decoder, lacking};
+use crate::decode::{Decoded, Decoder, unsupported};
 use crate::format::{Format, NEAREST};
 use crate::row::{LaneValue, RowFn, row_fn};
 use crate::types::{Type, low_mask};
@@ -31,7 +31,7 @@ pub(super) fn comparison(d: &mut Decoder<'_>) -> Decoded<u64> {
     };
     let unordered = |name: &str| Some(ordered(name.strip_suffix('u')?)? | UNORDERED);
     let outcomes = d.modifier(|name| ordered(name).or_else(|| unordered(name)));
-    outcomes.map_or_else(|| lacking("this comparison"), Ok)
+    outcomes.map_or_else(|| unsupported("this comparison"), Ok)
 }
 
 #[inline(always)]

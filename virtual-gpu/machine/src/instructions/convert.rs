@@ -3,7 +3,7 @@
 use rustc_apfloat::Round;
 
 use super::float::Clamps;
-use crate::decode::{Decoded, Decoder, lacking};
+use crate::decode::{Decoded, Decoder, unsupported};
 use crate::format::{Format, NEAREST};
 use crate::row::{RowFn, row_fn};
 use crate::types::{Class, Type, low_mask};
@@ -148,7 +148,7 @@ fn pack(d: &mut Decoder<'_>) -> Decoded {
     d.mode(&["sat"])?;
     let name = d.mode(&["u2", "s2", "u4", "s4", "u8", "s8", "u16", "s16"])?;
     let Ok(bits) = name[1..].parse() else {
-        return lacking(name);
+        return unsupported(name);
     };
     let part = Type::integer(name.starts_with('s'), bits);
     d.ignore(&["s32", "b32"]);

@@ -5,7 +5,7 @@ use uvmprof_ptx::Operand;
 use super::{bulk, mbarrier};
 use crate::Fault;
 use crate::code::{Register, Source};
-use crate::decode::{Decoded, Decoder, lacking};
+use crate::decode::{Decoded, Decoder, unsupported};
 use crate::row::{Lanes, each_lane, first_lane};
 use crate::run::{Access, Context, Location, little_endian};
 use crate::types::Type;
@@ -33,7 +33,7 @@ pub(super) fn copy(d: &mut Decoder<'_>) -> Decoded {
     let (to_space, from_space) = (d.space(), d.space());
     let (to, from) = (d.address(to_space)?, d.address(from_space)?);
     let &Operand::Integer(size @ (4 | 8 | 16)) = d.operand()? else {
-        return lacking("cp.async of this size");
+        return unsupported("cp.async of this size");
     };
     let has_policy = d.flag("L2::cache_hint");
     let wanted = match d.operands_left() > usize::from(has_policy) {

@@ -2,7 +2,7 @@
 
 use super::integer_fn;
 use crate::code::{Register, Source};
-use crate::decode::{Decoded, Decoder, lacking};
+use crate::decode::{Decoded, Decoder, unsupported};
 use crate::row::row_fn;
 use crate::types::{Type, low_mask};
 
@@ -104,7 +104,7 @@ pub(super) fn multiply(d: &mut Decoder<'_>, opcode: &str) -> Decoded {
         ("wide", true, 32) => Some(row_fn!(|a: i32, b: i32, c: i64| (i64::from(a)
             * i64::from(b))
         .wrapping_add(c))),
-        ("wide", _, 64) => return lacking("a 128-bit product"),
+        ("wide", _, 64) => return unsupported("a 128-bit product"),
         _ => None,
     };
     if let Some(f) = common {

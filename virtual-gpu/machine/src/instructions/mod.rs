@@ -22,7 +22,7 @@ mod tensor;
 mod texture;
 mod video;
 
-use crate::decode::{Decoded, Decoder, lacking};
+use crate::decode::{Decoded, Decoder, unsupported};
 pub(crate) use special::special_register;
 
 pub(crate) fn decode(d: &mut Decoder<'_>, opcode: &str) -> Decoded {
@@ -97,7 +97,7 @@ pub(crate) fn decode(d: &mut Decoder<'_>, opcode: &str) -> Decoded {
         "nanosleep" => control::sleep(d),
         "pmevent" | "setmaxnreg" | "griddepcontrol" => control::tuning(d),
 
-        _ => video::video(d, opcode).unwrap_or_else(|| lacking(opcode)),
+        _ => video::video(d, opcode).unwrap_or_else(|| unsupported(opcode)),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use uvmprof_ptx::Space;
 
-use crate::decode::{Decoded, Decoder, lacking};
+use crate::decode::{Decoded, Decoder, unsupported};
 use crate::row::{LaneValue, row_fn};
 use crate::types::Type;
 use crate::window::{BLOCK_TAG, Window};
@@ -60,7 +60,7 @@ fn named_window(d: &mut Decoder<'_>) -> Decoded<Window> {
     match d.space() {
         Some(Space::Param) => Ok(Window::Param),
         Some(space) => d.window(space),
-        None => lacking("this state space"),
+        None => unsupported("this state space"),
     }
 }
 

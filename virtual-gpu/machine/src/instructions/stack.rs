@@ -2,7 +2,7 @@
 
 use uvmprof_ptx::Operand;
 
-use crate::decode::{Decoded, Decoder, lacking};
+use crate::decode::{Decoded, Decoder, unsupported};
 use crate::row::{Row, each_lane};
 
 /// `alloca.type d, size{, alignment}`, `stacksave.type d` and `stackrestore.type a`
@@ -22,7 +22,7 @@ pub(super) fn stack(d: &mut Decoder<'_>, opcode: &str) -> Decoded {
     let alignment = match d.peek() {
         None => 8,
         Some(&Operand::Integer(alignment @ 1..=0x80_0000)) => (alignment as u64).max(8),
-        Some(_) => return lacking("this alignment"),
+        Some(_) => return unsupported("this alignment"),
     };
     d.skip_operands();
     d.step(move |context, lanes| {

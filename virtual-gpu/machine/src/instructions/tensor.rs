@@ -7,7 +7,7 @@ use super::atomic::{OPERATIONS, operation};
 use super::bulk::{Delivery, GRANULE, MAX_BYTES};
 use super::memory::skip_cache_policy;
 use crate::code::Source;
-use crate::decode::{Address, Decoded, Decoder, lacking};
+use crate::decode::{Address, Decoded, Decoder, unsupported};
 use crate::row::each_lane;
 use crate::run::{Context, Location};
 use crate::tensor_map::swizzled;
@@ -39,10 +39,10 @@ pub(super) fn copy(d: &mut Decoder<'_>) -> Decoded {
     let (space, loads) = (d.space(), Delivery::is_signalled(d)?);
     let destination = loads.then(|| d.address(space)).transpose()?;
     let Operand::Coordinates(parts) = d.operand()? else {
-        return lacking("this form of coordinates");
+        return unsupported("this form of coordinates");
     };
     let [map, Operand::Vector(corner)] = &parts[..] else {
-        return lacking("this form of coordinates");
+        return unsupported("this form of coordinates");
     };
     let copy = TensorCopy {
         map: d.source_in(map, Type::U64)?,
@@ -112,7 +112,8 @@ impl TensorCopy {
             .zip(bytes.chunks_mut(GRANULE as usize))
             .try_for_each(|(at, piece)| context.read_bytes(at, piece))?;
         let reduction = self.reduction.map(|name| operation(name, ty)).transpose();
-        let reduction = reduction.map_err(|lacking| Fault::UnsupportedInstruction(lacking.0))?;
+        let reduction =
+            reduction.map_err(|unsupported| Fault::UnsupportedInstruction(unsupported.0))?;
         rows.into_iter().try_for_each(|row| match &reduction {
             Some(reduction) => {
                 context.reduce_bytes(row.tensor, &bytes[row.bytes], ty.bytes(), &**reduction)

@@ -5,7 +5,7 @@ use uvmprof_ptx::Operand;
 use super::bits::count_limit;
 use super::compare::{comparison, holds};
 use crate::code::Register;
-use crate::decode::{Decoded, Decoder, lacking};
+use crate::decode::{Decoded, Decoder, unsupported};
 use crate::types::{Type, low_mask};
 
 type Operation = Box<dyn Fn(i128, i128) -> i128 + Send + Sync>;
@@ -49,7 +49,7 @@ pub(super) fn video(d: &mut Decoder<'_>, opcode: &str) -> Option<Decoded> {
             "" => video.scalar(d),
             "2" => video.simd(d, 2),
             "4" => video.simd(d, 4),
-            _ => lacking(opcode),
+            _ => unsupported(opcode),
         }
     }))
 }
@@ -121,7 +121,7 @@ fn selection_in<'a>(d: &mut Decoder<'a>, operand: &Operand<'a>) -> Decoded<Optio
     let digits = selector[1..].chars().map(|digit| digit.to_digit(64 / bits));
     match digits.rev().collect::<Option<Vec<_>>>() {
         Some(digits) if !digits.is_empty() => Ok(Some((d.register_named(name)?, bits, digits))),
-        _ => lacking("this selector"),
+        _ => unsupported("this selector"),
     }
 }
 
@@ -177,7 +177,7 @@ impl Video {
             Some((register, width, digits)) if width == bits && digits.len() == count as usize => {
                 Ok((register.into(), digits))
             }
-            Some(_) => lacking("this selector"),
+            Some(_) => unsupported("this selector"),
         };
         let ((a, a_picks), (b, b_picks)) = (source(0)?, source(count)?);
         let c = d.source(Type::U32)?;

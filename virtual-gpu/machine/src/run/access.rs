@@ -12,7 +12,7 @@ use super::stack::LocalAccess;
 use crate::code::{Register, Source};
 use crate::decode::Address;
 use crate::row::{Lanes, Row, first_lane};
-use crate::view::{Checked, Intent, Shape, View};
+use crate::view::{AccessKind, Checked, Shape, View};
 use crate::window::Window;
 use crate::{Fault, PageLog};
 
@@ -40,7 +40,7 @@ struct Request<'m> {
     addresses: &'m Row,
     lanes: Lanes,
     shape: Shape,
-    intent: Intent,
+    access_kind: AccessKind,
     /// The state space that the instruction names.
     stated: Option<Window>,
     logged: bool,
@@ -65,16 +65,16 @@ impl<'m> Request<'m> {
     {
         let address = self.first_address();
         let may_be_local = self.stated.is_none_or(|stated| stated == Window::Local);
-        if Window::Local.holds(address) && may_be_local && self.intent != Intent::Atomic {
+        if Window::Local.holds(address) && may_be_local && self.access_kind != AccessKind::Atomic {
             let part = LocalAccess::check(self.addresses, self.lanes, self.shape, self.local_top)?;
             self.lanes &= !part.lanes;
             return Ok(Part::Local(part));
         }
         let (view, log) = flat_view(grid, block, self.stated, address)?;
-        let part = view.check(self.addresses, self.lanes, self.shape, self.intent)?;
+        let part = view.check(self.addresses, self.lanes, self.shape, self.access_kind)?;
         if let Some(log) = log.filter(|_| self.logged) {
             let bytes = self.shape.width * self.shape.count;
-            log.record(self.addresses, part.lanes(), self.intent, bytes);
+            log.record(self.addresses, part.lanes(), self.access_kind, bytes);
         }
         self.lanes &= !part.lanes();
         Ok(Part::Flat(part))
@@ -142,7 +142,7 @@ impl Context<'_, '_> {
         access: &Access,
         addresses: &'m Row,
         lanes: Lanes,
-        intent: Intent,
+        access_kind: AccessKind,
     ) -> Request<'m> {
         let (shape, stated) = (access.shape, access.address.window);
         let local_top = self.place.top;
@@ -150,7 +150,7 @@ impl Context<'_, '_> {
             addresses,
             lanes,
             shape,
-            intent,
+            access_kind,
             stated,
             logged: true,
             local_top,
@@ -176,7 +176,7 @@ impl Context<'_, '_> {
         operation: &AtomicFn,
     ) -> Result<(), Fault> {
         let addresses = self.addresses(&access.address)?;
-        let mut request = self.request(access, &addresses, lanes, Intent::Atomic);
+        let mut request = self.request(access, &addresses, lanes, AccessKind::Atomic);
         while request.lanes != 0 {
             let (lane, address) = (first_lane(request.lanes), request.first_address());
             let global = Window::Global.holds(address);
@@ -204,13 +204,13 @@ impl Context<'_, '_> {
         addresses: &'m Row,
         lane: usize,
         width: u32,
-        intent: Intent,
+        access_kind: AccessKind,
     ) -> Request<'m> {
         Request {
             addresses,
             lanes: 1 << lane,
             shape: Shape::scalar(width),
-            intent,
+            access_kind,
             stated: None,
             logged: false,
             local_top: self.place.top,
@@ -225,7 +225,7 @@ impl Context<'_, '_> {
         value: u64,
     ) -> Result<(), Fault> {
         let (addresses, values) = (Row::splat(address), Row::splat(value));
-        let mut request = self.system_request(&addresses, lane, width, Intent::Write);
+        let mut request = self.system_request(&addresses, lane, width, AccessKind::Write);
         match request.next_part(self.grid, self.block)? {
             Part::Flat(part) => part.store(0, true, &values),
             Part::Local(part) => part.store(&mut self.stack.local, 0, &values),
@@ -235,7 +235,7 @@ impl Context<'_, '_> {
 
     pub(super) fn peek(&mut self, lane: usize, address: u64, width: u32) -> Result<u64, Fault> {
         let addresses = Row::splat(address);
-        let mut request = self.system_request(&addresses, lane, width, Intent::Read);
+        let mut request = self.system_request(&addresses, lane, width, AccessKind::Read);
         let mut values = Row::splat(0);
         match request.next_part(self.grid, self.block)? {
             Part::Flat(part) => part.load(0, true, &mut values),
@@ -253,7 +253,7 @@ fn load<'w, 'a>(
     to: &[Register],
 ) -> Result<(), Fault> {
     let addresses = context.addresses(&access.address)?;
-    let mut request = context.request(access, &addresses, lanes, Intent::Read);
+    let mut request = context.request(access, &addresses, lanes, AccessKind::Read);
     while request.lanes != 0 {
         let lane = first_lane(request.lanes);
         let part = request.next_part(context.grid, context.block)?;
@@ -282,7 +282,7 @@ fn store<'w, 'a>(
     from: &[Source],
 ) -> Result<(), Fault> {
     let addresses = context.addresses(&access.address)?;
-    let mut request = context.request(access, &addresses, lanes, Intent::Write);
+    let mut request = context.request(access, &addresses, lanes, AccessKind::Write);
     while request.lanes != 0 {
         let address = request.first_address();
         let part = request.next_part(context.grid, context.block)?;

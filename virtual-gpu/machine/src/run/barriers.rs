@@ -9,7 +9,7 @@ const MAX_WARPS: usize = 32;
 
 /// Of the threads at a barrier, how many brought a true predicate and how many there were.
 #[derive(Default, Clone, Copy)]
-pub(super) struct Tally {
+pub(super) struct Votes {
     pub yes: u32,
     pub threads: u32,
 }
@@ -31,7 +31,7 @@ struct Barrier {
     /// A bit for each warp that has wholly arrived.
     complete: u32,
     expected_threads: Option<u32>,
-    tally: Tally,
+    votes: Votes,
 }
 
 #[derive(Default)]
@@ -42,7 +42,7 @@ pub(super) struct Barriers {
     live: [Lanes; MAX_WARPS],
     /// A bit for each warp with live lanes.
     live_warps: u32,
-    released: [(Lanes, Tally); MAX_WARPS],
+    released: [(Lanes, Votes); MAX_WARPS],
 }
 
 impl Barriers {
@@ -78,8 +78,8 @@ impl Barriers {
             barrier.waiting[arrival.warp] |= arrival.lanes;
         }
         barrier.expected_threads = arrival.expected_threads;
-        barrier.tally.yes += arrival.yes.count_ones();
-        barrier.tally.threads += arrival.lanes.count_ones();
+        barrier.votes.yes += arrival.yes.count_ones();
+        barrier.votes.threads += arrival.lanes.count_ones();
         self.settle(id, arrival.warp);
         Ok(())
     }
@@ -108,11 +108,11 @@ impl Barriers {
         if barrier.complete == 0 || !enough && self.live_warps & !barrier.complete != 0 {
             return;
         }
-        let tally = std::mem::take(&mut barrier.tally);
+        let votes = std::mem::take(&mut barrier.votes);
         for warp in each_lane(std::mem::take(&mut barrier.complete)) {
             barrier.arrived[warp] = 0;
             let lanes = self.released[warp].0 | std::mem::take(&mut barrier.waiting[warp]);
-            self.released[warp] = (lanes, tally);
+            self.released[warp] = (lanes, votes);
         }
         if barrier.arrived == [0; MAX_WARPS] {
             self.in_use &= !(1 << id);
@@ -120,7 +120,7 @@ impl Barriers {
     }
 
     /// The lanes of `warp` whose barrier has opened since it last asked.
-    pub fn take_released(&mut self, warp: usize) -> (Lanes, Tally) {
+    pub fn take_released(&mut self, warp: usize) -> (Lanes, Votes) {
         std::mem::take(&mut self.released[warp])
     }
 

@@ -3,7 +3,7 @@
 use super::barriers::Barriers;
 use super::cluster::Membership;
 use super::grid::Grid;
-use super::spin::Pause;
+use super::spin::YieldReason;
 use super::warp::Warp;
 use crate::row::{ALL_LANES, WARP_SIZE};
 use crate::{Fault, RunError};
@@ -28,7 +28,7 @@ pub(super) struct Block<'a> {
 
 /// Why warps gave way.
 #[derive(Default, Clone, Copy)]
-pub(super) struct Turn {
+pub(super) struct SliceOutcome {
     /// One seemed to wait for memory to change.
     pub spun: bool,
     /// One used its time without seeming to wait.
@@ -65,21 +65,21 @@ impl<'a> Block<'a> {
     }
 
     /// Runs until the block finishes or one of its warps asks to give way.
-    pub fn turn(&mut self, grid: &mut Grid<'a>) -> Result<Turn, RunError> {
+    pub fn run_slice(&mut self, grid: &mut Grid<'a>) -> Result<SliceOutcome, RunError> {
         loop {
-            let mut turn = Turn::default();
+            let mut slice = SliceOutcome::default();
             for warp in self.warps.iter_mut().filter(|warp| !warp.is_finished()) {
-                match warp.turn(grid, &mut self.state)? {
-                    Some(Pause::Spinning) => turn.spun = true,
-                    Some(Pause::OutOfTime) => turn.worked = true,
+                match warp.run_slice(grid, &mut self.state)? {
+                    Some(YieldReason::Spinning) => slice.spun = true,
+                    Some(YieldReason::OutOfTime) => slice.worked = true,
                     None => {}
                 }
             }
-            if turn.spun || turn.worked {
-                return Ok(turn);
+            if slice.spun || slice.worked {
+                return Ok(slice);
             }
             let Some(waiting) = self.warps.iter().find_map(Warp::any_place) else {
-                return Ok(turn);
+                return Ok(slice);
             };
             if !self.state.barriers.any_released() {
                 return Err(grid.error(self.state.id, waiting.text(grid.program), Fault::Deadlock));

@@ -4,7 +4,7 @@ use super::access::{AtomicFn, flat_view};
 use super::context::Context;
 use crate::Fault;
 use crate::row::{Row, WARP_SIZE};
-use crate::view::{Intent, Shape, View};
+use crate::view::{AccessKind, Shape, View};
 use crate::window::Window;
 
 /// Where a run of bytes starts, and how the log is to show it.
@@ -51,11 +51,11 @@ impl Context<'_, '_> {
         &mut self,
         at: Location,
         length: usize,
-        intent: Intent,
+        access_kind: AccessKind,
         mut piece: impl FnMut(View<'_>, u64, usize) -> Result<usize, Fault>,
     ) -> Result<(), Fault> {
         self.spin.observe(at.address);
-        self.grid.wrote |= intent != Intent::Read;
+        self.grid.wrote |= access_kind != AccessKind::Read;
         let mut done = 0;
         while done < length {
             let address = at.address.wrapping_add(done as u64);
@@ -63,20 +63,20 @@ impl Context<'_, '_> {
             done += piece(view, address, done)?;
             // As a whole, so that it counts once in each page.
             if let Some(log) = log.filter(|_| done >= length) {
-                log.record_span(at.address, length, (!at.indirect).then_some(intent));
+                log.record_span(at.address, length, (!at.indirect).then_some(access_kind));
             }
         }
         Ok(())
     }
 
     pub fn read_bytes(&mut self, at: Location, out: &mut [u8]) -> Result<(), Fault> {
-        self.each_piece(at, out.len(), Intent::Read, |view, address, done| {
+        self.each_piece(at, out.len(), AccessKind::Read, |view, address, done| {
             view.read_bytes(address, &mut out[done..])
         })
     }
 
     pub fn write_bytes(&mut self, at: Location, bytes: &[u8]) -> Result<(), Fault> {
-        self.each_piece(at, bytes.len(), Intent::Write, |view, address, done| {
+        self.each_piece(at, bytes.len(), AccessKind::Write, |view, address, done| {
             view.write_bytes(address, &bytes[done..])
         })
     }
@@ -90,18 +90,24 @@ impl Context<'_, '_> {
         operation: &AtomicFn,
     ) -> Result<(), Fault> {
         let step = width as usize;
-        self.each_piece(at, bytes.len(), Intent::Atomic, |view, address, done| {
-            let count = ((bytes.len() - done) / step).min(WARP_SIZE);
-            let addresses = Row::from_fn(|lane| address.wrapping_add((lane * step) as u64));
-            let lanes = u32::MAX >> (WARP_SIZE - count);
-            let part = view.check(&addresses, lanes, Shape::scalar(width), Intent::Atomic)?;
-            let new = |lane: usize, old| {
-                let value = little_endian(&bytes[done + lane * step..][..step]);
-                operation(old, value, value, Window::Global.holds(address))
-            };
-            part.modify(0, &new, &mut Row::splat(0));
-            Ok(part.lanes().count_ones() as usize * step)
-        })
+        self.each_piece(
+            at,
+            bytes.len(),
+            AccessKind::Atomic,
+            |view, address, done| {
+                let count = ((bytes.len() - done) / step).min(WARP_SIZE);
+                let addresses = Row::from_fn(|lane| address.wrapping_add((lane * step) as u64));
+                let lanes = u32::MAX >> (WARP_SIZE - count);
+                let part =
+                    view.check(&addresses, lanes, Shape::scalar(width), AccessKind::Atomic)?;
+                let new = |lane: usize, old| {
+                    let value = little_endian(&bytes[done + lane * step..][..step]);
+                    operation(old, value, value, Window::Global.holds(address))
+                };
+                part.modify(0, &new, &mut Row::splat(0));
+                Ok(part.lanes().count_ones() as usize * step)
+            },
+        )
     }
 }
 

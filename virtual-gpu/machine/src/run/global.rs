@@ -1,7 +1,7 @@
 //! One run's knowledge of global memory: the regions that it has met and the pages it has touched.
 
 use crate::row::{Lanes, Row, each_lane};
-use crate::view::{Intent, View};
+use crate::view::{AccessKind, View};
 use crate::{Fault, Memory, PAGE_BYTES, PageLog, Region};
 
 pub(super) struct GlobalMemory<'a> {
@@ -60,40 +60,51 @@ impl<'a> GlobalMemory<'a> {
 
 impl PageLog {
     /// No access crosses a page, because each is aligned to its size.
-    pub(super) fn record(&mut self, addresses: &Row, lanes: Lanes, intent: Intent, bytes: u32) {
+    pub(super) fn record(
+        &mut self,
+        addresses: &Row,
+        lanes: Lanes,
+        access_kind: AccessKind,
+        bytes: u32,
+    ) {
         let mut pages = each_lane(lanes)
             .map(|lane| addresses[lane] / PAGE_BYTES)
             .peekable();
         while let Some(page) = pages.next() {
             let more = std::iter::from_fn(|| pages.next_if_eq(&page)).count();
-            self.insert(page, Some(intent), 1 + more as u64, bytes.into());
+            self.insert(page, Some(access_kind), 1 + more as u64, bytes.into());
         }
     }
 
-    /// `length` is not zero. An access with no `intent` is indirect.
-    pub(super) fn record_span(&mut self, address: u64, length: usize, intent: Option<Intent>) {
+    /// `length` is not zero. An access with no `access_kind` is indirect.
+    pub(super) fn record_span(
+        &mut self,
+        address: u64,
+        length: usize,
+        access_kind: Option<AccessKind>,
+    ) {
         let end = address + length as u64;
         for page in address / PAGE_BYTES..=(end - 1) / PAGE_BYTES {
             let bytes = end.min((page + 1) * PAGE_BYTES) - address.max(page * PAGE_BYTES);
-            self.insert(page, intent, 1, bytes);
+            self.insert(page, access_kind, 1, bytes);
         }
     }
 
-    fn insert(&mut self, page: u64, intent: Option<Intent>, lanes: u64, bytes: u64) {
-        let Some(intent) = intent else {
+    fn insert(&mut self, page: u64, access_kind: Option<AccessKind>, lanes: u64, bytes: u64) {
+        let Some(access_kind) = access_kind else {
             self.indirect.insert(page);
             return;
         };
-        let kind = match intent {
-            Intent::Read => 0,
-            Intent::Write => 1,
+        let kind = match access_kind {
+            AccessKind::Read => 0,
+            AccessKind::Write => 1,
             _ => 2,
         };
         self.counts.entry(page).or_default()[kind] += lanes;
-        if intent != Intent::Write {
+        if access_kind != AccessKind::Write {
             self.read.insert(page);
         }
-        if intent != Intent::Read {
+        if access_kind != AccessKind::Read {
             self.written.insert(page);
             *self.bytes_written.entry(page).or_default() += lanes * bytes;
         }

@@ -9,12 +9,12 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::block::{Block, Turn};
+use super::block::{Block, SliceOutcome};
 use super::children::Children;
 use super::cluster::{Cluster, Membership};
-use super::crew::Crew;
 use super::global::GlobalMemory;
 use super::little_endian;
+use super::workers::Workers;
 use crate::code::Code;
 use crate::link::KernelLayout;
 use crate::{Device, Fault, Launch, Outcome, Program, RunError, Texture};
@@ -27,8 +27,8 @@ const BLOCKS_PER_SM: u64 = 32;
 
 /// Rounds of spinning after which a grid that still writes gets another block, and one that does
 /// not starts to sleep.
-const PATIENCE: u32 = 64;
-const NAP: Duration = Duration::from_micros(50);
+const MAX_SPIN_ROUNDS: u32 = 64;
+const SPIN_SLEEP: Duration = Duration::from_micros(50);
 
 /// What all the blocks of a run share.
 pub(crate) struct Grid<'a> {
@@ -220,28 +220,29 @@ impl<'a> Grid<'a> {
     }
 
     /// How many this thread may have resident.
-    pub(super) fn room_for_clusters(&self, crew: &Crew) -> u64 {
+    pub(super) fn free_cluster_slots(&self, workers: &Workers) -> u64 {
         let per_sm = BLOCKS_PER_SM.min(THREADS_PER_SM / u64::from(self.block_threads));
         let blocks = match self.launch.cooperative_workspace {
             _ if self.is_helper => return 1,
             Some(_) => u64::MAX,
             None => per_sm * self.launch.sm_ids.len() as u64,
         };
-        (blocks / volume(self.cluster_shape())).max(1) - crew.helpers.load(Relaxed)
+        (blocks / volume(self.cluster_shape())).max(1) - workers.helpers.load(Relaxed)
     }
 
-    /// Takes clusters from the crew until none is left. Calls `when_empty` between them.
+    /// Takes clusters from the workers until none is left. Calls `when_empty` between them.
     pub(super) fn run_blocks(
         &mut self,
-        crew: &Crew,
+        workers: &Workers,
         when_empty: impl FnMut(&Self),
     ) -> Result<(), RunError> {
-        (self.try_blocks(crew, when_empty)).inspect_err(|_| crew.has_failed.store(true, Relaxed))
+        (self.try_blocks(workers, when_empty))
+            .inspect_err(|_| workers.has_failed.store(true, Relaxed))
     }
 
     fn try_blocks(
         &mut self,
-        crew: &Crew,
+        workers: &Workers,
         mut when_empty: impl FnMut(&Self),
     ) -> Result<(), RunError> {
         let (all_clusters, cluster_blocks) =
@@ -254,16 +255,16 @@ impl<'a> Grid<'a> {
             if resident.is_empty() {
                 when_empty(self);
             }
-            let room = (self.room_for_clusters(crew) * cluster_blocks)
+            let room = (self.free_cluster_slots(workers) * cluster_blocks)
                 .saturating_sub(resident.len() as u64);
             let clusters = (room / cluster_blocks).min(u64::div_ceil(wanted, cluster_blocks));
-            for number in (0..clusters).map_while(|_| crew.deal(all_clusters)) {
+            for number in (0..clusters).map_while(|_| workers.take_cluster(all_clusters)) {
                 self.start_cluster(number, &mut resident, &mut spare);
             }
             if resident.is_empty() {
                 return Ok(());
             }
-            let round = self.round(crew, &mut resident, &mut spare)?;
+            let round = self.round(workers, &mut resident, &mut spare)?;
             let idle = round.spun && !round.worked && !self.wrote;
             spinning_rounds = if round.spun {
                 spinning_rounds.wrapping_add(1)
@@ -276,14 +277,14 @@ impl<'a> Grid<'a> {
                 0
             };
             // Doubling spares a grid barrier one round for each block.
-            let stuck = idle || spinning_rounds % PATIENCE == PATIENCE - 1;
+            let stuck = idle || spinning_rounds % MAX_SPIN_ROUNDS == MAX_SPIN_ROUNDS - 1;
             wanted = if stuck { resident.len() as u64 } else { 0 }.max(resident.is_empty().into());
             match idle_rounds {
                 0 => {}
-                1..PATIENCE => std::thread::yield_now(),
+                1..MAX_SPIN_ROUNDS => std::thread::yield_now(),
                 // It may be a child that they wait for.
                 _ if !self.children.ready.is_empty() => self.run_children(false)?,
-                _ => std::thread::sleep(NAP),
+                _ => std::thread::sleep(SPIN_SLEEP),
             }
         }
     }
@@ -291,24 +292,24 @@ impl<'a> Grid<'a> {
     /// Gives each resident block a turn, and retires those that finish.
     fn round(
         &mut self,
-        crew: &Crew,
+        workers: &Workers,
         resident: &mut Vec<Block<'a>>,
         spare: &mut Option<Block<'a>>,
-    ) -> Result<Turn, RunError> {
+    ) -> Result<SliceOutcome, RunError> {
         self.wrote = false;
-        let mut round = Turn::default();
+        let mut round = SliceOutcome::default();
         let mut index = 0;
         while let Some(block) = resident.get_mut(index) {
-            if self.launch.cancel.load(Relaxed) || crew.has_failed.load(Relaxed) {
+            if self.launch.cancel.load(Relaxed) || workers.has_failed.load(Relaxed) {
                 return Err(self.error(block.state.id, String::new(), Fault::Cancelled));
             }
-            let turn = block.turn(self)?;
-            round.spun |= turn.spun;
-            round.worked |= turn.worked;
+            let slice = block.run_slice(self)?;
+            round.spun |= slice.spun;
+            round.worked |= slice.worked;
             if block.is_finished() {
                 round.worked = true;
                 if !self.is_child {
-                    self.finished_blocks = crew.finished_blocks.fetch_add(1, Relaxed) + 1;
+                    self.finished_blocks = workers.finished_blocks.fetch_add(1, Relaxed) + 1;
                 }
                 *spare = Some(resident.remove(index));
             } else {

@@ -9,13 +9,13 @@ mod call;
 mod children;
 mod cluster;
 mod context;
-mod crew;
 mod global;
 mod grid;
 mod path;
 mod spin;
 mod stack;
 mod warp;
+mod workers;
 
 pub(crate) use access::{Access, AtomicFn};
 pub(crate) use bytes::{Location, little_endian};

@@ -75,7 +75,7 @@ impl<'a> Place<'a> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum State {
     Ready,
-    /// Spinning, and so left out for the rest of the warp's turn.
+    /// Spinning, and so left out for the rest of the warp's time slice.
     Resting,
     AtCollective,
     AtBarrier,

@@ -6,13 +6,13 @@
 
 /// Identical passes that make a spin.
 const SPIN_PASSES: u32 = 16;
-/// Backward branches after which other warps get a turn.
+/// Backward branches after which other warps get a time slice.
 const SLICE_BRANCHES: u32 = 1024;
 /// Slices with a poll in them that count as a spin, however much their passes differ.
 const POLLING_SLICES: u32 = 32;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Pause {
+pub(super) enum YieldReason {
     Spinning,
     OutOfTime,
 }
@@ -42,7 +42,7 @@ impl SpinDetector {
     }
 
     #[inline(always)]
-    pub(super) fn backward_branch(&mut self) -> Option<Pause> {
+    pub(super) fn backward_branch(&mut self) -> Option<YieldReason> {
         // A pass runs from poll to poll, so a delay loop inside a spin does not hide it.
         if std::mem::take(&mut self.polled_in_pass) {
             self.polled_in_slice = true;
@@ -50,7 +50,7 @@ impl SpinDetector {
             if std::mem::replace(&mut self.previous_pass, pass) != pass {
                 self.identical_passes = 0;
             } else if self.identical_passes == SPIN_PASSES {
-                return Some(Pause::Spinning);
+                return Some(YieldReason::Spinning);
             } else {
                 self.identical_passes += 1;
             }
@@ -61,9 +61,9 @@ impl SpinDetector {
         }
         self.polling_slices += u32::from(std::mem::take(&mut self.polled_in_slice));
         if self.polling_slices < POLLING_SLICES {
-            return Some(Pause::OutOfTime);
+            return Some(YieldReason::OutOfTime);
         }
         self.polling_slices = 0;
-        Some(Pause::Spinning)
+        Some(YieldReason::Spinning)
     }
 }

@@ -9,7 +9,7 @@ use super::block::BlockState;
 use super::context::Context;
 use super::grid::Grid;
 use super::path::{Path, Place, State};
-use super::spin::{Pause, SpinDetector};
+use super::spin::{SpinDetector, YieldReason};
 use super::stack::Stack;
 use crate::code::{Action, Barrier, Code, Collective, Exchange, Source};
 use crate::row::{ALL_LANES, Lanes, Row, each_lane, first_lane};
@@ -54,11 +54,11 @@ impl<'a> Warp<'a> {
     }
 
     /// Runs until every lane has exited or waits, or says why it stopped before that.
-    pub fn turn(
+    pub fn run_slice(
         &mut self,
         grid: &mut Grid<'a>,
         block: &mut BlockState,
-    ) -> Result<Option<Pause>, RunError> {
+    ) -> Result<Option<YieldReason>, RunError> {
         let place = Place::entering(grid.entry, 0, 0);
         let stack = self.stack.get_or_insert_with(Stack::from_pool);
         let reserved = stack.reserve(place.register_top(), place.top);
@@ -85,7 +85,7 @@ impl<'a> Warp<'a> {
 }
 
 impl<'a> Paths<'a> {
-    fn run(&mut self, context: &mut Context<'_, 'a>) -> Result<Option<Pause>, Fault> {
+    fn run(&mut self, context: &mut Context<'_, 'a>) -> Result<Option<YieldReason>, Fault> {
         for path in self
             .all
             .iter_mut()
@@ -97,7 +97,7 @@ impl<'a> Paths<'a> {
         loop {
             self.leave_barriers(context);
             self.finish_collectives(context);
-            let Some((mut path, meeting_rank)) = self.take_hindmost() else {
+            let Some((mut path, meeting_rank)) = self.take_earliest_path() else {
                 return Ok(spun);
             };
             context.place = path.place;
@@ -108,14 +108,14 @@ impl<'a> Paths<'a> {
                 Stop::Paused(pause) => Some(pause),
                 Stop::Control(active) => self.control(context, &mut path, active)?,
             };
-            if pause == Some(Pause::Spinning) {
+            if pause == Some(YieldReason::Spinning) {
                 path.state = State::Resting;
                 spun = pause;
             }
             if path.lanes != 0 {
                 self.all.push(path);
             }
-            if pause == Some(Pause::OutOfTime) {
+            if pause == Some(YieldReason::OutOfTime) {
                 return Ok(spun.or(pause));
             }
         }
@@ -123,7 +123,7 @@ impl<'a> Paths<'a> {
 
     /// Takes the ready path that is furthest behind, merged with any at the same place, and gives
     /// the rank at which it will reach another.
-    fn take_hindmost(&mut self) -> Option<(Path<'a>, u32)> {
+    fn take_earliest_path(&mut self) -> Option<(Path<'a>, u32)> {
         let is_ready = |path: &Path<'_>| path.state == State::Ready;
         let ready = self
             .all
@@ -150,7 +150,7 @@ impl<'a> Paths<'a> {
         context: &mut Context<'_, 'a>,
         path: &mut Path<'a>,
         active: Lanes,
-    ) -> Result<Option<Pause>, Fault> {
+    ) -> Result<Option<YieldReason>, Fault> {
         if active != path.lanes {
             let mut skipping = path.split_off(path.lanes & !active);
             skipping.resume();
@@ -176,7 +176,7 @@ impl<'a> Paths<'a> {
                 context.block.membership.exit(context.warp, lanes);
             }
             Action::Wait(may_go_on) if may_go_on(context, path.lanes) => path.resume(),
-            Action::Wait(_) => return Ok(Some(Pause::Spinning)),
+            Action::Wait(_) => return Ok(Some(YieldReason::Spinning)),
             Action::Collective(collective) => self.arrive_at_collective(context, path, collective),
             Action::Barrier(barrier) => arrive_at_barrier(context, path, barrier)?,
             Action::Compute(..) | Action::Step(_) => unreachable!("these ops run straight"),
@@ -265,7 +265,7 @@ impl<'a> Paths<'a> {
     }
 
     fn leave_barriers(&mut self, context: &mut Context<'_, 'a>) {
-        let (released, tally) = context.block.barriers.take_released(context.warp);
+        let (released, votes) = context.block.barriers.take_released(context.warp);
         for path in self
             .all
             .iter_mut()
@@ -274,7 +274,7 @@ impl<'a> Paths<'a> {
             if let Action::Barrier(barrier) = &path.place.op().action
                 && let Some(reduction) = &barrier.reduction
             {
-                let result = (reduction.result)(tally.yes, tally.threads);
+                let result = (reduction.result)(votes.yes, votes.threads);
                 context.place = path.place;
                 let row = context.register(reduction.destination);
                 each_lane(path.lanes).for_each(|lane| row[lane] = result);
@@ -311,7 +311,7 @@ fn arrive_at_barrier(
 }
 
 #[inline(always)]
-fn jump(place: &mut Place<'_>, target: usize, spin: &mut SpinDetector) -> Option<Pause> {
+fn jump(place: &mut Place<'_>, target: usize, spin: &mut SpinDetector) -> Option<YieldReason> {
     let from = std::mem::replace(&mut place.pc, target);
     if target <= from {
         spin.backward_branch()
@@ -323,7 +323,7 @@ fn jump(place: &mut Place<'_>, target: usize, spin: &mut SpinDetector) -> Option
 enum Stop {
     /// The lanes have reached or passed others.
     CaughtUp,
-    Paused(Pause),
+    Paused(YieldReason),
     /// These lanes are to run the next op, which only the scheduler can.
     Control(Lanes),
 }

@@ -4,7 +4,7 @@ use std::ptr::null;
 
 use uvmprof_virtual_abi::*;
 
-use crate::copies::{Linear, Solid};
+use crate::copies::{Copy3D, Linear};
 use crate::driver::*;
 use crate::registry;
 
@@ -29,7 +29,7 @@ node_entry_points! {
     cudaGraphAddKernelNode cudaGraphKernelNodeSetParams cudaGraphExecKernelNodeSetParams
         (parameters: In<KernelCall>) => registry::node_parameters(*given(parameters)?)?;
     cudaGraphAddMemcpyNode cudaGraphMemcpyNodeSetParams cudaGraphExecMemcpyNodeSetParams
-        (parameters: In<Solid>) => given(parameters)?.for_driver()?;
+        (parameters: In<Copy3D>) => given(parameters)?.for_driver()?;
     cudaGraphAddMemcpyNode1D cudaGraphMemcpyNodeSetParams1D cudaGraphExecMemcpyNodeSetParams1D
         (to: Address, from: Address, bytes: u64, kind: u32) =>
         Linear::new(to, from, bytes, kind)?.solid();
@@ -47,8 +47,8 @@ entry_points! {
     with_context {
         cudaGraphKernelNodeGetParams (node: Handle, found: Out<KernelCall>) =>
             found.put(registry::host_call(ask(|found| cuGraphKernelNodeGetParams_v2(node, found))?)?);
-        cudaGraphMemcpyNodeGetParams (node: Handle, found: Out<Solid>) =>
-            found.put(Solid::from_driver(&ask(|found| cuGraphMemcpyNodeGetParams(node, found))?)?);
+        cudaGraphMemcpyNodeGetParams (node: Handle, found: Out<Copy3D>) =>
+            found.put(Copy3D::from_driver(&ask(|found| cuGraphMemcpyNodeGetParams(node, found))?)?);
         cudaGraphAddMemsetNode (
             node: Out<Handle>, graph: Handle, after: *const Handle, count: usize,
             parameters: In<Memset>,
@@ -137,7 +137,7 @@ fn translated(parameters: &mut NodeParams, call: impl FnOnce(&mut NodeParams) ->
                 registry::node_parameters(parameters.get())?,
             )),
             node_type::COPY => {
-                let CopyNodeParams::<Solid> { flags, copy, .. } = parameters.get();
+                let CopyNodeParams::<Copy3D> { flags, copy, .. } = parameters.get();
                 call(&mut NodeParams::new(
                     kind,
                     CopyNodeParams {

@@ -4,7 +4,7 @@ use uvmprof_virtual_abi::*;
 
 use crate::context::primary;
 use crate::copies::Direction::{self, *};
-use crate::copies::{Linear, PeerSolid, Pitched, Solid, describe_array, on_device};
+use crate::copies::{Copy3D, Linear, PeerCopy3D, Pitched, describe_array, on_device};
 use crate::driver;
 
 /// How a transfer is queued: on a stream by an asynchronous entry point, or else on the default.
@@ -73,9 +73,9 @@ transfers! {
         copy_wrapping(Operand::Rows(to, 0), Operand::Array(from, x, y), bytes, kind);
 
     cudaMemcpy3D cudaMemcpy3D_ptds, cudaMemcpy3DAsync cudaMemcpy3DAsync_ptsz
-        (parameters: In<Solid>) => copy_3d(&given(parameters)?.for_driver()?);
+        (parameters: In<Copy3D>) => copy_3d(&given(parameters)?.for_driver()?);
     cudaMemcpy3DPeer cudaMemcpy3DPeer_ptds, cudaMemcpy3DPeerAsync cudaMemcpy3DPeerAsync_ptsz
-        (parameters: In<PeerSolid>) => copy_3d_between(&given(parameters)?.for_driver()?);
+        (parameters: In<PeerCopy3D>) => copy_3d_between(&given(parameters)?.for_driver()?);
 
     cudaMemset cudaMemset_ptds, cudaMemsetAsync cudaMemsetAsync_ptsz
         (to: Address, value: i32, bytes: u64) => fill(to, value as u8, bytes);

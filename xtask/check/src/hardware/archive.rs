@@ -10,15 +10,15 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use tempfile::NamedTempFile;
 
-const MOST_BYTES: usize = 16 << 20;
+const MAX_BYTES: usize = 16 << 20;
 /// Kept for the list of what is left out.
 const SPARE_BYTES: usize = 64 << 10;
 /// A larger file is not worth the time to compress.
-const LARGEST_FILE: u64 = 32 << 20;
+const MAX_FILE_BYTES: u64 = 32 << 20;
 const ROOT: &str = "uvmprof-check";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Worth {
+enum Priority {
     Facts,
     LogOfFailure,
     /// Or its trace, which a replay is compared with.
@@ -53,7 +53,7 @@ fn draft_beside(output: &Path) -> Result<NamedTempFile> {
 
 /// Gives the archive's size.
 pub fn pack(evidence: &Path, failed: &[&str], output: &Path) -> Result<usize> {
-    let bytes = pack_within(MOST_BYTES, evidence, failed)?;
+    let bytes = pack_within(MAX_BYTES, evidence, failed)?;
     let mut draft = draft_beside(output)?;
     draft.write_all(&bytes)?;
     draft.persist(output)?;
@@ -66,26 +66,26 @@ fn pack_within(most_bytes: usize, evidence: &Path, failed: &[&str]) -> Result<Ve
     for path in files_under(evidence)? {
         let name = path.strip_prefix(evidence)?.to_owned();
         let has_failed = failed.iter().any(|check| name.starts_with(check));
-        let worth = match path.extension().and_then(|it| it.to_str()) {
-            Some("log" | "out") if has_failed => Worth::LogOfFailure,
-            Some("log") => Worth::OtherLog,
-            Some("cupti" | "uvmprof") if path.with_extension("cupti").exists() => Worth::Tape,
-            Some("uvmprof") if has_failed => Worth::TraceOfFailure,
-            Some("txt" | "json") => Worth::Facts,
+        let priority = match path.extension().and_then(|it| it.to_str()) {
+            Some("log" | "out") if has_failed => Priority::LogOfFailure,
+            Some("log") => Priority::OtherLog,
+            Some("cupti" | "uvmprof") if path.with_extension("cupti").exists() => Priority::Tape,
+            Some("uvmprof") if has_failed => Priority::TraceOfFailure,
+            Some("txt" | "json") => Priority::Facts,
             _ => continue,
         };
-        files.push((worth, path.metadata()?.len(), name));
+        files.push((priority, path.metadata()?.len(), name));
     }
     files.sort();
 
     let (mut archive, mut left_out) = (Vec::new(), String::new());
-    for (worth, bytes, name) in files {
-        let kept = match worth {
-            Worth::Facts | Worth::LogOfFailure => 1 << 20,
-            Worth::OtherLog => 32 << 10,
-            Worth::Tape | Worth::TraceOfFailure => u64::MAX,
+    for (priority, bytes, name) in files {
+        let kept = match priority {
+            Priority::Facts | Priority::LogOfFailure => 1 << 20,
+            Priority::OtherLog => 32 << 10,
+            Priority::Tape | Priority::TraceOfFailure => u64::MAX,
         };
-        let packed = (bytes.min(kept) <= LARGEST_FILE)
+        let packed = (bytes.min(kept) <= MAX_FILE_BYTES)
             .then(|| member(&name, &ends_of(&evidence.join(&name), kept)?));
         match packed.transpose()? {
             Some(packed) if archive.len() + packed.len() + SPARE_BYTES < most_bytes => {

@@ -33,7 +33,7 @@ use self::supervise::{Deadline, Ending};
 use self::trial::{SKIPPED, Skipped, Trial};
 
 /// The exit status if none failed, but some were not run.
-const CUT_SHORT: u8 = 3;
+const INCOMPLETE_STATUS: u8 = 3;
 
 /// Checks on real GPUs what uvmprof assumes of them, and leaves an archive to send with a bug report.
 ///
@@ -143,7 +143,7 @@ impl Options {
         Ok(
             match verdicts.iter().any(|it| it.outcome == Outcome::NotRun) {
                 _ if !failed.is_empty() => ExitCode::FAILURE,
-                true => ExitCode::from(CUT_SHORT),
+                true => ExitCode::from(INCOMPLETE_STATUS),
                 false => ExitCode::SUCCESS,
             },
         )

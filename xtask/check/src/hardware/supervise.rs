@@ -18,7 +18,7 @@ use wait_timeout::ChildExt;
 const POLL: Duration = Duration::from_millis(5);
 const TIME_FOR_BACKTRACES: Duration = Duration::from_secs(1);
 /// A process that is stuck in the kernel's driver never ends.
-const TIME_TO_DIE: Duration = Duration::from_secs(2);
+const KILL_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Deadline {
     pub time: Instant,
@@ -69,7 +69,7 @@ pub fn run(
         thread::sleep(TIME_FOR_BACKTRACES);
     }
     let _ = kill_process_group(group, Signal::KILL);
-    let status = child.wait_timeout(TIME_TO_DIE)?;
+    let status = child.wait_timeout(KILL_TIMEOUT)?;
     Ok(cut.or(status.map(Ending::Exit)).unwrap_or(Ending::Timeout))
 }
 

@@ -17,7 +17,7 @@ use crate::{ExampleOutput, Finished, on_virtual_gpus};
 
 /// The status with which a program or a check says that it cannot run here.
 pub const SKIPPED: i32 = 77;
-const LONGEST_PLAIN_RUN: Duration = Duration::from_secs(10);
+const MAX_PLAIN_RUN: Duration = Duration::from_secs(10);
 /// All others of uvmprof's would change what is checked.
 const KEPT_VARIABLES: [&str; 2] = ["UVMPROF_CUPTI", "UVMPROF_VIRTUAL_PROPERTIES"];
 
@@ -133,7 +133,7 @@ impl Trial {
     }
 
     pub fn plain(&self, job: &Job) -> Result<Finished> {
-        let limit = job.may_hang.then_some(LONGEST_PLAIN_RUN);
+        let limit = job.may_hang.then_some(MAX_PLAIN_RUN);
         let finished = self.run_within(&mut self.plain_command(job)?, limit)?;
         self.success(finished).context("without uvmprof")
     }

@@ -35,10 +35,10 @@ use super::mapping::{GRANULE, Shadow};
 const SEGMENT_BYTES: u64 = 8 << 40;
 /// Reading this much of the page tables takes under a millisecond. Larger memory is split into
 /// mappings of this size, so that the kernel's totals for each say which are worth reading.
-const PIECE: u64 = 1 << 30;
+const SCAN_BYTES: u64 = 1 << 30;
 /// Without a page fault in this process, only another process can have touched its pages. A look
 /// for that waits this many times as long as the last one took.
-const REST: u32 = 8;
+const IDLE_FACTOR: u32 = 8;
 
 static SEGMENT: OnceLock<io::Result<Segment>> = OnceLock::new();
 
@@ -128,10 +128,13 @@ impl Segment {
         for view in [range.clone(), self.for_gpus(range)] {
             protect(&view, libc::PROT_READ | libc::PROT_WRITE)?;
             // Harmless advice on every other piece keeps them from being one mapping.
-            let pieces =
-                (view.start.next_multiple_of(2 * PIECE)..view.end).step_by(2 * PIECE as usize);
+            let pieces = (view.start.next_multiple_of(2 * SCAN_BYTES)..view.end)
+                .step_by(2 * SCAN_BYTES as usize);
             for start in pieces {
-                advise(&(start..view.end.min(start + PIECE)), libc::MADV_RANDOM)?;
+                advise(
+                    &(start..view.end.min(start + SCAN_BYTES)),
+                    libc::MADV_RANDOM,
+                )?;
             }
         }
         Ok(())
@@ -152,7 +155,7 @@ impl Segment {
             return Ok(());
         }
         let (mut touched, mut filled) = (Vec::new(), HashMap::new());
-        if state.bytes_taken <= PIECE {
+        if state.bytes_taken <= SCAN_BYTES {
             touched.extend(state.free.allocated_ranges());
         } else {
             for (mapping, bytes) in resident_mappings()? {
@@ -189,7 +192,7 @@ impl Segment {
             )?;
         }
         state.filled = filled;
-        state.rest = Some((faults, Instant::now() + began.elapsed() * REST));
+        state.rest = Some((faults, Instant::now() + began.elapsed() * IDLE_FACTOR));
         Ok(())
     }
 }
@@ -221,7 +224,7 @@ impl Watched {
         let mut state = segment.state.lock();
         let range = (state.free.allocate_range(bytes)).map_err(|_| Error::MemoryAllocation)?;
         state.bytes_taken += bytes;
-        let is_small = state.bytes_taken <= PIECE;
+        let is_small = state.bytes_taken <= SCAN_BYTES;
         drop(state);
         let watched = Self { range, segment };
         (segment.open(&watched.range)).map_err(|_| Error::MemoryAllocation)?;

@@ -1,7 +1,7 @@
 //! Which element of a matrix each lane holds, and where in its registers.
 
 use crate::code::{Register, Source};
-use crate::decode::{Decoded, Decoder, lacking};
+use crate::decode::{Decoded, Decoder, unsupported};
 use crate::format::Format;
 use crate::row::{Row, WARP_SIZE};
 use crate::run::Context;
@@ -67,7 +67,7 @@ impl Fragment {
         cell: impl Fn(usize, usize) -> usize,
     ) -> Decoded<Self> {
         if columns < 4 * run {
-            return lacking("this matrix shape with this type");
+            return unsupported("this matrix shape with this type");
         }
         Ok(Self::new(
             bits,

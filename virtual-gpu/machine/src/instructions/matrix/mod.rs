@@ -8,7 +8,7 @@ mod warpgroup;
 
 use crate::Fault;
 use crate::code::{Action, Collective};
-use crate::decode::{Decoded, Decoder, lacking};
+use crate::decode::{Decoded, Decoder, unsupported};
 use crate::row::ALL_LANES;
 use crate::run::Context;
 pub(super) use multiply::multiply;
@@ -31,7 +31,7 @@ fn shape_where(d: &mut Decoder<'_>, valid: fn([usize; 3]) -> bool) -> Decoded<[u
         let shape: [u16; 3] = [m.parse().ok()?, n.parse().ok()?, k.parse().ok()?];
         Some(shape.map(usize::from)).filter(|&shape| valid(shape))
     });
-    shape.map_or_else(|| lacking("this matrix shape"), Ok)
+    shape.map_or_else(|| unsupported("this matrix shape"), Ok)
 }
 
 /// Takes the shape of a product that one warp computes.

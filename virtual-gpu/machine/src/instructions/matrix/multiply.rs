@@ -8,14 +8,14 @@ use super::warpgroup::SharedMatrix;
 use super::{shape, whole_warp};
 use crate::Fault;
 use crate::code::{Register, Source};
-use crate::decode::{Decoded, Decoder, lacking};
+use crate::decode::{Decoded, Decoder, unsupported};
 use crate::format::{Exact, Format, NEAREST, widen_half};
 use crate::row::{LaneValue, WARP_SIZE};
 use crate::run::Context;
 use crate::types::Type;
 
 /// Every N is a multiple of this, so sums go this many at a time.
-const STRIP: usize = 8;
+const COLUMNS_AT_ONCE: usize = 8;
 
 /// The cells of each fragment count along rows.
 pub(super) struct Product {
@@ -59,7 +59,7 @@ pub(in crate::instructions) fn multiply(d: &mut Decoder<'_>, opcode: &str) -> De
     let [result, a, b, c] = match std::iter::from_fn(|| Element::take(d)).collect::<Vec<_>>()[..] {
         [result, c] if wmma => [result, half, half, c],
         [result, a, b, c] if a.bits() == b.bits() => [result, a, b, c],
-        _ => return lacking("a product of these types"),
+        _ => return unsupported("a product of these types"),
     };
     let is_quartered = a == half && [m, n, k] == [8, 8, 4];
     let multiplicand = |is_a: bool, element: Element| {
@@ -94,7 +94,7 @@ pub(in crate::instructions) fn multiply(d: &mut Decoder<'_>, opcode: &str) -> De
         input(c, accumulator(c)?, false)?,
     ];
     if sparse && (m != 16 || !(4..=32).contains(&a.bits())) {
-        return lacking("mma.sp of this shape or type");
+        return unsupported("mma.sp of this shape or type");
     }
     let product = Product {
         shape: [m, n, k],
@@ -242,19 +242,23 @@ impl Product {
             a.resize(m * k, T::default());
             sparsity.expand(context, k, &mut a);
         }
-        let (b, strips) = (b.as_chunks::<STRIP>().0, n / STRIP);
-        let sum_strips = sums.as_chunks_mut::<STRIP>().0;
+        let (b, strips) = (b.as_chunks::<COLUMNS_AT_ONCE>().0, n / COLUMNS_AT_ONCE);
+        let sum_strips = sums.as_chunks_mut::<COLUMNS_AT_ONCE>().0;
         // Several rows at once, so that no sum waits for the one before.
-        for first in (0..self.batches * m).step_by(STRIP) {
-            let (a, b) = (&a[first * k..][..STRIP * k], &b[first / m * k * strips..]);
+        for first in (0..self.batches * m).step_by(COLUMNS_AT_ONCE) {
+            let (a, b) = (
+                &a[first * k..][..COLUMNS_AT_ONCE * k],
+                &b[first / m * k * strips..],
+            );
             for strip in 0..strips {
                 let at = |row: usize| (first + row) * strips + strip;
-                let mut block: [_; STRIP] = std::array::from_fn(|row| sum_strips[at(row)]);
+                let mut block: [_; COLUMNS_AT_ONCE] =
+                    std::array::from_fn(|row| sum_strips[at(row)]);
                 for step in 0..k {
                     let b = b[step * strips + strip];
                     for (row, sums) in block.iter_mut().enumerate() {
                         let a = a[row * k + step];
-                        for column in 0..STRIP {
+                        for column in 0..COLUMNS_AT_ONCE {
                             sums[column] = add_product(a, b[column], sums[column]);
                         }
                     }

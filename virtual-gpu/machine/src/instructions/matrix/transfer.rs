@@ -3,7 +3,7 @@
 use super::fragment::{Element, Fragment, multiplicand_registers, per_register};
 use super::{shape, whole_warp};
 use crate::Fault;
-use crate::decode::{Decoded, Decoder, lacking};
+use crate::decode::{Decoded, Decoder, unsupported};
 use crate::row::Row;
 use crate::run::{Context, Location};
 use crate::types::Type;
@@ -40,7 +40,7 @@ impl Lines {
         S: Fn(&Context<'_, '_>, &Row, usize) -> Result<u64, Fault> + Send + Sync + 'static,
     {
         if self.count * self.bytes > BUFFER_BYTES {
-            return lacking("this matrix shape with this type");
+            return unsupported("this matrix shape with this type");
         }
         let space = d.space();
         let to = loads.then(|| d.destination_vector(registers)).transpose()?;
@@ -81,7 +81,7 @@ pub(super) fn matrix(d: &mut Decoder<'_>, loads: bool) -> Decoded {
     let (name, [m, n, k]) = (d.mode(&["a", "b", "c", "d"])?, shape(d)?);
     let row_major = d.mode(&["row", "col"])? == "row";
     let Some(element) = Element::take(d) else {
-        return lacking("wmma of this type");
+        return unsupported("wmma of this type");
     };
     let bits = element.bits();
     // B's fragment is that of its transpose.
@@ -103,7 +103,7 @@ pub(super) fn matrix(d: &mut Decoder<'_>, loads: bool) -> Decoded {
     };
     let (cell_bytes, bytes) = (bits * joined / 8, length * bits / 8);
     if cell_bytes == 0 {
-        return lacking("this layout of elements smaller than a byte");
+        return unsupported("this layout of elements smaller than a byte");
     }
     let offset = |row, column| match along_rows {
         true => row * bytes + column * cell_bytes,

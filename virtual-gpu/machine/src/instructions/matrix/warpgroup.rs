@@ -7,7 +7,7 @@ use super::multiply::{Input, Product};
 use super::shape_where;
 use crate::Fault;
 use crate::code::{Action, Barrier, Source};
-use crate::decode::{Decoded, Decoder, lacking};
+use crate::decode::{Decoded, Decoder, unsupported};
 use crate::instructions::compare::BLEND;
 use crate::run::{Context, Location};
 use crate::tensor_map::swizzled;
@@ -123,10 +123,10 @@ fn multiply(d: &mut Decoder<'_>) -> Decoded {
     })?;
     let (Some(result), Some(a), Some(b)) = (Element::take(d), Element::take(d), Element::take(d))
     else {
-        return lacking("a product of these types");
+        return unsupported("a product of these types");
     };
     if a.bits() > 32 || [a, b].map(|each| each.bits() * k) != [2 * UNIT_BITS; 2] || d.flag("sp") {
-        return lacking("wgmma that is sparse or of this shape");
+        return unsupported("wgmma that is sparse or of this shape");
     }
     let accumulator = || {
         Fragment::tiled(result.bits(), [WARP_ROWS, n], 2, |row, column| {
@@ -150,7 +150,7 @@ fn multiply(d: &mut Decoder<'_>) -> Decoded {
     let (a_transposed, b_transposed) = (!a_in_registers && next_is(1), next_is(1));
     let bits = a.bits();
     if bits != 16 && (a_transposed || b_transposed) {
-        return lacking("a transposed matrix of this type");
+        return unsupported("a transposed matrix of this type");
     }
     let shared = |descriptor, is_a, transposed, outers| {
         Input::Shared(SharedMatrix {

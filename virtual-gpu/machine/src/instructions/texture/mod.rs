@@ -8,7 +8,7 @@ use std::rc::Rc;
 use uvmprof_ptx::Operand;
 
 use crate::code::Source;
-use crate::decode::{Decoded, Decoder, lacking};
+use crate::decode::{Decoded, Decoder, unsupported};
 use crate::format::{Format, NEAREST};
 use crate::row::{LaneValue, Row, each_lane};
 use crate::run::Context;
@@ -43,10 +43,10 @@ impl Geometry {
     /// Takes `[object, {layer, x, y}]`, and gives the object, the layer and the coordinates.
     fn operand(self, d: &mut Decoder<'_>, ty: Type) -> Decoded<(Source, Source, Vec<Source>)> {
         let Operand::Coordinates(parts) = d.operand()? else {
-            return lacking("this form of coordinates");
+            return unsupported("this form of coordinates");
         };
         let [object, coordinates] = &parts[..] else {
-            return lacking("a separate sampler");
+            return unsupported("a separate sampler");
         };
         let (layer, coordinates) = match (self.layered, members(coordinates)) {
             (true, [layer, rest @ ..]) => (d.source_in(layer, Type::U32)?, rest),
@@ -68,7 +68,7 @@ impl Geometry {
     ) -> Decoded<Vec<Source>> {
         match parts.get(..self.axes) {
             Some(parts) => parts.iter().map(|part| d.source_in(part, ty)).collect(),
-            None => lacking("so few coordinates"),
+            None => unsupported("so few coordinates"),
         }
     }
 
@@ -136,7 +136,7 @@ pub(super) fn fetch(d: &mut Decoder<'_>, opcode: &str) -> Decoded {
     let registers = members(registers).iter().map(|each| d.destination_in(each));
     let registers = registers.collect::<Decoded<Vec<_>>>()?;
     if registers.len() != count as usize || count << u32::from(result.paired) != 4 {
-        return lacking("a texture fetch of other than four values");
+        return unsupported("a texture fetch of other than four values");
     }
     let (handle, layer, coordinates) = geometry.operand(d, ty)?;
     let level = (mipmap == Some("level"))
@@ -222,7 +222,7 @@ pub(super) fn query(d: &mut Decoder<'_>) -> Decoded {
     });
     let (to, address) = (d.destination()?, d.address(None)?);
     let (Some(answer), Some(handle)) = (answer, address.register) else {
-        return lacking("this query of a texture or surface");
+        return unsupported("this query of a texture or surface");
     };
     let level = if d.flag("level") {
         d.source(Type::U32)?

@@ -9,7 +9,7 @@ use crate::{AddressMode, Channel, Fault, Level, Texture};
 /// Hardware's weights have eight fractional bits.
 const WEIGHT_STEPS: i64 = 256;
 /// Coordinates are cut to this, far outside any texture, so that their sums cannot overflow.
-const FAR: f64 = 1e15;
+const MAX_COORDINATE: f64 = 1e15;
 
 /// The bits of each channel's 32-bit result.
 type Texel = [u32; 4];
@@ -156,7 +156,7 @@ impl Fetch<'_> {
             if position.is_nan() {
                 0.0
             } else {
-                position.clamp(-FAR, FAR)
+                position.clamp(-MAX_COORDINATE, MAX_COORDINATE)
             }
         };
         let filters = self.texture.linear_filter && self.texture.gives_floats();

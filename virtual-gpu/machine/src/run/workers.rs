@@ -9,7 +9,7 @@ use super::grid::Grid;
 use crate::{Fault, RunError};
 
 /// Warp instructions. Most grids end sooner, and then run their blocks in order.
-const LONGEST_ALONE: u64 = 200_000;
+const MAX_SERIAL_INSTRUCTIONS: u64 = 200_000;
 
 static CORES: LazyLock<u64> =
     LazyLock::new(|| thread::available_parallelism().map_or(1, |cores| cores.get() as u64));
@@ -19,8 +19,8 @@ static BUSY_CORES: AtomicU64 = AtomicU64::new(0);
 struct Core;
 
 impl Core {
-    fn take(most_busy: u64) -> Option<Self> {
-        let take = |busy| (busy < most_busy).then_some(busy + 1);
+    fn take(max_busy: u64) -> Option<Self> {
+        let take = |busy| (busy < max_busy).then_some(busy + 1);
         BUSY_CORES
             .fetch_update(Relaxed, Relaxed, take)
             .ok()
@@ -36,7 +36,7 @@ impl Drop for Core {
 
 /// Clusters start in order, so a block that waits for an earlier one never waits in vain.
 #[derive(Default)]
-pub(super) struct Crew {
+pub(super) struct Workers {
     next_cluster: AtomicU64,
     pub finished_blocks: AtomicU64,
     /// Each has one cluster resident at a time.
@@ -44,8 +44,8 @@ pub(super) struct Crew {
     pub has_failed: AtomicBool,
 }
 
-impl Crew {
-    pub fn deal(&self, clusters: u64) -> Option<u64> {
+impl Workers {
+    pub fn take_cluster(&self, clusters: u64) -> Option<u64> {
         Some(self.next_cluster.fetch_add(1, Relaxed)).filter(|number| *number < clusters)
     }
 }
@@ -53,7 +53,7 @@ impl Crew {
 impl Grid<'_> {
     /// Runs the grid's own threads to their end.
     pub(super) fn run(&mut self) -> Result<(), RunError> {
-        let (crew, _core) = (&Crew::default(), Core::take(u64::MAX));
+        let (workers, _core) = (&Workers::default(), Core::take(u64::MAX));
         let (program, launch, cluster, device) =
             (self.program, self.launch, self.cluster, self.device);
         let (is_child, finished_blocks) = (self.is_child, self.finished_blocks);
@@ -61,20 +61,20 @@ impl Grid<'_> {
             let mut grid = Grid::new(program, launch, cluster, device)?;
             grid.is_helper = true;
             (grid.is_child, grid.finished_blocks) = (is_child, finished_blocks);
-            let result = grid.run_blocks(crew, |_| {});
-            crew.helpers.fetch_sub(1, Relaxed);
+            let result = grid.run_blocks(workers, |_| {});
+            workers.helpers.fetch_sub(1, Relaxed);
             result.map(|()| (std::mem::take(&mut grid.children), grid.into_outcome()))
         };
         let (start, clusters) = (self.instructions, super::volume(self.clusters()));
         thread::scope(|scope| {
             let mut helpers = Vec::new();
-            let own = self.run_blocks(crew, |grid| {
-                while grid.instructions - start > LONGEST_ALONE
-                    && crew.next_cluster.load(Relaxed) + 1 < clusters
-                    && grid.room_for_clusters(crew) > 1
+            let own = self.run_blocks(workers, |grid| {
+                while grid.instructions - start > MAX_SERIAL_INSTRUCTIONS
+                    && workers.next_cluster.load(Relaxed) + 1 < clusters
+                    && grid.free_cluster_slots(workers) > 1
                     && let Some(core) = Core::take(*CORES)
                 {
-                    crew.helpers.fetch_add(1, Relaxed);
+                    workers.helpers.fetch_add(1, Relaxed);
                     helpers.push(scope.spawn(move || help(core)));
                 }
             });
