@@ -10,6 +10,10 @@ use uvmprof_virtual_machine::{Program, VariableSpace};
 use crate::device::occupancy::Footprint;
 use crate::device::properties;
 
+/// How the ELF files of our linker start: 64-bit, little-endian, and a mark where the format has padding.
+pub(super) const IDENTITY: &[u8; 16] = b"\x7fELF\x02\x01\x01\0\0virtual";
+pub(super) const HEADER_BYTES: usize = 64;
+
 /// Assumed where there is no machine code. It limits no launch.
 const DEFAULT_REGISTERS: u32 = 32;
 
@@ -56,7 +60,7 @@ impl Image {
                 return Self::link(&[text.to_vec()], properties::architecture(), HashMap::new());
             }
             Source::Cubin(cubin) => {
-                let Some(texts) = super::link::texts_in(cubin) else {
+                let Some(texts) = texts_in(cubin) else {
                     stop_without_ptx("a cubin that this program loads");
                 };
                 return Self::link(&texts, properties::architecture(), HashMap::new());
@@ -153,4 +157,15 @@ fn stop_without_ptx(what: &str) -> ! {
          `-gencode arch=compute_{architecture},code=compute_{architecture}`; or give the GPUs \
          a newer compute capability with `--virtual-property major=N`"
     ))
+}
+
+/// The texts in a cubin that our linker made.
+fn texts_in(cubin: &[u8]) -> Option<Vec<Vec<u8>>> {
+    let contents = cubin
+        .get(HEADER_BYTES..)
+        .filter(|_| cubin.starts_with(IDENTITY))?;
+    let texts = contents
+        .split(|byte| *byte == 0)
+        .filter(|text| !text.is_empty());
+    Some(texts.map(Vec::from).collect())
 }

@@ -8,16 +8,13 @@ use uvmprof_ptx::{Linkage, Module};
 use uvmprof_virtual_abi::{Error, Handle, Result, ensure};
 use uvmprof_virtual_machine::Program;
 
-use super::image::best;
+use super::image::{HEADER_BYTES, IDENTITY, best};
 use crate::context::Context;
 use crate::driver::Driver;
 use crate::handles::{Kind, Table};
 
 static LINKS: Table<Mutex<Link>> = Table::new(Kind::Link);
 
-/// How our ELF files start: 64-bit, little-endian, and a mark where the format has padding.
-const IDENTITY: &[u8; 16] = b"\x7fELF\x02\x01\x01\0\0virtual";
-const HEADER_BYTES: usize = 64;
 const EM_CUDA: u8 = 190;
 
 /// `CUjitInputType`.
@@ -115,17 +112,6 @@ impl Link {
         self.results.push(elf);
         Ok(&self.results[self.results.len() - 1])
     }
-}
-
-/// The texts in a cubin that this linker made.
-pub fn texts_in(cubin: &[u8]) -> Option<Vec<Vec<u8>>> {
-    let contents = cubin
-        .get(HEADER_BYTES..)
-        .filter(|_| cubin.starts_with(IDENTITY))?;
-    let texts = contents
-        .split(|byte| *byte == 0)
-        .filter(|text| !text.is_empty());
-    Some(texts.map(Vec::from).collect())
 }
 
 /// A function that some text uses, and that neither a text nor the driver defines.
