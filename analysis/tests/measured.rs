@@ -188,12 +188,12 @@ fn a_touch_faulted_only_if_its_own_agent_faulted_on_it_in_its_epoch() {
     );
 }
 
-fn completeness(trace: &Trace, channel: EventKind) -> String {
+fn completeness(trace: &Trace, kind: EventKind) -> String {
     format!(
         "{:?}",
         View::new(trace, Filter::default())
             .unwrap()
-            .completeness(channel)
+            .completeness(kind)
     )
 }
 

@@ -4,21 +4,10 @@ use uvmprof_analysis::memory::{Completeness, Source};
 use uvmprof_analysis::{Coverage, SymbolName, View};
 use uvmprof_trace::{EventKind, Probes, Trace, WindowKind};
 
-use crate::words::{EVENT_KINDS, allocation_name, listed};
+use crate::words::{EVENT_KINDS, allocation_name, counted, listed};
 use crate::{Report, Table};
 
 const MAX_NAMES: usize = 5;
-
-/// `1 page`, `2 pages`.
-pub fn counted(count: u64, noun: &str) -> String {
-    let suffix = match count {
-        1 => "",
-        _ if noun.ends_with("launch") => "es",
-        _ if noun.ends_with("copy") => return format!("{count} copies"),
-        _ => "s",
-    };
-    format!("{count} {noun}{suffix}")
-}
 
 /// What a kernel with probes does that none of them sees.
 pub fn unprobed(probes: &Probes) -> Vec<String> {
@@ -177,10 +166,10 @@ fn with_damage_and_gaps(trace: &Trace, lines: Vec<String>) -> Vec<String> {
     } else {
         "recording"
     };
-    let gaps = trace
-        .gaps
-        .iter()
-        .map(|gap| format!("While {stage}: {gap}."));
+    let gaps = trace.gaps.iter().map(|gap| match trace.missing_ranks() {
+        Some(missing) if missing == *gap => format!("Not every trace was given: {gap}."),
+        _ => format!("While {stage}: {gap}."),
+    });
     damage.into_iter().chain(lines).chain(gaps).collect()
 }
 

@@ -43,13 +43,14 @@ use uvmprof_analysis::{Coverage, Sharing, View};
 use self::answers::Answers;
 use self::sections::Figures;
 
-pub use caveats::{blind_spots, counted};
+pub use caveats::blind_spots;
 pub use compare::ComparisonReport;
 pub use document::printable;
 pub use export::TableFormat;
 pub use export::rows::Rows;
 pub use perfetto::write_perfetto;
 pub use tables::Table;
+pub use words::counted;
 
 pub struct Report<'v> {
     view: &'v View<'v>,

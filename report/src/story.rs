@@ -7,14 +7,16 @@ use std::io::{self, Write};
 use bytesize::ByteSize;
 use serde::Serialize;
 use uvmprof_analysis::memory::{PageEvent, Source, Story};
-use uvmprof_analysis::{Activity, Kind, Via, variable_name};
+use uvmprof_analysis::{Activity, Kind, Via};
 use uvmprof_trace::{Agent, Collection, ContentionKind, Epoch, HintKind, Nanos};
 
 use crate::caveats::{memory_labels, partly_measured};
 use crate::document::{Block, Chapter, Document, Section, Table};
 use crate::json::{self, VERSION};
 use crate::tables::hex;
-use crate::words::{access_type, allocation_names, duration, remote_map_cause, short_site};
+use crate::words::{
+    access_type, allocation_names, duration, known_name, remote_map_cause, short_site,
+};
 use crate::{Report, blind_spots, counted};
 
 pub(crate) struct Line {
@@ -157,7 +159,7 @@ impl Report<'_> {
             PageEvent::Allocated(it) => {
                 let site = &self.view.trace.sites[&it.site];
                 let mut parts = vec![format!("allocation {}", it.id)];
-                parts.extend(variable_name(site));
+                parts.extend(known_name(self.view.trace, it.id));
                 parts.extend((!site.frames.is_empty()).then(|| short_site(site)));
                 parts.extend([it.memory.name().into(), range(it.address, it.bytes)]);
                 programs("allocate", None, None, parts.join(", "))

@@ -1,7 +1,9 @@
 //! Names for what the trace holds as numbers.
 
+use uvmprof_analysis::timeline::Track;
 use uvmprof_analysis::{Filter, file_name, variable_name};
-use uvmprof_trace::{AllocationId, EventKind, Nanos, Site, Trace};
+use uvmprof_trace::job::Member;
+use uvmprof_trace::{AllocationId, EventKind, Nanos, ProcessId, Site, Trace};
 
 /// As many as a page has room for, at the usual alignment.
 const MAX_NAMES: usize = 16;
@@ -72,6 +74,17 @@ pub fn selection(filter: &Filter) -> String {
     }
 }
 
+/// `1 page`, `2 pages`.
+pub fn counted(count: u64, noun: &str) -> String {
+    let suffix = match count {
+        1 => "",
+        _ if noun.ends_with("launch") || noun.ends_with("process") => "es",
+        _ if noun.ends_with("copy") => return format!("{count} copies"),
+        _ => "s",
+    };
+    format!("{count} {noun}{suffix}")
+}
+
 /// `a, b and c`
 pub fn listed(items: &[&str]) -> String {
     match items {
@@ -80,10 +93,45 @@ pub fn listed(items: &[&str]) -> String {
     }
 }
 
+/// The process whose memory it is. `None` outside a job.
+pub fn process_of(trace: &Trace, id: AllocationId) -> Option<&Member> {
+    trace.member(trace.process_at(trace.allocations[&id].address))
+}
+
+/// `None` outside a job, and for a track that is of all its processes.
+pub fn process_of_track(trace: &Trace, track: Track) -> Option<ProcessId> {
+    trace.job.as_ref()?;
+    match track {
+        Track::Ranges(thread) | Track::Calls(thread) => Some(trace.process_of_thread(thread)),
+        Track::Stream(gpu, stream) => Some(trace.process_of_stream(gpu, stream)),
+        _ => None,
+    }
+}
+
+/// `grid`, or in a job `grid of rank 1`.
+pub fn with_process(trace: &Trace, id: AllocationId, name: String) -> String {
+    match process_of(trace, id) {
+        Some(member) => format!("{name} of {}", member.label),
+        None => name,
+    }
+}
+
+/// The variable's name, with its process in a job. `None` if neither is known.
+pub fn known_name(trace: &Trace, id: AllocationId) -> Option<String> {
+    match variable_name(&trace.sites[&trace.allocations[&id].site]) {
+        Some(name) => Some(with_process(trace, id, name)),
+        None => process_of(trace, id).map(|it| it.label.clone()),
+    }
+}
+
 /// `grid`, or `allocation 3`
 pub fn allocation_name(trace: &Trace, id: AllocationId) -> String {
     let name = variable_name(&trace.sites[&trace.allocations[&id].site]);
-    name.unwrap_or_else(|| format!("allocation {id}"))
+    with_process(
+        trace,
+        id,
+        name.unwrap_or_else(|| format!("allocation {id}")),
+    )
 }
 
 /// `left, right`, with each name once.

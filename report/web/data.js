@@ -76,12 +76,16 @@ export const accesses = { ...data.map.accesses, ...times(data.map.accesses) };
 export const holders = { ...data.map.holders, ...times(data.map.holders) };
 export const rowEdges = summed([0, ...data.map.rows.pages]);
 
+/** @param {number | null | undefined} index */
+export const processName = (index) => report.processes?.[index ?? -1]?.name;
+
 const allocations = new Map(report.allocations.map((it) => [it.allocation, it]));
 
 /** @param {number | null} id */
 export function allocationName(id) {
   if (id === null) return "unknown memory";
-  return allocations.get(id)?.name ?? `allocation ${id}`;
+  const { name, process } = allocations.get(id) ?? {};
+  return [name ?? `allocation ${id}`, processName(process)].filter(Boolean).join(" of ");
 }
 
 /** Of those that share a page, each name once. @param {number[]} ids */

@@ -177,7 +177,7 @@ function tiles() {
 }
 
 export function findings() {
-  // The heading and the coverage are the document's. Its first fact is the page's title again.
+  // The heading, coverage and processes are the document's. Its first fact is the page's title again.
   const facts = document.querySelector(".facts");
   facts?.firstElementChild?.remove();
   const found = FINDERS.map((find) => {
@@ -190,6 +190,12 @@ export function findings() {
     { id: "findings", "aria-label": "Findings" },
     facts,
     tiles(),
-    element("div", { class: "cards" }, card("found", title("Findings"), list), document.getElementById("coverage")),
+    element(
+      "div",
+      { class: "cards" },
+      card("found", title("Findings"), list),
+      document.getElementById("coverage"),
+      document.getElementById("processes"),
+    ),
   );
 }

@@ -3,6 +3,7 @@
 import { roundStep } from "uvmprof/charts.js";
 import { cellAt, data, report, summed } from "uvmprof/data.js";
 import { brief } from "uvmprof/format.js";
+import { ADDRESS_SPACE_BYTES } from "uvmprof/palette.js";
 
 export const bands = data.map.bands;
 
@@ -30,20 +31,27 @@ export const pixelOf = (level, view) => ((level - view.top) / (view.bottom - vie
 /** @param {number} y @param {Viewport} view */
 export const levelAt = (y, view) => view.top + (y / view.height) * (view.bottom - view.top);
 
-const namesakes = Map.groupBy(bands, (band) => band.name);
+const namesakes = Map.groupBy(bands, (band) => `${band.process} ${band.name}`);
 
 /** With its id, if the name is not its alone. @param {Band} band */
-export function bandName({ allocation, name, packed_with }) {
-  if (allocation === null) return "unknown";
-  const own = name !== null && namesakes.get(name)?.length === 1 ? name : `#${allocation} ${name ?? ""}`.trim();
+export function bandName({ allocation, name, process, packed_with }) {
+  const isUnique = name !== null && namesakes.get(`${process} ${name}`)?.length === 1;
+  const bare = allocation === null ? "unknown" : isUnique ? name : `#${allocation} ${name ?? ""}`.trim();
+  const own = process === null ? bare : `${bare} of ${process}`;
   return packed_with === null ? own : `${own} + ${packed_with}`;
 }
+
+/** In a job, a page's number has its process in its top bits. */
+export const PAGES_PER_PROCESS = report.processes ? ADDRESS_SPACE_BYTES / report.page_bytes : Infinity;
+
+/** @param {number} page */
+export const addressOf = (page) => `0x${(BigInt(page) * BigInt(report.page_bytes)).toString(16)}`;
 
 /** @param {number} position */
 export function pageAt(position) {
   const band = bands[cellAt(positionEdges, position)];
   const number = band.first_page + position - band.from;
-  const address = `0x${(BigInt(number) * BigInt(report.page_bytes)).toString(16)}`;
+  const address = addressOf(number % PAGES_PER_PROCESS);
   return { band, number, offset: position - band.from, address };
 }
 

@@ -10,6 +10,7 @@ import {
   bandsInSight,
   levelAt,
   levelOf,
+  PAGES_PER_PROCESS,
   pageAt,
   pageTicks,
   pixelOf,
@@ -156,11 +157,13 @@ export const showAllPages = () => plot.zoomRows(0, 1);
 /** Picks the page at an address, and scrolls to the map. @param {number | null} allocation @param {string} address */
 export function showPage(allocation, address) {
   const page = Number(BigInt(address) / BigInt(report.page_bytes));
-  const holding = bands.filter((it) => it.first_page <= page && page < it.first_page + it.to - it.from);
+  /** @param {Band} band */
+  const offsetIn = (band) => page - (band.first_page % PAGES_PER_PROCESS);
+  const holding = bands.filter((it) => offsetIn(it) >= 0 && offsetIn(it) < it.to - it.from);
   // A page with several allocations is drawn once, under one of them.
   const band = holding.findLast((it) => it.allocation === allocation) ?? holding[0];
   if (!band) return;
-  pick(band.from + page - band.first_page);
+  pick(band.from + offsetIn(band));
   plot.frame.focus();
 }
 

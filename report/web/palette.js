@@ -2,6 +2,7 @@
 export const BY_KERNEL = 1;
 export const WRITES = 2;
 export const IS_MINOR = 4;
+export const ADDRESS_SPACE_BYTES = 281474976710656;
 export const CPU_COLOUR = "var(--neutral)";
 export const GPU_COLOURS = [
   "var(--series-0)",

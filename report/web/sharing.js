@@ -1,7 +1,7 @@
 // The sections on who shares what, over all that the report selects.
 
 import { stackedBars } from "uvmprof/charts.js";
-import { allocationNames, fullLengths, report } from "uvmprof/data.js";
+import { allocationNames, fullLengths, processName, report } from "uvmprof/data.js";
 import { card, clipped, cutShort, element, note, section, table, title, wideCard } from "uvmprof/dom.js";
 import { bytes, count, counted, fileName, percent } from "uvmprof/format.js";
 import { matrixTable } from "uvmprof/matrix.js";
@@ -65,8 +65,9 @@ function allocationCard() {
     wideCard(
       "allocations",
       title("Allocations, most shared first"),
-      table(rows, 5, {
+      table(rows, report.processes ? 6 : 5, {
         id: (it) => `${it.allocation}${it.packed ? "*" : ""}`,
+        ...(report.processes && { process: (it) => processName(it.process) }),
         name: (it) => clipped(it.name ?? "–"),
         site: siteOf,
         memory: (it) => it.memory,

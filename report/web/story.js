@@ -4,7 +4,7 @@ import { agentColour, swatch } from "uvmprof/colours.js";
 import { accesses, cellAt, clock, data, eachWithin, holders, report, rowEdges, summed } from "uvmprof/data.js";
 import { element, note, table, title } from "uvmprof/dom.js";
 import { agentName, count, counted } from "uvmprof/format.js";
-import { bandName, pageAt } from "uvmprof/map_layout.js";
+import { addressOf, bandName, pageAt } from "uvmprof/map_layout.js";
 import { sharing } from "uvmprof/matrix.js";
 import { BY_KERNEL, WRITES } from "uvmprof/palette.js";
 import { wholeRun } from "uvmprof/state.js";
@@ -98,13 +98,15 @@ export function story(position) {
     agent: (/** @type {PageEvent} */ it) => agentCell(it.agent),
     detail: (/** @type {PageEvent} */ it) => it.detail,
   };
+  // Several processes may have the address.
+  const owner = report.processes && band.allocation !== null ? ` --allocation ${band.allocation}` : "";
   const reduced =
     "The run is too large for this file to hold each page's story. This is an outline of the page and its neighbours; the command tells it all.";
   return [
     title(`${bandName(band)}, page ${count(offset)}`, address),
     element("p", {}, `${describeSharing(position)} ${data.stories ? summary(events) : ""}`),
     !data.stories && element("p", { class: "warning" }, reduced),
-    element("pre", {}, `${data.command} --page ${address}`),
+    element("pre", {}, `${data.command} --page ${owner ? address : addressOf(number)}${owner}`),
     note(`Times: ${clock}.`, data.story_legend && ` The driver's events: ${data.story_legend}.`),
     element("div", { id: "story", "aria-live": "off" }, table(events, 4, columns, FIRST_EVENTS)),
   ];

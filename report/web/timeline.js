@@ -1,7 +1,7 @@
 // The timeline: what a point on it means, and how the reader moves among its bars.
 
 import { agentColour, swatch } from "uvmprof/colours.js";
-import { clock, countBelow, data, eachWithin, lanes } from "uvmprof/data.js";
+import { clock, countBelow, data, eachWithin, lanes, processName } from "uvmprof/data.js";
 import { button, element, fill, note, title } from "uvmprof/dom.js";
 import { agentName, bytes, counted, duration, moment, percent } from "uvmprof/format.js";
 import { bringIntoView, details, select, zoom, zoomTo } from "uvmprof/state.js";
@@ -41,6 +41,7 @@ function describeBar(bar) {
   const { lane, index } = bar;
   const { start, end } = spanOf(bar);
   const facts = [
+    processName(lane.process),
     lane.kind === "stream" && `${agentName(lane.owner)}, ${lane.name}`,
     !Number.isNaN(lane.epoch[index]) && `epoch ${lane.epoch[index]}`,
     lane.amount[index] > 0 && bytes(lane.amount[index]),

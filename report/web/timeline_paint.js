@@ -55,12 +55,12 @@ function paintAmounts(canvas, view, rows) {
   const most = Math.max(...stacks.map(({ totals }) => Math.max(...totals)));
   for (const { row, layers, totals } of stacks) {
     const isBusy = row.lanes[0].kind === "busy";
-    const [full, room] = isBusy ? [view.time(COLUMN_PIXELS) - view.start, row.height / 2] : [most, row.height - 4];
+    const [full, maxHeight] = isBusy ? [view.time(COLUMN_PIXELS) - view.start, row.height / 2] : [most, row.height - 4];
     const colours = row.lanes.map((lane) => resolved(amountColour(lane)));
     totals.forEach((total, column) => {
       if (total <= 0) return;
       // However little it is, it shows.
-      const height = Math.max(isBusy ? 1 : 2, room * Math.min(1, total / full));
+      const height = Math.max(isBusy ? 1 : 2, maxHeight * Math.min(1, total / full));
       let bottom = row.top + row.height - 1;
       layers.forEach((layer, index) => {
         const part = (height * layer[column]) / total;
@@ -79,13 +79,13 @@ export function extentOf({ lane, index }, view) {
   return [left, width > 4 ? width - 1 : Math.max(2, width)];
 }
 
-/** @param {CanvasRenderingContext2D} canvas @param {string} text @param {number} room */
-function fitted(canvas, text, room) {
+/** @param {CanvasRenderingContext2D} canvas @param {string} text @param {number} maxWidth */
+function fitted(canvas, text, maxWidth) {
   const width = canvas.measureText(text).width;
-  if (width <= room) return text;
+  if (width <= maxWidth) return text;
   const letters = [...text];
-  letters.length = Math.floor((letters.length * room) / width);
-  while (letters.length > 0 && canvas.measureText(`${letters.join("")}…`).width > room) letters.pop();
+  letters.length = Math.floor((letters.length * maxWidth) / width);
+  while (letters.length > 0 && canvas.measureText(`${letters.join("")}…`).width > maxWidth) letters.pop();
   return letters.length > 2 ? `${letters.join("")}…` : "";
 }
 

@@ -1,6 +1,6 @@
 // Arranges the timeline's lanes in groups of rows, which fold.
 
-import { data, lanes } from "uvmprof/data.js";
+import { data, lanes, processName } from "uvmprof/data.js";
 import { agentName, counted } from "uvmprof/format.js";
 
 const ROW_PIXELS = 20;
@@ -24,6 +24,9 @@ const MANY = 16;
 /** @param {LaneKind[]} kinds */
 const lanesOf = (...kinds) => lanes.filter((lane) => kinds.includes(lane.kind));
 
+/** In a job, after its process. @param {Lane} lane @param {string} name */
+const labelOf = (lane, name) => [processName(lane.process), name].filter(Boolean).join(", ");
+
 /** @param {Lane[]} all */
 const byOwner = (all) => [...Map.groupBy(all, (lane) => lane.owner)].sort(([one], [other]) => one - other);
 
@@ -44,12 +47,13 @@ const oneRow = (label, all) =>
 /** @returns {Group[]} */
 function threadGroups() {
   const threads = byOwner(lanesOf("ranges", "calls"));
+  threads.sort(([, [one]], [, [other]]) => (one.process ?? 0) - (other.process ?? 0));
   const groups = threads.slice(0, MANY).map(([id, own], index) => {
     const rows = own.length > 1 ? rowsOf(own, (lane) => (lane.kind === "calls" ? "CUDA calls" : "NVTX ranges")) : [];
     const isOpen = own.length > 1 && (threads.length <= 2 || index === 0);
     const calls = own.filter((lane) => lane.kind === "calls");
     return {
-      label: own[0].name || `thread ${id}`,
+      label: labelOf(own[0], own[0].name || `thread ${id}`),
       gpu: null,
       open: [],
       folded: calls.length > 0 ? calls : own,
@@ -77,7 +81,7 @@ function gpuGroups() {
       gpu,
       open: own.filter((lane) => lane.kind === "busy"),
       folded: streams,
-      rows: rowsOf(streams, (lane) => lane.name),
+      rows: rowsOf(streams, (lane) => labelOf(lane, lane.name)),
       isOpen: gpus.length <= FEW && lanesOf("stream").length <= MANY,
     };
   });

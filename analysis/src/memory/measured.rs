@@ -68,7 +68,7 @@ pub(super) fn each_residence(trace: &Trace, accept: &mut dyn FnMut(Residence)) {
     let mut allocating = Vec::from_iter(managed_allocation_calls(trace));
     allocating.sort_unstable();
     let mut lifetimes = Lifetimes::new(trace, &managed);
-    let mut ledger = Ledger {
+    let mut tracker = HolderTracker {
         pages: RangeMap::new(),
         accept,
     };
@@ -76,20 +76,20 @@ pub(super) fn each_residence(trace: &Trace, accept: &mut dyn FnMut(Residence)) {
         match step {
             Step::Allocate(new) => {
                 let pages = page_numbers(new.address, new.bytes);
-                ledger.change(pages, |page, ended| page.allocate(now, ended));
+                tracker.change(pages, |page, ended| page.allocate(now, ended));
             }
             Step::ReadMostly(pages, on) => {
-                ledger.change(pages, |page, ended| page.advise(on, now, ended));
+                tracker.change(pages, |page, ended| page.advise(on, now, ended));
             }
             Step::Fault(fault) => {
                 let pages = page_numbers(fault.address, 1);
-                ledger.change(pages, |page, ended| page.fault(&fault, ended));
+                tracker.change(pages, |page, ended| page.fault(&fault, ended));
             }
             Step::Migrate(migration) => {
                 let pages = page_numbers(migration.address, migration.bytes);
                 let earlier = &allocating[..allocating.partition_point(|end| *end <= now)];
                 let existing = *earlier.last().unwrap_or(&now);
-                ledger.change(pages, |page, ended| {
+                tracker.change(pages, |page, ended| {
                     page.migrate(&migration, existing, ended)
                 });
             }
@@ -102,12 +102,12 @@ pub(super) fn each_residence(trace: &Trace, accept: &mut dyn FnMut(Residence)) {
                 };
                 let Range { start, end } = page_numbers(old.address, old.bytes);
                 let pages = start + in_use(start)..end - in_use(end - 1);
-                ledger.change(pages, |page, ended| page.free(now, ended));
+                tracker.change(pages, |page, ended| page.free(now, ended));
             }
         }
     }
     let end = last_moment(trace);
-    ledger.change(0..u64::MAX, |page, ended| page.free(end, ended));
+    tracker.change(0..u64::MAX, |page, ended| page.free(end, ended));
 }
 
 fn last_moment(trace: &Trace) -> Nanos {
@@ -124,18 +124,18 @@ fn last_moment(trace: &Trace) -> Nanos {
     ends.into_iter().flatten().max().unwrap_or_default()
 }
 
-struct Ledger<'a> {
+struct HolderTracker<'a> {
     pages: RangeMap<u64, PageState>,
     accept: &'a mut dyn FnMut(Residence),
 }
 
 /// Who held a page, from when and until when.
-type Ended = Vec<(Agent, Nanos, Nanos)>;
+type EndedResidences = Vec<(Agent, Nanos, Nanos)>;
 
-impl Ledger<'_> {
-    fn change(&mut self, pages: Range<u64>, change: impl Fn(&mut PageState, &mut Ended)) {
+impl HolderTracker<'_> {
+    fn change(&mut self, pages: Range<u64>, change: impl Fn(&mut PageState, &mut EndedResidences)) {
         update(&mut self.pages, pages, |run, state| {
-            let mut ended = Ended::new();
+            let mut ended = EndedResidences::new();
             change(state, &mut ended);
             for (agent, start, end) in ended {
                 (self.accept)(Residence {
@@ -165,7 +165,7 @@ struct PageState {
 }
 
 impl PageState {
-    fn allocate(&mut self, now: Nanos, ended: &mut Ended) {
+    fn allocate(&mut self, now: Nanos, ended: &mut EndedResidences) {
         // It may have moved as a neighbour's padding.
         if !self.is_allocated || self.holders.is_empty() {
             let (holders, read_mostly) = (self.holders.clone(), self.read_mostly);
@@ -177,14 +177,14 @@ impl PageState {
         }
     }
 
-    fn advise(&mut self, read_mostly: bool, now: Nanos, ended: &mut Ended) {
+    fn advise(&mut self, read_mostly: bool, now: Nanos, ended: &mut EndedResidences) {
         self.read_mostly = read_mostly;
         if let Some(&(newest, _)) = self.holders.last().filter(|_| !read_mostly) {
             self.release(|agent| agent != newest, now, ended);
         }
     }
 
-    fn fault(&mut self, fault: &Fault, ended: &mut Ended) {
+    fn fault(&mut self, fault: &Fault, ended: &mut EndedResidences) {
         const WRITE_OR_ATOMIC: [u32; 2] = [2, 3];
         if self.holders.is_empty() {
             let since = fault.start.max(self.earliest);
@@ -202,7 +202,7 @@ impl PageState {
     }
 
     /// By the time `existing`, any page that moves now must have been allocated.
-    fn migrate(&mut self, migration: &Migration, existing: Nanos, ended: &mut Ended) {
+    fn migrate(&mut self, migration: &Migration, existing: Nanos, ended: &mut EndedResidences) {
         let Migration { from, to, .. } = *migration;
         if std::mem::take(&mut self.presumed) && !self.holds(from) {
             self.holders.clear();
@@ -234,7 +234,7 @@ impl PageState {
         }
     }
 
-    fn free(&mut self, now: Nanos, ended: &mut Ended) {
+    fn free(&mut self, now: Nanos, ended: &mut EndedResidences) {
         self.release(|_| true, now, ended);
         *self = Self {
             earliest: self.earliest.max(now),
@@ -246,7 +246,7 @@ impl PageState {
         self.holders.iter().any(|(agent, _)| *agent == wanted)
     }
 
-    fn release(&mut self, leaves: impl Fn(Agent) -> bool, now: Nanos, ended: &mut Ended) {
+    fn release(&mut self, leaves: impl Fn(Agent) -> bool, now: Nanos, ended: &mut EndedResidences) {
         for (agent, since) in self.holders.extract_if(.., |(agent, _)| leaves(*agent)) {
             ended.push((agent, since, now.max(since)));
             self.earliest = self.earliest.max(now).max(since);

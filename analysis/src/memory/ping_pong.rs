@@ -50,12 +50,12 @@ pub(super) struct MoveCounter<'t> {
     packed: &'t PackedPages,
     /// In the order in which they turned up. No process has so many that bits run out.
     agents: Vec<Agent>,
-    by_owner: BTreeMap<Option<Owner>, RangeMap<u64, Stamps>>,
+    by_owner: BTreeMap<Option<Owner>, RangeMap<u64, CompactCounts>>,
 }
 
 /// [`MoveCounts`] with a bit for each agent, as there may be a million of them.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-struct Stamps {
+struct CompactCounts {
     moves: u32,
     returns: u32,
     agents: u64,

@@ -87,7 +87,7 @@ impl Neighbours {
 }
 
 /// A band, and when it had its pages.
-type Tenancy = (Range<Nanos>, usize);
+type BandLifetime = (Range<Nanos>, usize);
 
 pub(super) struct Bands {
     pub all: Vec<Band>,
@@ -95,7 +95,7 @@ pub(super) struct Bands {
     known: HashMap<AllocationId, usize>,
     unknown: RangeMap<u64, usize>,
     /// From each page to the next one listed: the bands that may have holders there, oldest first.
-    tenants: Vec<(u64, Vec<Tenancy>)>,
+    tenants: Vec<(u64, Vec<BandLifetime>)>,
 }
 
 fn numbers(pages: &RangeInclusive<Page>) -> Range<u64> {
@@ -217,7 +217,7 @@ fn clusters(pages: RangeSet<u64>) -> Vec<Range<u64>> {
     clusters
 }
 
-fn by_page(mut tenancies: Vec<(Range<u64>, Tenancy)>) -> Vec<(u64, Vec<Tenancy>)> {
+fn by_page(mut tenancies: Vec<(Range<u64>, BandLifetime)>) -> Vec<(u64, Vec<BandLifetime>)> {
     let edges = tenancies.iter().flat_map(|(it, _)| [it.start, it.end]);
     let mut tenants = BTreeMap::from_iter(edges.map(|page| (page, Vec::new())));
     tenancies.sort_by_key(|(_, (life, _))| life.start);

@@ -14,19 +14,19 @@ pub(super) struct Grid {
     rows: Vec<u64>,
     bins: Vec<Nanos>,
     /// For each edge between bins and each row: the change from the bin before.
-    changes: BTreeMap<(Agent, Role), Vec<Cover>>,
+    changes: BTreeMap<(Agent, Role), Vec<RowDelta>>,
 }
 
 /// Sums wrap, because they are differences.
 #[derive(Clone, Copy, Default)]
-struct Cover {
+struct RowDelta {
     /// How many more marks reach into this row than into the one before.
     step: u64,
     /// The row's pages that those marks leave out.
     missing: u64,
 }
 
-impl Cover {
+impl RowDelta {
     fn add(&mut self, step: u64, missing: u64) {
         self.step = self.step.wrapping_add(step);
         self.missing = self.missing.wrapping_add(missing);
@@ -66,7 +66,7 @@ impl Grid {
         let (reach, bins) = (cells(rows, own), cells(&self.bins, &mark.time));
         let last = self.bins.len() - 1;
         let changes = self.changes.entry((mark.agent, mark.role));
-        let changes = changes.or_insert_with(|| vec![Cover::default(); rows.len() * (last + 1)]);
+        let changes = changes.or_insert_with(|| vec![RowDelta::default(); rows.len() * (last + 1)]);
         for (bin, sign) in [
             (bins.start.min(last - 1), 1),
             (bins.end.min(last), u64::MAX),
@@ -97,7 +97,7 @@ impl Grid {
 
     fn marks(&self, bins: &[Nanos], stride: usize, most: usize) -> Option<Vec<Mark>> {
         let height = self.rows.len();
-        let mut covers = vec![vec![Cover::default(); height]; self.changes.len()];
+        let mut covers = vec![vec![RowDelta::default(); height]; self.changes.len()];
         let (mut marks, mut open): (Vec<Mark>, HashMap<_, usize>) = Default::default();
         for (index, bin) in bins.windows(2).enumerate() {
             let mut column = Column::new();
@@ -131,8 +131,8 @@ impl Grid {
     /// Applies some bins' changes, and returns the pages of each row that were covered in them.
     fn advance<'c>(
         &self,
-        covers: &mut [Cover],
-        bins: impl Iterator<Item = &'c [Cover]>,
+        covers: &mut [RowDelta],
+        bins: impl Iterator<Item = &'c [RowDelta]>,
     ) -> Vec<u64> {
         let mut pages = vec![0_u64; self.rows.len() - 1];
         for changes in bins {

@@ -54,7 +54,7 @@ fn nothing_is_advised_that_saves_nothing() {
     assert_eq!(remedies(&program), []);
     // Keeping the halves apart would save under a hundredth of the traffic.
     let (half, mut program) = (1024 * BLOCK, Program::filled(2, 2048 * BLOCK));
-    program.room_for(2048);
+    program.gpu_blocks(2048);
     for _ in 0..20 {
         program
             .touch(GPU0, 0..half + 1, 0..half)
@@ -103,9 +103,12 @@ fn a_partition_is_kept_in_place_and_peer_access_is_asked_for_only_if_absent() {
         [(0..half, prefer(GPU0)), (half..2 * half, prefer(GPU1))]
     );
     assert_eq!(
-        (first.peers_below, first.after.remote_bytes),
+        (
+            first.peers.last().map(|gpu| gpu.0 + 1),
+            first.after.remote_bytes
+        ),
         (Some(2), 40 * PAGE)
     );
     program.peer(0, 1, true);
-    assert!(advice(&program).iter().all(|it| it.peers_below.is_none()));
+    assert!(advice(&program).iter().all(|it| it.peers.is_empty()));
 }

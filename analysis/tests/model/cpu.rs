@@ -17,18 +17,18 @@ fn steps(step: impl Fn(&mut Program)) -> Program {
 }
 
 /// The same run without the CPU's epochs, and with what a driver like the model reports in the
-/// given channels.
-fn as_measured(program: &Program, channels: &[EventKind], has_kinds: bool) -> Trace {
+/// given kinds.
+fn as_measured(program: &Program, kinds: &[EventKind], has_access_types: bool) -> Trace {
     let (rows, mut builder) = (program.history(), Builder::new(2));
     builder.events.clone_from(&program.0.events);
     (builder.events).retain(|it| !matches!(it, Event::HostEpoch(_) | Event::Recording(..)));
-    (builder.events).extend(channels.iter().map(|it| Event::Recording(*it, Ok(()))));
-    if channels.contains(&EventKind::Migrations) {
+    (builder.events).extend(kinds.iter().map(|it| Event::Recording(*it, Ok(()))));
+    if kinds.contains(&EventKind::Migrations) {
         (builder.events).extend(rows.migrations.into_iter().map(Event::Migration));
     }
     let faults = rows.faults.into_iter().filter(|it| it.agent == CPU);
-    for mut fault in faults.filter(|_| channels.contains(&EventKind::CpuFaults)) {
-        fault.access_type *= u32::from(has_kinds);
+    for mut fault in faults.filter(|_| kinds.contains(&EventKind::CpuFaults)) {
+        fault.access_type *= u32::from(has_access_types);
         builder.events.push(Event::Fault(fault));
     }
     builder.build()
@@ -47,8 +47,8 @@ fn the_drivers_events_stand_in_for_the_cpus_accesses() {
     let rewriting = steps(|it| _ = it.write(CPU, 0..2 * BLOCK));
     let known = rewriting.0.build();
     assert!(!remedies(&known).unwrap().contains(&Remedy::ReadMostly));
-    for (channels, has_kinds) in [(BOTH, true), (BOTH, false), (&BOTH[..1], false)] {
-        let trace = as_measured(&rewriting, channels, has_kinds);
+    for (kinds, has_access_types) in [(BOTH, true), (BOTH, false), (&BOTH[..1], false)] {
+        let trace = as_measured(&rewriting, kinds, has_access_types);
         let moved = |trace| cost(trace, Policy::AS_RECORDED).migrated_bytes;
         assert_eq!(moved(&trace), moved(&known));
         assert_eq!(remedies(&trace), remedies(&known));

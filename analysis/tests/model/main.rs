@@ -137,7 +137,7 @@ impl Program {
         self.push(|_| Event::DriverSetting(format!("uvm_perf_{name}"), value.into()))
     }
 
-    fn room_for(&mut self, blocks: u64) -> &mut Self {
+    fn gpu_blocks(&mut self, blocks: u64) -> &mut Self {
         for event in &mut self.0.events {
             if let Event::Gpu(gpu) = event {
                 gpu.memory_bytes = blocks * BLOCK * PAGE;

@@ -54,10 +54,10 @@ fn holders(history: &Rows, page: u64, time: Nanos) -> Vec<Agent> {
         .collect()
 }
 
-fn check(steps: Vec<Step>, room: u64, counters: u8) {
+fn check(steps: Vec<Step>, capacity: u64, counters: u8) {
     let mut program = Program::new(3);
     program
-        .room_for(room)
+        .gpu_blocks(capacity)
         .setting("access_counter_migration_enable", &counters.to_string());
     let mut ids = PARTS.map(|pages| program.allocate(pages));
     // For each page: whether it has been touched, and whether it is read-mostly.
@@ -122,7 +122,7 @@ fn check(steps: Vec<Step>, room: u64, counters: u8) {
         assert!(
             blocks
                 .iter()
-                .all(|(agent, blocks)| *agent == CPU || blocks.len() as u64 <= room)
+                .all(|(agent, blocks)| *agent == CPU || blocks.len() as u64 <= capacity)
         );
     }
     for it in &history.migrations {
@@ -165,9 +165,9 @@ proptest! {
     #[test]
     fn pages_are_neither_lost_nor_forged(
         steps in prop::collection::vec(step(), 1..20),
-        room in 1..8u64,
+        capacity in 1..8u64,
         counters in 0..2u8,
     ) {
-        check(steps, room, counters);
+        check(steps, capacity, counters);
     }
 }

@@ -27,7 +27,7 @@ fn a_sweep_faults_six_times_in_each_block() {
 #[test]
 fn a_thousand_sweeps_of_32_gib_are_counted_exactly() {
     let (blocks, mut program) = (16 << 10, Program::new(2));
-    program.room_for(20 << 10).allocate(0..blocks * BLOCK);
+    program.gpu_blocks(20 << 10).allocate(0..blocks * BLOCK);
     for _ in 0..500 {
         program
             .write(GPU0, 0..blocks * BLOCK)
@@ -41,13 +41,13 @@ fn a_thousand_sweeps_of_32_gib_are_counted_exactly() {
 
 #[test]
 fn sweeps_of_more_than_fits_evict_all_that_they_bring() {
-    let (blocks, room) = (16 << 10, 10_001);
+    let (blocks, capacity) = (16 << 10, 10_001);
     let mut program = Program::filled(1, blocks * BLOCK);
-    program.room_for(room);
+    program.gpu_blocks(capacity);
     for _ in 0..20 {
         program.write(GPU0, 0..blocks * BLOCK);
     }
-    let moved = (40 * blocks - room) * BLOCK;
+    let moved = (40 * blocks - capacity) * BLOCK;
     assert_eq!(
         program.figures(Policy::AS_RECORDED),
         [21 * 6 * blocks, moved, 0]
@@ -195,7 +195,7 @@ fn exact_counts_drive_the_counters_and_the_remote_traffic() {
 fn eviction_takes_the_block_that_was_filled_longest_ago_though_it_is_in_use() {
     let mut program = Program::filled(1, 4 * BLOCK);
     program
-        .room_for(3)
+        .gpu_blocks(3)
         .read(GPU0, 0..3 * BLOCK)
         .read(GPU0, 0..BLOCK);
     assert_eq!(program.rows(Cause::Eviction), []);
@@ -213,7 +213,7 @@ fn eviction_takes_the_block_that_was_filled_longest_ago_though_it_is_in_use() {
 fn a_gpu_with_access_counters_goes_on_mapping_what_it_evicts() {
     let mut program = Program::filled(1, 2 * BLOCK);
     program
-        .room_for(1)
+        .gpu_blocks(1)
         .setting("access_counter_migration_enable", "1");
     program.read(GPU0, 0..2 * BLOCK).read(GPU0, 0..1);
     assert_eq!(program.figures(Policy::AS_RECORDED), [24, 3 * BLOCK, 1]);
@@ -358,7 +358,7 @@ fn a_long_ping_pong_of_a_huge_array_is_summed_without_its_rows() {
     let (blocks, launches) = (16_384, 200);
     let all = 0..blocks * BLOCK;
     let mut program = Program::new(2);
-    program.room_for(blocks).allocate(all.clone());
+    program.gpu_blocks(blocks).allocate(all.clone());
     program.write(CPU, all.clone());
     // Cuts the array up, which must not last.
     (0..1000).for_each(|n| _ = program.read(GPU1, n * 7 * BLOCK..(n * 7 + 1) * BLOCK));

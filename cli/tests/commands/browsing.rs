@@ -6,8 +6,8 @@ use std::process::Command;
 
 use uvmprof_check::testdata;
 use uvmprof_trace::{
-    Builder, Call, CallId, Event, GpuId, Memory, Nanos, Page, PageSet, Range, RangeId, RangeKind,
-    StreamId, ThreadId, Transfer,
+    Builder, Call, CallId, Event, EventKind, GpuId, Memory, Nanos, Page, PageSet, Range, RangeId,
+    RangeKind, StreamId, ThreadId, Transfer,
 };
 
 use crate::{UVMPROF, assert_fails, bench};
@@ -55,6 +55,21 @@ fn bands(gpus: u32, name: &str) -> Builder {
             end: Some(builder.now()),
         }));
     }
+    builder
+}
+
+/// Of a job of three, each with two GPUs of its own and the same addresses.
+pub fn rank(number: u32) -> Builder {
+    let mut builder = bands(2, "relax");
+    let process = builder.process();
+    (process.rank, process.ranks) = (Some(number), Some(3));
+    (process.job, process.host) = (Some("job".into()), format!("node{number}"));
+    for event in &mut builder.events {
+        if let Event::Gpu(gpu) = event {
+            gpu.uuid = [(2 * number + gpu.id.0 + 1) as u8; 16];
+        }
+    }
+    (builder.events).push(Event::Recording(EventKind::HostAccesses, Ok(())));
     builder
 }
 
@@ -112,6 +127,8 @@ fn the_page_works_in_a_browser() {
         ("sixteen", bands(16, "relax")),
         ("haystack", haystack()),
         ("keys", every_key()),
+        ("rank 0", rank(0)),
+        ("rank 1", rank(1)),
         ("empty", Builder::new(1)),
         ("hostile '$(x)", hostile),
     ] {

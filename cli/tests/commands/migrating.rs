@@ -146,7 +146,7 @@ fn tables_give_both_sources_and_the_report_prefers_the_measured() {
 }
 
 #[test]
-fn events_from_before_a_channel_stopped_are_never_shown_as_whole() {
+fn events_from_before_their_recording_stopped_are_never_shown_as_whole() {
     let mut builder = taking_turns();
     let stopped = [
         EventKind::Migrations,

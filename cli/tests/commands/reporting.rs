@@ -5,6 +5,7 @@ use std::fs;
 use std::process::Stdio;
 
 use pulldown_cmark::{Event as Markdown, Options, Parser, Tag};
+use serde_json::{Value, json};
 use snapbox::{Data, assert_data_eq};
 use uvmprof_check::{large_trace, testdata};
 use uvmprof_trace::{Builder, Event, EventKind, GpuId, Memory};
@@ -95,6 +96,75 @@ fn names_stay_text_in_markdown() {
             "no {advice} in {source}"
         );
     }
+}
+
+#[test]
+fn a_job_says_whose_each_thing_is() {
+    let bench = bench();
+    for rank in [0, 1] {
+        fs::write(
+            bench.path(&format!("r{rank}")),
+            crate::browsing::rank(rank).to_bytes(),
+        )
+        .unwrap();
+    }
+    let run = |words: &str| bench.run(&format!("uvmprof {words}")).stdout;
+    let json = |traces| -> Value {
+        serde_json::from_str(&run(&format!("report {traces} --format json"))).unwrap()
+    };
+    let (job, alone) = (json("r1 r0"), json("r1"));
+    let facts = ["trace", "rank", "host", "gpus", "ordinals"].map(|key| &job["processes"][1][key]);
+    assert_eq!(json!(facts), json!(["r1", 1, "node1", [2, 3], [0, 1]]));
+    assert_eq!(
+        json!(["process", "rank"].map(|key| &job["allocations"][1][key])),
+        json!([1, 1])
+    );
+
+    // The ranks share nothing, so each gets the advice that it would get alone.
+    let code = |report: &Value| {
+        let all = report["advice"].as_array().unwrap().iter();
+        let own = all.filter(|it| it["rank"] != 0);
+        Vec::from_iter(own.map(|it| json!([it["where"], it["cuda12"], it["cuda13"], it["saving"]])))
+    };
+    assert_eq!(code(&job), code(&alone));
+    assert_mentions(
+        &json!(code(&job)).to_string(),
+        &["a < 2;", "PreferredLocation, 1)"],
+    );
+
+    let missing = "rank 2 of the job's 3 is missing";
+    for format in ["text", "markdown"] {
+        let report = run(&format!("report r0 r1 --format {format}"));
+        assert_mentions(
+            &report,
+            &[
+                "2 processes on 2 hosts",
+                missing,
+                "node1",
+                "relax of rank 1 (id 2",
+            ],
+        );
+    }
+    assert_mentions(
+        &run("report r1"),
+        &["only rank 1; ranks 0, 2 of the job's 3 are missing"],
+    );
+    assert_mentions(
+        &run("export r0 r1 --figure map-gpu"),
+        &["relax #2 of rank 1"],
+    );
+    run("export r0 r1 -o job.pftrace");
+    let tracks =
+        String::from_utf8_lossy(&fs::read(bench.path("job.pftrace")).unwrap()).into_owned();
+    assert_mentions(
+        &tracks,
+        &[
+            "(2 processes,",
+            "rank 1, thread",
+            "rank 1, gpu3: stream 1",
+            missing,
+        ],
+    );
 }
 
 #[test]

@@ -25,6 +25,8 @@ struct JsonComparison<'c> {
 struct JsonRun<'c> {
     run: &'c str,
     command: &'c [String],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    processes: Option<Vec<json::Process>>,
     r#virtual: bool,
     imported_from: Option<&'c str>,
     summary: Option<Vec<String>>,
@@ -70,6 +72,7 @@ impl ComparisonReport<'_> {
             JsonRun {
                 run: &self.names[index],
                 command: &trace.process.command,
+                processes: json::Process::all(trace),
                 r#virtual: trace.process.virtual_gpus,
                 imported_from: trace.imported_from.as_deref(),
                 summary: (index > 0).then(|| self.story(index)),

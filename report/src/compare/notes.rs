@@ -32,8 +32,11 @@ pub(super) fn origin(run: &Run<'_>) -> String {
     };
     let tool = trace.imported_from.iter().map(|it| format!(", from {it}"));
     let settings = (trace.process.settings.iter()).map(|(name, value)| format!(", {name}={value}"));
+    let processes = (trace.job.iter())
+        .map(|job| format!(" as {}", counted(job.members.len() as u64, "process")));
     format!(
-        "{program}, on {}{}",
+        "{program}{}, on {}{}",
+        String::from_iter(processes),
         hardware(trace),
         String::from_iter(tool.chain(settings))
     )

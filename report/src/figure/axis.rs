@@ -74,8 +74,8 @@ impl Axis {
             (it.max(1.0).min(low), it.max(high))
         });
         let (low, span) = (low.min(high), high / low.min(high));
-        let room = span.powf(0.06).max((5.0 / span).sqrt());
-        let range = low / room..high * room;
+        let margin = span.powf(0.06).max((5.0 / span).sqrt());
+        let range = low / margin..high * margin;
         let (base, fine): (f64, &[f64]) = match unit {
             Unit::Bytes => (4.0, &[1.0, 2.0]),
             _ => (10.0, &[1.0, 2.0, 5.0]),

@@ -80,7 +80,7 @@ pub(super) fn paint<T: Shape>(sheet: &mut Sheet<'_>, rows: &[Row<T>], unit: Unit
         rows.len().max(1) as f64 * slots * T::HEIGHT,
         axis.range.start,
     );
-    let panel = sheet.panel(axis, names, height, T::LABEL_ROOM);
+    let panel = sheet.panel(axis, names, height, T::LABEL_WIDTH);
     for (row, (_, values)) in rows.iter().enumerate() {
         for (index, value) in values.iter().enumerate() {
             let middle = row as f64 + (index as f64 + 0.75) / slots;
@@ -100,7 +100,7 @@ type Place<'p> = &'p dyn Fn(f64, f64) -> Point;
 
 pub(super) trait Shape {
     const HEIGHT: f64;
-    const LABEL_ROOM: f64;
+    const LABEL_WIDTH: f64;
 
     /// Returns where it ends, and what to write there.
     fn paint(
@@ -114,7 +114,7 @@ pub(super) trait Shape {
 
 impl Shape for f64 {
     const HEIGHT: f64 = 15.0;
-    const LABEL_ROOM: f64 = 60.0;
+    const LABEL_WIDTH: f64 = 60.0;
 
     fn paint(
         &self,
@@ -133,7 +133,7 @@ impl Shape for f64 {
 
 impl Shape for Violin {
     const HEIGHT: f64 = 20.0;
-    const LABEL_ROOM: f64 = 115.0;
+    const LABEL_WIDTH: f64 = 115.0;
 
     fn paint(
         &self,

@@ -43,19 +43,19 @@ impl Lettering<'_> {
     }
 
     /// Namespaces go first, then the middle: the end is what tells instances of a template apart.
-    pub fn fit(self, text: &str, room: f64) -> String {
+    pub fn fit(self, text: &str, max_width: f64) -> String {
         let mut text = self.spell(text);
-        while width(&text) > room
+        while width(&text) > max_width
             && let Some((outer, inner)) = text.split_once("::")
             && !outer.contains(['<', '('])
         {
             text = format!("…{inner}");
         }
-        if width(&text) <= room {
+        if width(&text) <= max_width {
             return text;
         }
         let half = |letters: &mut dyn Iterator<Item = char>| {
-            let mut left = (room - width("…")) / 2.0;
+            let mut left = (max_width - width("…")) / 2.0;
             Vec::from_iter(letters.take_while(|letter| {
                 left -= width(letter.encode_utf8(&mut [0; 4]));
                 left >= 0.0
@@ -65,11 +65,14 @@ impl Lettering<'_> {
         head.iter().chain(&['…']).chain(tail.iter().rev()).collect()
     }
 
-    pub fn wrap(self, text: &str, room: f64) -> Vec<String> {
+    pub fn wrap(self, text: &str, max_width: f64) -> Vec<String> {
         let mut lines: Vec<String> = Vec::new();
-        for word in text.split_whitespace().map(|word| self.fit(word, room)) {
+        for word in text
+            .split_whitespace()
+            .map(|word| self.fit(word, max_width))
+        {
             match lines.last_mut() {
-                Some(line) if width(&format!("{line} {word}")) <= room => {
+                Some(line) if width(&format!("{line} {word}")) <= max_width => {
                     *line += &format!(" {word}")
                 }
                 _ => lines.push(word),

@@ -7,7 +7,7 @@ use uvmprof_trace::{AllocationId, EventKind, Nanos, Trace};
 
 use super::{Axis, NoFigure, Unit};
 use crate::caveats::why_off;
-use crate::words::selection;
+use crate::words::{selection, with_process};
 use crate::{blind_spots, counted};
 
 pub fn hardware(trace: &Trace) -> String {
@@ -61,10 +61,8 @@ pub fn allocation_label(view: &View<'_>, id: Option<AllocationId>) -> String {
     };
     let site = &view.trace.sites[&view.trace.allocations[&id].site];
     let place = || Some(file_name(&site.frames.first()?.to_string()).to_owned());
-    format!(
-        "{} #{id}",
-        variable_name(site).or_else(place).unwrap_or_default()
-    )
+    let name = variable_name(site).or_else(place).unwrap_or_default();
+    with_process(view.trace, id, format!("{name} #{id}"))
 }
 
 pub fn time_axis(trace: &Trace, span: Range<Nanos>) -> Axis {

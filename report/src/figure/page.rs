@@ -49,9 +49,12 @@ pub fn page(view: &View<'_>, address: Option<u64>) -> Result<Drawing, NoFigure> 
         .flat_map(|(start, end)| [*start, *end]);
     let (first, last) =
         (times.clone().min().zip(times.max())).ok_or(NoFigure::Nothing("events on that page"))?;
-    let room = (last.0 - first.0) / 40 + 1;
+    let margin = (last.0 - first.0) / 40 + 1;
     let mut span = first..last;
-    (span.start.0, span.end.0) = (first.0.saturating_sub(room), last.0.saturating_add(room));
+    (span.start.0, span.end.0) = (
+        first.0.saturating_sub(margin),
+        last.0.saturating_add(margin),
+    );
     let x = time_axis(view.trace, span);
 
     let gpus = view.trace.gpus.keys().copied().map(Agent::Gpu);

@@ -15,7 +15,7 @@ pub const WIDTH: f64 = 720.0;
 pub const UNITS_PER_PIXEL: f64 = 3.0;
 pub const MARGIN: f64 = 12.0;
 pub const LINE: f64 = 15.0;
-const WIDEST_LABEL: f64 = 230.0;
+const MAX_LABEL_WIDTH: f64 = 230.0;
 const TICK: f64 = 3.0;
 const TITLE_SIZE: f64 = 14.0;
 const NEVER_FAILS: &str = "a string takes any write";
@@ -39,7 +39,7 @@ pub struct Sheet<'s> {
     /// Where the next thing goes.
     pub top: f64,
     /// The room that the names of rows get, however short.
-    pub least_label: f64,
+    pub min_label_width: f64,
 }
 
 impl<'s> Sheet<'s> {
@@ -50,13 +50,15 @@ impl<'s> Sheet<'s> {
             area: SVGBackend::with_string(svg, size).into_drawing_area(),
             lettering,
             top: MARGIN,
-            least_label: 0.0,
+            min_label_width: 0.0,
         }
     }
 
     pub fn heading(&mut self, title: &str, note: &str) {
-        let room = WIDTH - 2.0 * MARGIN;
-        let title = self.lettering.fit(title, room * TEXT_SIZE / TITLE_SIZE);
+        let max_width = WIDTH - 2.0 * MARGIN;
+        let title = self
+            .lettering
+            .fit(title, max_width * TEXT_SIZE / TITLE_SIZE);
         self.write(
             &title,
             (MARGIN, self.top + 7.0),
@@ -64,7 +66,7 @@ impl<'s> Sheet<'s> {
             font(TITLE_SIZE, INK),
         );
         self.top += LINE + 4.0;
-        for line in self.lettering.wrap(note, room) {
+        for line in self.lettering.wrap(note, max_width) {
             self.text(&line, (MARGIN, self.top + LINE / 2.0), HPos::Left, FAINT);
             self.top += LINE;
         }
@@ -74,7 +76,7 @@ impl<'s> Sheet<'s> {
     pub fn legend(&mut self, entries: impl IntoIterator<Item = (String, RGBAColor)>) {
         let mut left = MARGIN;
         for (name, colour) in entries {
-            let name = self.lettering.fit(&name, WIDEST_LABEL);
+            let name = self.lettering.fit(&name, MAX_LABEL_WIDTH);
             if left + LINE + width(&name) > WIDTH - MARGIN {
                 (left, self.top) = (MARGIN, self.top + LINE + 2.0);
             }
@@ -113,13 +115,13 @@ impl<'s> Sheet<'s> {
     /// `height` is that of the plot alone, and `span` holds its labels too.
     pub fn panel_within(&self, span: Range<f64>, x: Axis, mut y: Axis, height: f64) -> Panel<'s> {
         for (_, label) in &mut y.ticks {
-            *label = self.lettering.fit(label, WIDEST_LABEL);
+            *label = self.lettering.fit(label, MAX_LABEL_WIDTH);
         }
         let widest = y
             .ticks
             .iter()
             .map(|(_, it)| width(it))
-            .fold(self.least_label, f64::max);
+            .fold(self.min_label_width, f64::max);
         let title_room = |axis: &Axis| {
             if axis.title.is_empty() {
                 0.0

@@ -39,7 +39,7 @@ pub fn histograms(view: &View<'_>, statistics: &Statistics) -> Result<Drawing, N
         "Histograms",
         &note(view, statistics),
         move |sheet| {
-            sheet.least_label = width("0000");
+            sheet.min_label_width = width("0000");
             for pair in panels.chunks(2) {
                 let lefts = [MARGIN, WIDTH / 2.0 + MARGIN];
                 let bottoms = pair
@@ -56,7 +56,7 @@ pub fn histograms(view: &View<'_>, statistics: &Statistics) -> Result<Drawing, N
 fn histogram(sheet: &Sheet<'_>, left: f64, title: &str, unit: Unit, it: &Histogram) -> f64 {
     let (low, high) = (it.edges[0], it.edges[it.counts.len()]);
     // Samples that are all alike make a spike, not a wall.
-    let room = if it.counts.len() == 1 {
+    let margin = if it.counts.len() == 1 {
         high / 2.0 + 2.0
     } else {
         (high - low) / 12.0
@@ -64,7 +64,7 @@ fn histogram(sheet: &Sheet<'_>, left: f64, title: &str, unit: Unit, it: &Histogr
     let (x, scale) = match it.is_log {
         true => (Axis::log(unit, it.edges.iter().copied(), 4), " (log scale)"),
         false => (
-            Axis::linear(unit, (low - room).max(0.0)..high + room, 4),
+            Axis::linear(unit, (low - margin).max(0.0)..high + margin, 4),
             "",
         ),
     };
@@ -105,7 +105,7 @@ pub fn bandwidth(view: &View<'_>, statistics: &Statistics) -> Result<Drawing, No
         &note,
         move |sheet| {
             // The same margins in all, so that their axes line up.
-            sheet.least_label = width("1023 MiB to 1023 MiB");
+            sheet.min_label_width = width("1023 MiB to 1023 MiB");
             for (direction, rows) in &panels {
                 paint(sheet, rows, unit, axis.clone().titled(direction));
             }

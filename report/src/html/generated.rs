@@ -7,6 +7,7 @@ use std::path::Path;
 use plotters::style::{RGBAColor, RGBColor};
 use snapbox::{Data, assert_data_eq};
 use ts_rs::{Config, TS, TypeVisitor};
+use uvmprof_trace::job::ADDRESS_SPACE_BYTES;
 use uvmprof_trace::{Agent, GpuId};
 
 use super::PageData;
@@ -97,6 +98,7 @@ fn the_colours_are_current() {
         format!("BY_KERNEL = {BY_KERNEL}"),
         format!("WRITES = {WRITES}"),
         format!("IS_MINOR = {IS_MINOR}"),
+        format!("ADDRESS_SPACE_BYTES = {ADDRESS_SPACE_BYTES}"),
         format!("CPU_COLOUR = {}", agent(Agent::Cpu)),
         format!("GPU_COLOURS = [\n{}]", String::from_iter(gpus)),
         format!("MAP_KEYS = {{\n{}}}", keys.concat()),

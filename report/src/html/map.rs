@@ -31,6 +31,8 @@ json_types! {
         /// The names of the others that are used on its first or last page.
         packed_with: Option<String>,
         site: Option<String>,
+        /// In a job, the name of its process.
+        process: Option<String>,
         first_page: u64,
         from: u64,
         to: u64,
@@ -85,12 +87,16 @@ pub(super) fn pack(view: &View<'_>, map: PageMap) -> PackedMap {
 fn band(view: &View<'_>, band: &page_map::Band) -> Band {
     let trace = view.trace;
     let site = (band.allocation).map(|id| &trace.sites[&trace.allocations[&id].site]);
+    let address = view.filter.page_size.address_of(band.first);
     Band {
         allocation: band.allocation.map(|id| id.0),
         name: site.and_then(variable_name),
         packed_with: (!band.packed_with.is_empty())
             .then(|| allocation_names(trace, &band.packed_with)),
         site: site.filter(|it| !it.frames.is_empty()).map(short_site),
+        process: trace
+            .member(trace.process_at(address))
+            .map(|it| it.label.clone()),
         first_page: band.first.0,
         from: band.positions.start,
         to: band.positions.end,

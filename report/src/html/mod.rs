@@ -77,7 +77,7 @@ json_types! {
 }
 
 impl Report<'_> {
-    /// The page names `trace_path` in the commands that it suggests.
+    /// The page names `trace_path`, or a job's own traces, in the commands that it suggests.
     pub fn write_html(&self, trace_path: &str, out: &mut impl Write) -> io::Result<()> {
         // One after the other, since each can take much memory.
         let packed = compress_to_vec_zlib(&serde_json::to_vec(&self.page_data(trace_path))?, 4);
@@ -102,7 +102,10 @@ impl Report<'_> {
 
     fn page_data(&self, trace_path: &str) -> PageData {
         let (view, size) = (self.view, self.view.filter.page_size);
-        let path = shlex::try_quote(trace_path).unwrap_or("TRACE".into());
+        let members = view.trace.job.iter().flat_map(|job| &job.members);
+        let mut paths = Vec::from_iter(members.map(|it| it.path.as_str()));
+        paths.extend(paths.is_empty().then_some(trace_path));
+        let path = shlex::try_join(paths).unwrap_or("TRACE".into());
         let option = match size {
             PageSize::KiB4 => String::new(),
             _ => format!(" --page-size {}", size.to_string().replace(' ', "")),

@@ -7,6 +7,7 @@ use uvmprof_trace::ThreadId;
 use super::columns::{Steps, Words, agent_number, column};
 use crate::counted;
 use crate::json::json_types;
+use crate::words::process_of_track;
 
 json_types! {
     pub(super) struct PackedTimeline {
@@ -19,6 +20,8 @@ json_types! {
         /// A thread's id, or an agent's number: a GPU's ordinal, or -1 for the CPU.
         owner: i64,
         name: String,
+        /// In a job, the index of a thread's or stream's process.
+        process: Option<u32>,
         bars: PackedBars,
     }
 
@@ -87,6 +90,7 @@ fn lane(view: &View<'_>, lane: &Lane<'_>, words: &mut Words) -> PackedLane {
         kind,
         owner,
         name,
+        process: process_of_track(view.trace, lane.track).map(|it| it.0),
         bars,
     }
 }

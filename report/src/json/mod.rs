@@ -10,7 +10,7 @@ use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
 use uvmprof_analysis::KernelUse;
-use uvmprof_trace::{EventKind, Probes};
+use uvmprof_trace::{AllocationId, EventKind, Probes, Trace};
 
 use self::memory::Memory;
 use self::modelled::Advice;
@@ -62,6 +62,10 @@ json_types! {
         imported_from: Option<String>,
         settings: Entries<String>,
         gpus: Vec<Gpu>,
+        /// Only in a job.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[cfg_attr(test, ts(optional))]
+        processes: Option<Vec<Process>>,
         page_bytes: u64,
         coverage: Coverage,
         sharing: SharingCounts,
@@ -82,6 +86,30 @@ json_types! {
         ordinal: u32,
         uuid: String,
         name: String,
+    }
+
+    pub(crate) struct Process {
+        name: String,
+        trace: String,
+        rank: Option<u32>,
+        host: String,
+        pid: u32,
+        command: Vec<String>,
+        /// The job's numbers for the GPUs that it used.
+        gpus: Vec<u32>,
+        /// Its own numbers for them, in the same order.
+        ordinals: Vec<u32>,
+    }
+
+    /// Whose an entry is, in a job.
+    struct InProcess {
+        /// An index of `processes`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[cfg_attr(test, ts(optional))]
+        process: Option<u32>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[cfg_attr(test, ts(optional))]
+        rank: Option<Option<u32>>,
     }
 
     struct Coverage {
@@ -154,6 +182,7 @@ impl Report<'_> {
             imported_from: trace.imported_from.clone(),
             settings: Entries(trace.process.settings.clone()),
             gpus: gpus.collect(),
+            processes: Process::all(trace),
             page_bytes: view.filter.page_size.bytes(),
             coverage: self.coverage_json(),
             sharing: self.sharing_json(),
@@ -205,6 +234,33 @@ impl Report<'_> {
     }
 }
 
+impl Process {
+    pub fn all(trace: &Trace) -> Option<Vec<Self>> {
+        let members = trace.job.as_ref()?.members.iter();
+        Some(Vec::from_iter(members.map(|it| Self {
+            name: it.label.clone(),
+            trace: it.path.clone(),
+            rank: it.process.rank,
+            host: it.process.host.clone(),
+            pid: it.process.pid,
+            command: it.process.command.clone(),
+            gpus: it.gpus.values().map(|gpu| gpu.0).collect(),
+            ordinals: it.gpus.keys().map(|gpu| gpu.0).collect(),
+        })))
+    }
+}
+
+impl InProcess {
+    fn of(trace: &Trace, allocation: AllocationId) -> Self {
+        let id = trace.process_at(trace.allocations[&allocation].address);
+        let member = trace.member(id);
+        Self {
+            process: member.map(|_| id.0),
+            rank: member.map(|it| it.process.rank),
+        }
+    }
+}
+
 impl JsonReport {
     /// Cuts the lists that grow with a run to their weightiest entries. Returns how long those that
     /// were cut had been, by JSON pointer.
@@ -239,6 +295,6 @@ impl JsonReport {
     }
 }
 
-fn ids(allocations: &[uvmprof_trace::AllocationId]) -> Vec<u64> {
+fn ids(allocations: &[AllocationId]) -> Vec<u64> {
     allocations.iter().map(|id| id.0).collect()
 }

@@ -5,7 +5,7 @@ use uvmprof_analysis::variable_name;
 use uvmprof_trace::Trace;
 
 use super::memory::Route;
-use super::{ids, json_types};
+use super::{InProcess, ids, json_types};
 use crate::modelled::Modelled;
 use crate::modelled::calls::{self, Toolkit};
 
@@ -42,6 +42,8 @@ json_types! {
         before: Cost,
         after: Cost,
         saving: Saving,
+        #[serde(flatten)]
+        owner: InProcess,
     }
 
     struct Saving {
@@ -112,6 +114,7 @@ impl Advice {
             source: SOURCE,
             before: cost(before),
             after: cost(after),
+            owner: InProcess::of(trace, advice.allocations[0]),
             saving: Saving {
                 faults: before.faults.wrapping_sub(after.faults).cast_signed(),
                 bytes: before.traffic().wrapping_sub(after.traffic()).cast_signed(),

@@ -3,7 +3,7 @@
 use uvmprof_analysis::{self as analysis, AllocationSharing, variable_name};
 use uvmprof_trace::{Counts, EventKind, PageSize};
 
-use super::{ids, json_types};
+use super::{InProcess, ids, json_types};
 use crate::Report;
 use crate::answers::DetailEntry;
 use crate::tables::hex;
@@ -36,6 +36,8 @@ json_types! {
         shared_written: Option<u64>,
         multi_writer: Option<u64>,
         packed: bool,
+        #[serde(flatten)]
+        owner: InProcess,
     }
 
     pub(super) struct PackedPage {
@@ -130,6 +132,7 @@ impl Report<'_> {
                 shared_written: self.if_recorded(row.shared_written),
                 multi_writer: self.if_recorded(row.multi_writer),
                 packed: row.packed,
+                owner: InProcess::of(self.view.trace, row.id),
             }
         };
         self.sharing.allocations.iter().map(entry).collect()

@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use uvmprof_analysis::memory::{Advice, Launches, Place, Remedy};
 use uvmprof_analysis::{SymbolName, variable_name};
-use uvmprof_trace::{Agent, HintKind, Site, Trace};
+use uvmprof_trace::{Agent, GpuId, HintKind, Site, Trace};
+
+use crate::words::process_of;
 
 /// CUDA 13 kept the functions' names, but gave them other parameters.
 #[derive(Clone, Copy, PartialEq)]
@@ -56,9 +58,18 @@ pub fn source(trace: &Trace, advice: &Advice, toolkit: Toolkit) -> Vec<String> {
     } else {
         name
     };
-    let calls =
-        (advice.plan.calls.iter()).map(|(bytes, kind)| call(&pointer, bytes, *kind, toolkit));
-    let peers = advice.peers_below.into_iter().flat_map(|gpus| {
+    // The code goes into one process, which has its own numbers for the job's GPUs.
+    let member = process_of(trace, advice.allocations[0]);
+    let ordinal = |gpu: GpuId| {
+        let mut known = member.into_iter().flat_map(|it| &it.gpus);
+        known
+            .find(|(_, in_job)| **in_job == gpu)
+            .map_or(gpu.0, |(own, _)| own.0)
+    };
+    let calls = (advice.plan.calls.iter())
+        .map(|(bytes, kind)| call(&pointer, bytes, *kind, toolkit, &ordinal));
+    let peers_below = advice.peers.iter().map(|gpu| ordinal(*gpu) + 1).max();
+    let peers = peers_below.into_iter().flat_map(|gpus| {
         [
             "{ int current; cudaGetDevice(&current);  // once in the program".into(),
             format!("  for (int a = 0; a < {gpus}; a++) for (int b = 0; b < {gpus}; b++)"),
@@ -69,19 +80,31 @@ pub fn source(trace: &Trace, advice: &Advice, toolkit: Toolkit) -> Vec<String> {
     peers.chain(calls).collect()
 }
 
-fn call(pointer: &str, bytes: &Range<u64>, kind: HintKind, toolkit: Toolkit) -> String {
+fn call(
+    pointer: &str,
+    bytes: &Range<u64>,
+    kind: HintKind,
+    toolkit: Toolkit,
+    ordinal: &dyn Fn(GpuId) -> u32,
+) -> String {
     let range = match (bytes.start, bytes.end - bytes.start) {
         (0, length) => format!("{pointer}, {length}"),
         (offset, length) => format!("(char *){pointer} + {offset}, {length}"),
     };
     let location = |agent| match (toolkit, agent) {
         (Toolkit::Cuda12, Agent::Cpu) => "cudaCpuDeviceId".into(),
-        (Toolkit::Cuda12, Agent::Gpu(gpu)) => gpu.0.to_string(),
+        (Toolkit::Cuda12, Agent::Gpu(gpu)) => ordinal(gpu).to_string(),
         (Toolkit::Cuda13, Agent::Cpu) => "{cudaMemLocationTypeHost, 0}".into(),
-        (Toolkit::Cuda13, Agent::Gpu(gpu)) => format!("{{cudaMemLocationTypeDevice, {}}}", gpu.0),
+        (Toolkit::Cuda13, Agent::Gpu(gpu)) => {
+            format!("{{cudaMemLocationTypeDevice, {}}}", ordinal(gpu))
+        }
     };
-    let ignored = Agent::Gpu(Default::default());
-    let (advice, on, agent) = match kind {
+    // Some advice ignores its device, which must still exist.
+    let ignored = match toolkit {
+        Toolkit::Cuda12 => "0".to_owned(),
+        Toolkit::Cuda13 => "{cudaMemLocationTypeDevice, 0}".to_owned(),
+    };
+    let (advice, on, place) = match kind {
         HintKind::Prefetch(agent) => {
             let flags = if toolkit == Toolkit::Cuda13 {
                 ", 0"
@@ -94,13 +117,10 @@ fn call(pointer: &str, bytes: &Range<u64>, kind: HintKind, toolkit: Toolkit) -> 
         HintKind::PreferredLocation(agent) => (
             "PreferredLocation",
             agent.is_some(),
-            agent.unwrap_or(ignored),
+            agent.map_or(ignored, location),
         ),
-        HintKind::AccessedBy(agent, on) => ("AccessedBy", on, agent),
+        HintKind::AccessedBy(agent, on) => ("AccessedBy", on, location(agent)),
     };
     let verb = if on { "Set" } else { "Unset" };
-    format!(
-        "cudaMemAdvise({range}, cudaMemAdvise{verb}{advice}, {});",
-        location(agent)
-    )
+    format!("cudaMemAdvise({range}, cudaMemAdvise{verb}{advice}, {place});")
 }

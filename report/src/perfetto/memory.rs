@@ -79,9 +79,9 @@ pub fn write(view: &View<'_>, writer: &mut Writer<'_>) -> io::Result<()> {
 
 fn write_history(view: &View<'_>, writer: &mut Writer<'_>) -> io::Result<()> {
     let (moves, faults) = (view.histories().next(), view.fault_history());
-    let label = |history: &Option<History<'_>>, name: fn(Source) -> &'static str, channels| {
+    let label = |history: &Option<History<'_>>, name: fn(Source) -> &'static str, kinds| {
         let label =
-            |it: &History<'_>| name(it.source).to_owned() + incomplete(view, it.source, channels);
+            |it: &History<'_>| name(it.source).to_owned() + incomplete(view, it.source, kinds);
         history.as_ref().map(label).unwrap_or_default()
     };
     let source = label(&moves, Source::name, MIGRATIONS);

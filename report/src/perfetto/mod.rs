@@ -12,7 +12,7 @@ use uvmprof_analysis::statistics::Clock;
 
 use self::writer::Writer;
 use crate::Table;
-use crate::words::selection;
+use crate::words::{counted, selection};
 
 /// Each view comes with its trace's name. Times count from the start of the earliest.
 pub fn write_perfetto(views: &[(&str, &View<'_>)], out: &mut dyn Write) -> io::Result<()> {
@@ -21,7 +21,10 @@ pub fn write_perfetto(views: &[(&str, &View<'_>)], out: &mut dyn Write) -> io::R
     let mut writer = Writer::new(out);
     for (name, view) in views {
         let process = &view.trace.process;
-        let mut facts = Vec::from_iter(process.rank.map(|rank| format!("rank {rank}")));
+        let mut facts = match &view.trace.job {
+            Some(job) => vec![counted(job.members.len() as u64, "process")],
+            None => Vec::from_iter(process.rank.map(|rank| format!("rank {rank}"))),
+        };
         let clock = Clock::of(view.trace);
         // Short, since Perfetto cuts the middle out of a long name.
         facts.push(String::from(match clock {

@@ -9,7 +9,7 @@ use uvmprof_trace::CallId;
 
 use super::protocol::{DebugAnnotation, TrackEvent};
 use super::writer::{Overlap, Slice, Writer};
-use crate::counted;
+use crate::words::{counted, process_of_track};
 
 pub fn write(view: &View<'_>, writer: &mut Writer<'_>) -> io::Result<()> {
     let trace = view.trace;
@@ -33,6 +33,11 @@ pub fn write(view: &View<'_>, writer: &mut Writer<'_>) -> io::Result<()> {
             Track::Stream(gpu, stream) => (None, format!("{gpu}: stream {stream}")),
             _ => continue,
         };
+        let process = process_of_track(trace, lane.track);
+        let name = match process.and_then(|id| trace.member(id)) {
+            Some(member) => format!("{}, {name}", member.label),
+            None => name,
+        };
         let is_stream = order.is_none();
         let slices = lane.bars.into_iter().map(|bar| {
             // Perfetto drops a flow that ends before it begins, as one between two clocks may.
@@ -52,11 +57,11 @@ pub fn write(view: &View<'_>, writer: &mut Writer<'_>) -> io::Result<()> {
         });
         // Each thread's tracks together, and threads before streams.
         (tracks
-            .entry((is_stream, order, lane.track, name))
+            .entry((is_stream, process, order, lane.track, name))
             .or_default())
         .extend(slices);
     }
-    for ((is_stream, _, _, name), slices) in tracks {
+    for ((is_stream, .., name), slices) in tracks {
         let overlap = if is_stream {
             Overlap::Apart
         } else {

@@ -2,12 +2,12 @@
 
 use std::cmp::Reverse;
 
-use uvmprof_analysis::{file_name, variable_name};
+use uvmprof_analysis::file_name;
 use uvmprof_trace::{AllocationId, Counts, LineId};
 
 use crate::answers::DetailEntry;
 use crate::document::{MAX_ROWS, Section};
-use crate::words::{allocation_names, id_list};
+use crate::words::{allocation_names, id_list, known_name};
 use crate::{Report, counted};
 
 const LEGEND: &str = "Of the pages that one GPU wrote and another touched, those with a 4-byte word \
@@ -101,7 +101,7 @@ impl Report<'_> {
     fn label(&self, ids: &[AllocationId]) -> [String; 2] {
         let trace = self.view.trace;
         let name = match ids {
-            [id] => variable_name(&trace.sites[&trace.allocations[id].site]),
+            [id] => known_name(trace, *id),
             _ => Some(allocation_names(trace, ids)),
         };
         [id_list(ids), name].map(|it| it.unwrap_or_else(|| "-".into()))

@@ -6,6 +6,7 @@ mod modelled;
 mod movement;
 mod opening;
 mod packed;
+mod processes;
 mod ranges;
 mod sharing;
 mod statistics;
@@ -42,9 +43,13 @@ impl Report<'_> {
 
     /// Whatever it is about, a document opens with what it shows and what was not seen.
     pub(crate) fn document_of(&self, chapters: impl IntoIterator<Item = Chapter>) -> Document {
+        let summary = self
+            .process_section()
+            .into_iter()
+            .chain([self.coverage_section()]);
         let opening = [
             Chapter::plain([self.heading()]),
-            Chapter::new("findings", "Summary", vec![self.coverage_section()]),
+            Chapter::new("findings", "Summary", summary.collect()),
         ];
         Document {
             title: self.program().into(),

@@ -10,7 +10,7 @@ use crate::Report;
 use crate::document::{Block, MAX_ROWS, Section, Step};
 use crate::modelled::Modelled;
 use crate::modelled::calls::{self, Toolkit};
-use crate::words::{allocation_names, short_site};
+use crate::words::{allocation_names, known_name, short_site, with_process};
 
 const FOOTNOTE: &str = "Names are those at the allocation. Give a prefetch the launch's stream, if \
     it has one. In CUDA 13, device N is {cudaMemLocationTypeDevice, N}, the CPU is \
@@ -36,7 +36,7 @@ impl Report<'_> {
         let mut classes = Vec::from_iter(&self.answers().classes);
         classes.sort_by_key(|(id, _)| Reverse(trace.allocations[id].bytes));
         let rows = classes.iter().take(MAX_ROWS).map(|(id, class)| {
-            let name = variable_name(&trace.sites[&trace.allocations[id].site]);
+            let name = known_name(trace, **id);
             let [sharing, access] = class.names().map(String::from);
             vec![
                 id.to_string(),
@@ -87,9 +87,10 @@ impl Report<'_> {
             [] => String::new(),
             others => format!(", on a page with {}", allocation_names(trace, others)),
         };
+        let name = variable_name(site).unwrap_or_else(|| "pointer".into());
         let title = format!(
             "{} ({ids}, {}){neighbours}: {}, {}.",
-            variable_name(site).unwrap_or_else(|| "pointer".into()),
+            with_process(trace, advice.allocations[0], name),
             short_site(site),
             calls::describe(advice.plan.remedy).1,
             calls::place(trace, advice),

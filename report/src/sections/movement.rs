@@ -4,13 +4,12 @@ use std::collections::BTreeSet;
 
 use bytesize::ByteSize;
 use uvmprof_analysis::memory::{Contended, Movement, Source, Tally};
-use uvmprof_analysis::variable_name;
 use uvmprof_trace::{Agent, EventKind, Memory};
 
 use crate::caveats::{FAULTS, MIGRATIONS, source_label};
 use crate::document::Section;
 use crate::tables::hex;
-use crate::words::{allocation_names, duration, ordinal_ranges, remote_map_cause};
+use crate::words::{allocation_names, duration, known_name, ordinal_ranges, remote_map_cause};
 use crate::{Report, counted};
 
 const MAX_RUNS: usize = 10;
@@ -87,7 +86,7 @@ impl Report<'_> {
             let owner = match run.allocations[..] {
                 [] => "-".into(),
                 [id] => {
-                    let name = variable_name(&trace.sites[&trace.allocations[&id].site]);
+                    let name = known_name(trace, id);
                     format!("{id} {}", name.unwrap_or_default())
                 }
                 _ => allocation_names(trace, &run.allocations),
@@ -111,7 +110,13 @@ impl Report<'_> {
                 MAX_RUNS,
                 "--format json has the worst 1,000",
             );
-        Some(section.note(format!("Follow one with --page {}.", hex(worst.address))))
+        // Several processes may have the address.
+        let owner = worst.allocations.first().filter(|_| trace.job.is_some());
+        let owner = owner.map_or(String::new(), |id| format!(" --allocation {id}"));
+        Some(section.note(format!(
+            "Follow one with --page {}{owner}.",
+            hex(worst.address)
+        )))
     }
 
     fn contention_section(&self, contended: &Contended) -> Section {

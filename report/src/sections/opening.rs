@@ -3,9 +3,9 @@
 use uvmprof_trace::EventKind;
 
 use crate::Report;
-use crate::caveats::{blind_spots, counted, partly_measured, unmeasured, why_off};
+use crate::caveats::{blind_spots, partly_measured, unmeasured, why_off};
 use crate::document::{Block, Section};
-use crate::words::selection;
+use crate::words::{counted, selection};
 
 impl Report<'_> {
     pub(super) fn program(&self) -> String {
@@ -43,7 +43,11 @@ impl Report<'_> {
             "Events"
         };
         let showing = format!("{selection}, in pages of {}", filter.page_size);
-        let lines = [("Program", self.program())].into_iter().chain(imported);
+        let job = self.job_summary().map(|it| ("Job", it));
+        let lines = [("Program", self.program())]
+            .into_iter()
+            .chain(job)
+            .chain(imported);
         let last = [(subject, source), ("Showing", showing)];
         Section::default().fields(lines.chain(settings).chain(last))
     }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use uvmprof_analysis::{Part, Sharing, variable_name};
-use uvmprof_trace::AllocationId;
+use uvmprof_analysis::{Part, Sharing};
 
 use crate::Report;
 use crate::document::{Block, MAX_ROWS, Section};
+use crate::words::known_name;
 
 const MAX_ALLOCATIONS_PER_CLASS: usize = 6;
 
@@ -58,8 +58,7 @@ impl Report<'_> {
     fn classes_in(&self, part: &Part<'_>) -> Option<Block> {
         let mut by_class = BTreeMap::<_, Vec<_>>::new();
         for (id, class) in &part.sharing.as_ref()?.1 {
-            let name = self
-                .name_of(*id)
+            let name = known_name(self.view.trace, *id)
                 .map_or(id.to_string(), |it| format!("{it} ({id})"));
             by_class.entry(class.names()).or_default().push(name);
         }
@@ -72,11 +71,6 @@ impl Report<'_> {
         let phrases = Vec::from_iter(by_class.into_iter().map(|it| phrase(it).into()));
         (!phrases.is_empty())
             .then(|| Block::Group(format!("Classes in {}", part.name).into(), phrases))
-    }
-
-    fn name_of(&self, id: AllocationId) -> Option<String> {
-        let trace = self.view.trace;
-        variable_name(&trace.sites[&trace.allocations[&id].site])
     }
 }
 

@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use uvmprof_analysis::{AllocationSharing, variable_name};
 
 use crate::document::{MAX_ROWS, Section};
-use crate::words::{ordinal_ranges, short_site};
+use crate::words::{ordinal_ranges, process_of, short_site};
 use crate::{Report, counted};
 
 impl Report<'_> {
@@ -49,7 +49,7 @@ impl Report<'_> {
     pub(super) fn allocation_section(&self) -> Section {
         let mut rows: Vec<_> = self.sharing.allocations.iter().collect();
         rows.sort_by_key(|row| Reverse((row.shared, row.touched)));
-        let header = [
+        let mut header = vec![
             "id",
             "name",
             "site",
@@ -61,12 +61,16 @@ impl Report<'_> {
             "written",
             "multi-writer",
         ];
+        let is_job = self.view.trace.job.is_some();
+        if is_job {
+            header.insert(1, "process");
+        }
         let cells = rows
             .iter()
             .take(MAX_ROWS)
             .map(|row| self.allocation_row(row));
         Section::new("Allocations, most shared first").style("wide")
-.table(&header, 5, cells).remainder(rows.len())
+.table(&header, 5 + usize::from(is_job), cells).remainder(rows.len())
 .note("Of the shared pages, `written` were written by some GPU and `multi-writer` by several.")
     }
 
@@ -87,6 +91,9 @@ impl Report<'_> {
             ordinal_ranges(&users.map(|(gpu, _)| gpu.0).collect::<Vec<_>>()),
             ByteSize(allocation.bytes).to_string(),
         ];
+        if let Some(member) = process_of(self.view.trace, row.id) {
+            cells.insert(1, member.label.clone());
+        }
         cells.extend(
             [
                 row.touched,

@@ -301,6 +301,31 @@ test("without JavaScript, the page has all that the Markdown report has", async 
   await page.close();
 });
 
+onPage("a job says whose each thing is", ["report", "rank 0", "rank 1"], async (page) => {
+  assert.deepEqual(
+    (await cells(page, "#processes")).map((row) => `${row[0]}: ${row[3]}`),
+    ["rank 0: 0-1", "rank 1: 2-3"],
+  );
+  assert.match(await page.locator("#coverage").innerText(), /rank 2 of the job's 3 is missing/);
+  assert.deepEqual(
+    (await cells(page, "#allocations")).map((row) => row[1]),
+    ["rank 0", "rank 1"],
+  );
+  assert.match(
+    await page.locator("#timeline .labels").innerText(),
+    /rank 0, relax.*rank 1, relax.*gpu3.*rank 1, stream 1/s,
+  );
+  const { x, y } = await geometry(page, "#map");
+  for (const rank of [1, 0]) {
+    await page.mouse.click(x(20_000), y((128 * rank + 64.5) / 256));
+    assert.match(await page.locator("#details h3").innerText(), RegExp(`relax of rank ${rank}, page 64`));
+    assert.equal(await storyEqualsCommand(page), FIRST_ADDRESS + 64 * 4096);
+  }
+  const link = page.locator("#ping-pong tr", { hasText: "rank 1" }).first().getByRole("button");
+  await link.click();
+  assert.match(await page.locator("#details h3").innerText(), RegExp(`rank 1.*${await link.innerText()}`, "s"));
+});
+
 onPage("a run that did nothing", ["report", "empty"], async (page) => {
   assert.match(await page.locator("#coverage").innerText(), /No kernel launch was recorded/);
 });

@@ -48,8 +48,8 @@ pub struct Advice {
     /// The others that use their packed pages, and so are advised with them.
     pub packed_with: Vec<AllocationId>,
     pub plan: Plan,
-    /// Peer access must be enabled between all GPUs with ordinals below this.
-    pub peers_below: Option<u32>,
+    /// Peer access must be enabled between all of these.
+    pub peers: BTreeSet<GpuId>,
     /// Of the whole run with all earlier advice, without and with this.
     pub before: Cost,
     pub after: Cost,
@@ -221,7 +221,7 @@ impl<'a> Adviser<'a> {
         let [before, after] = [&self.costs, &costs].map(|it| it.values().copied().sum());
         gain(&plan, before, after)?;
         let new_peers = &added.peers[self.accepted.peers.len()..];
-        let peers_below = new_peers.iter().map(|it| it.from.0 + 1).max();
+        let peers = new_peers.iter().map(|it| it.from).collect();
         (self.accepted, self.costs) = (added, costs);
         let owners =
             BTreeSet::from_iter(allocations.iter().flat_map(|it| self.packed.owners_for(it)));
@@ -234,7 +234,7 @@ impl<'a> Adviser<'a> {
                 .collect(),
             allocations,
             plan,
-            peers_below,
+            peers,
             before,
             after,
         })
@@ -245,9 +245,17 @@ impl<'a> Adviser<'a> {
         let mut added = self.accepted.clone();
         for (allocation, plan) in plans {
             added.hints.extend(self.planner.hints(plan, allocation));
+            if !plan.wants_peers {
+                continue;
+            }
+            let gpus = match self.trace.member(self.trace.process_at(allocation.address)) {
+                Some(member) => Vec::from_iter(member.gpus.values().copied()),
+                None => Vec::from_iter(self.trace.gpus.keys().copied()),
+            };
             // Enabling it twice is an error, so a program that does it at all is left to it.
-            if plan.wants_peers && added.peers.is_empty() && self.trace.peer_accesses.is_empty() {
-                let gpus = || self.trace.gpus.keys().copied();
+            let mut known = added.peers.iter().chain(&self.trace.peer_accesses);
+            if !known.any(|it| self.trace.job.is_none() || gpus.contains(&it.from)) {
+                let gpus = || gpus.iter().copied();
                 let pairs = gpus().flat_map(|from| gpus().map(move |to| (from, to)));
                 let enable = |(from, to): (GpuId, GpuId)| PeerAccess {
                     time: allocation.start,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use uvmprof_trace::{Agent, Allocation, GpuId, Hint, HintKind, Nanos, Trace};
+use uvmprof_trace::{Agent, Allocation, GpuId, Hint, HintKind, Nanos, ProcessId, Trace};
 
 use super::gpu_usage::GpuUsage;
 
@@ -43,9 +43,9 @@ pub struct Plan {
 
 pub struct Planner<'t> {
     trace: &'t Trace,
-    /// When each kernel's launches were submitted, in order. A graph goes by its first kernel.
-    launches: BTreeMap<&'t str, Vec<Nanos>>,
-    symbols: BTreeMap<Nanos, &'t str>,
+    /// When each process submitted each kernel, in order. A graph goes by its first kernel.
+    launches: BTreeMap<(ProcessId, &'t str), Vec<Nanos>>,
+    symbols: BTreeMap<(ProcessId, Nanos), &'t str>,
 }
 
 impl<'t> Planner<'t> {
@@ -53,14 +53,14 @@ impl<'t> Planner<'t> {
         let symbols: BTreeMap<_, _> = (trace.launches.values())
             .filter_map(|it| {
                 Some((
-                    it.submitted,
+                    (trace.process_of_stream(it.gpu, it.stream), it.submitted),
                     trace.kernels[it.kernels.first()?].symbol.as_str(),
                 ))
             })
             .collect();
         let mut launches = BTreeMap::<_, Vec<_>>::new();
-        for (time, symbol) in &symbols {
-            launches.entry(*symbol).or_default().push(*time);
+        for ((process, time), symbol) in &symbols {
+            launches.entry((*process, *symbol)).or_default().push(*time);
         }
         Self {
             trace,
@@ -80,9 +80,10 @@ impl<'t> Planner<'t> {
             let call = |(bytes, gpu): (_, GpuId)| (bytes, kind(Agent::Gpu(gpu)));
             Some(homes.into_iter().map(call).collect())
         };
+        let process = process_of(self.trace, allocation);
         let launches = |time, once: bool| {
-            let symbol = *self.symbols.get(&time)?;
-            let nth = self.launches[symbol].partition_point(|other| *other <= time);
+            let symbol = *self.symbols.get(&(process, time))?;
+            let nth = self.launches[&(process, symbol)].partition_point(|other| *other <= time);
             Some((symbol.to_owned(), once.then_some(nth)))
         };
         let prefer = |agent| HintKind::PreferredLocation(Some(agent));
@@ -123,8 +124,9 @@ impl<'t> Planner<'t> {
             .frees
             .get(&allocation.id)
             .unwrap_or(&Nanos(u64::MAX));
+        let process = process_of(self.trace, allocation);
         let times = |(symbol, nth): &Launches, delay| {
-            let all = &self.launches[symbol.as_str()];
+            let all = &self.launches[&(process, symbol.as_str())];
             let until = |end| all.partition_point(|time| *time < end);
             let chosen = nth.map_or(until(allocation.start)..until(freed), |nth| nth - 1..nth);
             all[chosen]
@@ -147,4 +149,9 @@ impl<'t> Planner<'t> {
         };
         times.into_iter().flat_map(hints_at).collect()
     }
+}
+
+/// The first, outside a job.
+fn process_of(trace: &Trace, allocation: &Allocation) -> ProcessId {
+    (trace.job.as_ref()).map_or_else(ProcessId::default, |_| trace.process_at(allocation.address))
 }
