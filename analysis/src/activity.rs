@@ -83,7 +83,7 @@ impl<'t> Activity<'t> {
 
     pub(crate) fn of_cpu(trace: &'t Trace) -> impl Iterator<Item = Self> {
         let recorded = trace.host_epochs.iter().map(|epoch| (epoch, false));
-        let faulted = trace.faulted_epochs.iter().map(|it| (&it.epoch, true));
+        let faulted = trace.faulted_epochs().iter().map(|it| (&it.epoch, true));
         recorded.chain(faulted).map(|(epoch, is_drivers)| Self {
             via: Via::Host,
             agent: Agent::Cpu,

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use uvmprof_trace::job::address_in_process;
 use uvmprof_trace::{
     Allocation, AllocationId, Call, Collection, Epoch, EventKind, GpuId, KernelId, Launch, Memory,
-    NameId, PageSize, ProcessId, Range, Table, Timing, Trace, Transfer, Work,
+    NameId, Nanos, PageSize, ProcessId, Range, Table, Timing, Trace, Transfer, Work,
 };
 
 use crate::attribution::Credits;
@@ -68,8 +68,6 @@ pub struct View<'t> {
     pub collections: Vec<&'t Collection>,
     /// None if a kernel is selected.
     pub copies: Vec<Activity<'t>>,
-    /// None if a kernel is selected.
-    pub host_epochs: Vec<Activity<'t>>,
     /// By symbol. They include kernels that the recorder did not see launched.
     pub timed_names: BTreeMap<NameId, SymbolName>,
     kernels: BTreeSet<KernelId>,
@@ -133,7 +131,6 @@ impl<'t> View<'t> {
             allocations,
             collections: Vec::new(),
             copies: Vec::new(),
-            host_epochs: Vec::new(),
             timed_kernels: Table::default(),
             timed_names,
             kernels,
@@ -151,14 +148,8 @@ impl<'t> View<'t> {
         view.collections
             .sort_by_key(|collection| trace.launches[&collection.launch].submitted);
         view.copies = view.selected_copies().map(|(copy, _)| copy).collect();
-        view.host_epochs = Activity::of_cpu(trace)
-            .filter(|cpu| view.filter.kernel.is_none() && view.includes_epoch(cpu.epoch))
-            // The ends of a range cut the CPU's epochs.
-            .filter(|cpu| (view.scope.as_ref()).is_none_or(|scope| scope.is_open_at(cpu.start)))
-            .collect();
-        let has_others =
-            !view.copies.is_empty() || view.host_epochs.iter().any(|it| !it.is_drivers);
-        if view.filter.epochs.is_some() && view.collections.is_empty() && !has_others {
+        let has_others = || !view.copies.is_empty() || view.host_epochs().any(|it| !it.is_drivers);
+        if view.filter.epochs.is_some() && view.collections.is_empty() && !has_others() {
             let last = trace
                 .collections
                 .iter()
@@ -240,6 +231,14 @@ impl<'t> View<'t> {
         self.selected_copies().map(|(_, transfer)| transfer)
     }
 
+    /// None if a kernel is selected.
+    pub fn host_epochs(&self) -> impl Iterator<Item = Activity<'t>> {
+        Activity::of_cpu(self.trace)
+            .filter(|cpu| self.filter.kernel.is_none() && self.includes_epoch(cpu.epoch))
+            // The ends of a range cut the CPU's epochs.
+            .filter(|cpu| (self.scope.as_ref()).is_none_or(|scope| scope.is_open_at(cpu.start)))
+    }
+
     /// The kernels that the driver timed, in the order of their starts.
     pub fn timed_kernels(&self) -> impl ExactSizeIterator<Item = Timing> {
         (self.timed_kernels.iter()).map(|index| self.trace.timings.at(index as usize))
@@ -286,9 +285,14 @@ impl<'t> View<'t> {
                 && self.in_scope(|| Submission::of_timing(self.trace, timing))
         };
         let timings = &self.trace.timings;
-        let selected = (0..).zip(timings.iter()).filter(|(_, it)| is_selected(it));
-        let mut places = Table::from_iter(selected.map(|(index, _)| index));
-        places.sort_by_key(|index| timings.at(index as usize).start);
+        let (mut places, mut latest, mut is_sorted) = (Table::default(), Nanos(0), true);
+        for (index, timing) in (0..).zip(timings.iter()).filter(|(_, it)| is_selected(it)) {
+            is_sorted &= std::mem::replace(&mut latest, timing.start) <= timing.start;
+            places.push(index);
+        }
+        if !is_sorted {
+            places.sort_by_key(|index| timings.at(index as usize).start);
+        }
         places
     }
 

@@ -41,7 +41,7 @@ impl Model<'_> {
             )
         };
         let is_guessed = !Schedule::has_first_touches(trace);
-        let has_faulted = !trace.faulted_epochs.is_empty();
+        let has_faulted = !trace.faulted_epochs().is_empty();
         #[rustfmt::skip]
         let all = [
             (is_guessed && !has_faulted,

@@ -147,7 +147,7 @@ fn accesses(trace: &Trace) -> Vec<Accesses<'_>> {
         (trace.transfers.iter()).map(|it| accesses!(it, it.start, Agent::Gpu(it.gpu), None));
     let host = (trace.host_epochs.iter()).map(|it| accesses!(it, it.start, Agent::Cpu, None));
     // Taking a write for a read would make read-mostly advice look far better than it is.
-    let faulted = trace.faulted_epochs.iter().map(|faulted| {
+    let faulted = trace.faulted_epochs().iter().map(|faulted| {
         let (it, mut writes) = (&faulted.epoch, faulted.maybe_written.clone());
         writes |= &it.writes;
         Accesses {

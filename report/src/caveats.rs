@@ -117,7 +117,7 @@ pub(crate) fn memory_labels(view: &View<'_>) -> [Option<String>; 3] {
 /// Each way in which accesses may be missing. Empty if none is known.
 pub fn blind_spots(view: &View<'_>, coverage: &Coverage) -> Vec<String> {
     let missed = match why_off(view, EventKind::KernelAccesses) {
-        Some(why) if view.trace.faulted_epochs.is_empty() => {
+        Some(why) if view.trace.faulted_epochs().is_empty() => {
             vec![format!("No access was recorded: {why}.")]
         }
         Some(why) => vec![format!(

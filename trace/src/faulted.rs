@@ -59,6 +59,7 @@ pub(crate) fn faulted_epochs(trace: &Trace) -> Vec<FaultedEpoch> {
         }
         let [mut reads, maybe_written, writes] = unexplained(together, &known);
         reads |= &maybe_written;
+        let [reads, maybe_written, writes] = [reads, maybe_written, writes].map(PageSet::shrunk);
         if !reads.is_empty() || !writes.is_empty() {
             let epoch = HostEpoch {
                 epoch: number,

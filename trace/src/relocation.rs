@@ -53,7 +53,7 @@ impl<F: Fn(Range<u64>, Nanos) -> Vec<Move>> Relocation<F> {
         for cpu in &mut trace.host_epochs {
             self.pages([&mut cpu.reads, &mut cpu.writes], PAGE_BYTES, cpu.start);
         }
-        for faulted in &mut trace.faulted_epochs {
+        for faulted in trace.faulted.get_mut().into_iter().flatten() {
             let cpu = &mut faulted.epoch;
             self.pages(
                 [&mut cpu.reads, &mut cpu.writes, &mut faulted.maybe_written],

@@ -8,6 +8,9 @@ use std::collections::HashMap;
 use crate::{LaunchId, Nanos, Trace, Work};
 
 pub(crate) fn retime(trace: &mut Trace) {
+    if trace.collections.is_empty() {
+        return;
+    }
     let mut spans: HashMap<LaunchId, (Nanos, Nanos)> = HashMap::new();
     for timing in trace.timings.iter() {
         if let Work::Kernel {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
+use std::sync::OnceLock;
 
 use crate::faulted::{FaultedEpoch, faulted_epochs};
 use crate::job::Job;
@@ -55,8 +56,8 @@ pub struct Trace {
     pub details: BTreeMap<(GpuId, Epoch), Detail>,
     pub slices: BTreeMap<(GpuId, Epoch), Vec<Slice>>,
     pub host_epochs: Vec<HostEpoch>,
-    /// Not stored: they follow from the faults and migrations.
-    pub faulted_epochs: Vec<FaultedEpoch>,
+    /// See [`Self::faulted_epochs`].
+    pub faulted: OnceLock<Vec<FaultedEpoch>>,
     /// These two are in the order of their starts.
     pub migrations: Table<Migration>,
     pub faults: Table<Fault>,
@@ -173,7 +174,6 @@ impl Trace {
         rename(&mut trace, allocation_names);
         retime(&mut trace);
         fold_mappings(&mut trace);
-        trace.faulted_epochs = faulted_epochs(&trace);
         Ok(trace)
     }
 
@@ -183,6 +183,11 @@ impl Trace {
         self.faults.sort_by_key(|fault| fault.start);
         self.calls.sort_by_key(|call| (call.id, call.start));
         self.overheads.sort_by_key(|overhead| overhead);
+    }
+
+    /// They follow from the faults and migrations, and are worked out when first needed.
+    pub fn faulted_epochs(&self) -> &[FaultedEpoch] {
+        self.faulted.get_or_init(|| faulted_epochs(self))
     }
 
     pub fn has(&self, channel: EventKind) -> bool {

@@ -143,7 +143,7 @@ impl<'t> View<'t> {
     fn activities(&self, ways: &[Via]) -> Vec<Activity<'t>> {
         let epochs =
             (self.collections.iter()).map(|collection| Activity::of_epoch(self.trace, collection));
-        let others = self.copies.iter().chain(&self.host_epochs).copied();
+        let others = self.copies.iter().copied().chain(self.host_epochs());
         let mut activities: Vec<_> = epochs.chain(others).collect();
         activities.retain(|activity| ways.contains(&activity.via));
         activities.sort_by_key(|activity| activity.submitted);

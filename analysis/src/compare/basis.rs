@@ -113,7 +113,7 @@ impl Run<'_> {
             Clock::Virtual => (Basis::VirtualClock, Basis::VirtualClock),
         };
         let of_calls = |clock| if is_imported { Basis::Imported } else { clock };
-        let has_cpu = trace.has(EventKind::HostAccesses) || !trace.faulted_epochs.is_empty();
+        let has_cpu = trace.has(EventKind::HostAccesses) || !trace.faulted_epochs().is_empty();
         let of_events = |source, channel| match source {
             None => Basis::Unknown,
             Some(Source::Measured) if is_partial(channel) => Basis::Incomplete,

@@ -1,7 +1,9 @@
 //! Whether the driver's events are all there. A kind of event that was recorded can still lose some, or all.
 
 use std::cell::LazyCell;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use foldhash::fast::RandomState;
 
 use uvmprof_trace::{Agent, Cause, EventKind, Memory, Nanos, PageSize, Trace, Work};
 
@@ -64,7 +66,10 @@ impl Audit {
     pub fn of(trace: &Trace) -> Self {
         let mut reported = KindsByAgent::new();
         reported.extend((trace.faults.iter()).map(|it| (fault_kind(it.agent), it.agent)));
-        let movers = trace.migrations.iter().flat_map(|it| [it.from, it.to]);
+        let routes = trace.migrations.iter().map(|it| [it.from, it.to]);
+        let movers = HashSet::<_, RandomState>::from_iter(routes)
+            .into_iter()
+            .flatten();
         reported.extend(movers.map(|agent| (EventKind::Migrations, agent)));
         let mut audit = Self {
             reported,
@@ -158,7 +163,7 @@ impl Audit {
 /// The agents that the driver's other events say must occur among this kind.
 fn implied(trace: &Trace, kind: EventKind) -> BTreeSet<Agent> {
     match kind {
-        EventKind::CpuFaults => (trace.faulted_epochs.iter().take(1))
+        EventKind::CpuFaults => (trace.faulted_epochs().iter().take(1))
             .map(|_| Agent::Cpu)
             .collect(),
         EventKind::GpuFaults => (trace.migrations.iter())

@@ -137,7 +137,9 @@ fn selected_times(view: &View<'_>) -> BTreeMap<Agent, RangeSet<u64>> {
     let gpus = epochs
         .chain(kernels)
         .map(|(gpu, span)| (Agent::Gpu(gpu), span));
-    let cpu = (view.host_epochs.iter()).map(|it| (it.agent, span(it.start, it.end)));
+    let cpu = view
+        .host_epochs()
+        .map(|it| (it.agent, span(it.start, it.end)));
     for (agent, span) in gpus.chain(cpu) {
         times.entry(agent).or_default().insert(span);
     }

@@ -23,6 +23,14 @@ pub(super) fn update<V: Clone + Default + Eq>(
     if pages.is_empty() {
         return;
     }
+    // Most often they lie within one run.
+    if let Some((_, value)) =
+        (map.get_key_value(&pages.start)).filter(|(run, _)| pages.end <= run.end)
+    {
+        let mut value = value.clone();
+        change(&pages, &mut value);
+        return map.insert(pages, value);
+    }
     let known = (map.overlapping(&pages)).map(|(run, value)| (common(run, &pages), value.clone()));
     let new = map.gaps(&pages).map(|run| (run, V::default()));
     for (run, mut value) in known.chain(new).collect::<Vec<_>>() {

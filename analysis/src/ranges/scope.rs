@@ -165,3 +165,31 @@ fn numbered_instances(trace: &Trace, name: &str) -> Vec<(usize, Range)> {
     };
     ranges.into_iter().map(number).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn counting_by_spans_agrees_with_asking_of_each(
+            spans in prop::collection::vec((prop::option::of(0..3u32), 0..50u64, prop::option::of(0..9u64)), 0..6),
+            launches in prop::collection::vec((prop::option::of(0..3u32), 0..60u64), 0..40),
+        ) {
+            let mut scope = Scope::default();
+            for (thread, start, length) in spans {
+                scope.add(thread.map(ThreadId), Nanos(start), length.map(|it| Nanos(start + it)));
+            }
+            let all = Vec::from_iter(launches.into_iter().map(|(thread, time)| {
+                Submission { time: Nanos(time), thread: thread.map(ThreadId) }
+            }));
+            let expected = all.iter().filter(|it| scope.has(**it)).count();
+            prop_assert_eq!(scope.count(&Submissions::new(all)), expected as u64);
+        }
+    }
+}

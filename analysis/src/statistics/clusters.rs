@@ -29,7 +29,7 @@ impl Statistics {
     /// The same kernels always give the same clusters.
     pub fn clusters(&self) -> Vec<Clustered> {
         let kernels = self.items_of(Category::Kernel).filter_map(|item| {
-            let summary = Summary::of_all(&[item.packed(Metric::Duration)])?;
+            let summary = Summary::of_table(item.packed(Metric::Duration))?;
             Some(Clustered {
                 name: item.short_name.clone(),
                 launches: summary.count,

@@ -64,15 +64,18 @@ struct Tally {
 }
 
 impl Tally {
+    #[inline(always)]
     fn push(&mut self, metric: Metric, value: u64) {
         self.samples[metric as usize].push(value);
     }
 
+    #[inline(always)]
     fn add(&mut self, start: Nanos, end: Nanos) {
         self.count += 1;
         self.push(Metric::Duration, end.0.saturating_sub(start.0));
     }
 
+    #[inline(always)]
     fn add_launch_call(&mut self, trace: &Trace, call: Option<CallId>, start: Nanos) {
         if let Some(call) = call.and_then(|id| trace.call(id)) {
             self.push(Metric::Overhead, own_time(trace, call));
@@ -92,6 +95,7 @@ impl Tally {
 }
 
 /// What the call would have taken without uvmprof.
+#[inline(always)]
 fn own_time(trace: &Trace, call: Call) -> u64 {
     (call.end.0.saturating_sub(call.start.0)).saturating_sub(trace.overhead(call.id).0)
 }
@@ -147,6 +151,7 @@ impl Statistics {
 }
 
 impl Collector<'_> {
+    #[inline(always)]
     fn tally(&mut self, subject: Subject) -> &mut Tally {
         self.tallies.entry(subject).or_default()
     }

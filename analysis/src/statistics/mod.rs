@@ -14,7 +14,7 @@ use uvmprof_trace::{EventKind, Table, Trace};
 pub use self::clusters::Clustered;
 pub use self::shapes::{Histogram, Violin};
 pub use self::summary::Summary;
-use self::summary::{sum, to_tenths};
+use self::summary::{Census, Search, sum, to_tenths};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Category {
@@ -133,7 +133,10 @@ impl Item {
     }
 
     fn total(&self, metric: Metric) -> u128 {
-        self.packed(metric).iter().map(u128::from).sum()
+        let mut total = 0;
+        self.packed(metric)
+            .each_block(|values| total += sum(values));
+        total
     }
 }
 
@@ -174,20 +177,42 @@ impl Statistics {
 
     /// For each category and metric, its items, the largest first, and then their sum; last, the run.
     pub fn lines(&self) -> Vec<Line<'_>> {
-        let durations = Vec::from_iter(self.items.iter().map(|it| it.packed(Metric::Duration)));
-        let run = Summary::of_all(&durations);
+        let groups = Category::ALL
+            .into_iter()
+            .flat_map(|category| Metric::ALL.map(|metric| (category, metric)));
+        let mut run = Census::default();
+        let searches = Vec::from_iter(groups.map(|(category, metric)| {
+            let mut all = Census::default();
+            let items = self
+                .items_of(category)
+                .filter(|it| !it.packed(metric).is_empty());
+            let items = Vec::from_iter(items.filter_map(|item| {
+                let own = Census::of(item.packed(metric));
+                all.add(&own);
+                Some((item, own.into_search()?))
+            }));
+            if metric == Metric::Duration {
+                run.add(&all);
+            }
+            (category, metric, all.into_search(), items)
+        }));
+        let run_total = u64::try_from(run.total).unwrap_or(u64::MAX);
+        let mut run = run.into_search();
         let share = |part: u64, whole: u64| {
             (whole > 0).then(|| to_tenths(u128::from(part) * 100, whole.into()))
         };
         let mut lines = Vec::new();
-        for (category, metric) in Category::ALL
-            .into_iter()
-            .flat_map(|category| Metric::ALL.map(|metric| (category, metric)))
-        {
-            let parts = Vec::from_iter(self.items_of(category).map(|it| it.packed(metric)));
-            let Some(all) = Summary::of_all(&parts) else {
-                continue;
-            };
+        for (category, metric, all, items) in searches {
+            let Some(mut all) = all else { continue };
+            let mut run = run.as_mut().filter(|_| metric == Metric::Duration);
+            let items = Vec::from_iter(items.into_iter().map(|(item, mut own)| {
+                item.packed(metric).each_block(|values| {
+                    let searches = [&mut own, &mut all].into_iter().chain(run.as_deref_mut());
+                    searches.for_each(|it| it.look_through(values));
+                });
+                (item, own.finish())
+            }));
+            let all = all.finish();
             let line = |item, summary: Summary, whole: Option<u64>| Line {
                 category: Some(category),
                 item,
@@ -196,17 +221,18 @@ impl Statistics {
                 summary,
             };
             let (first, adds_up) = (lines.len(), metric != Metric::Bandwidth);
-            lines.extend(self.items_of(category).filter_map(|item| {
-                let summary = Summary::of_all(&[item.packed(metric)])?;
-                Some(line(Some(item), summary, adds_up.then_some(all.total)))
-            }));
+            let whole = adds_up.then_some(all.total);
+            lines.extend(
+                items
+                    .into_iter()
+                    .map(|(item, summary)| line(Some(item), summary, whole)),
+            );
             if adds_up {
                 lines[first..].sort_by_key(|line| std::cmp::Reverse(line.summary.total));
             }
-            let whole = run.filter(|_| metric == Metric::Duration);
-            lines.push(line(None, all, whole.map(|run| run.total)));
+            lines.push(line(None, all, run.map(|_| run_total)));
         }
-        lines.extend(run.map(|summary| Line {
+        lines.extend(run.map(Search::finish).map(|summary| Line {
             category: None,
             item: None,
             metric: Metric::Duration,

@@ -24,39 +24,132 @@ pub struct Summary {
 impl Summary {
     /// `None` if there are no samples.
     pub fn of(samples: &[u64]) -> Option<Self> {
-        Self::of_all(&[&samples.iter().copied().collect()])
+        Self::of_table(&samples.iter().copied().collect())
     }
 
-    pub(super) fn of_all(parts: &[&Table<u64>]) -> Option<Self> {
-        let count: usize = parts.iter().map(|part| part.len()).sum();
-        let (mut min, mut max, mut total) = (u64::MAX, 0, 0);
-        let mut counts = [0; MAGNITUDES];
-        for part in parts {
-            for value in part.iter() {
+    pub(super) fn of_table(samples: &Table<u64>) -> Option<Self> {
+        let mut own = Census::of(samples).into_search()?;
+        samples.each_block(|values| own.look_through(values));
+        Some(own.finish())
+    }
+}
+
+/// What a first pass over samples finds. Those of several sets add up.
+#[derive(Clone)]
+pub(super) struct Census {
+    count: usize,
+    pub total: u128,
+    min: u64,
+    max: u64,
+    /// By [`magnitude`].
+    counts: Vec<usize>,
+}
+
+impl Default for Census {
+    fn default() -> Self {
+        Self {
+            count: 0,
+            total: 0,
+            min: u64::MAX,
+            max: 0,
+            counts: vec![0; MAGNITUDES],
+        }
+    }
+}
+
+impl Census {
+    pub fn of(samples: &Table<u64>) -> Self {
+        let Self {
+            mut total,
+            mut min,
+            mut max,
+            mut counts,
+            ..
+        } = Self::default();
+        samples.each_block(|values| {
+            for &value in values {
                 (min, max, total) = (min.min(value), max.max(value), total + u128::from(value));
                 counts[magnitude(value)] += 1;
             }
+        });
+        Self {
+            count: samples.len(),
+            total,
+            min,
+            max,
+            counts,
         }
-        let (middles, below) = middle_magnitudes(&counts, count.checked_sub(1)?);
-        let (mean, mut squares, mut near) = (total as f64 / count as f64, 0.0, Vec::new());
-        for part in parts {
-            for value in part.iter() {
-                squares += (value as f64 - mean).powi(2);
-                if middles.contains(&magnitude(value)) {
-                    near.push(value);
-                }
-            }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        (self.count, self.total) = (self.count + other.count, self.total + other.total);
+        (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
+        (self.counts.iter_mut().zip(&other.counts)).for_each(|(count, more)| *count += more);
+    }
+
+    /// `None` if there are no samples.
+    pub fn into_search(mut self) -> Option<Search> {
+        let (middles, below) = middle_magnitudes(
+            &std::mem::take(&mut self.counts),
+            self.count.checked_sub(1)?,
+        );
+        Some(Search {
+            mean: self.total as f64 / self.count as f64,
+            census: self,
+            middles: smallest_of(*middles.start())..=smallest_of(middles.end() + 1).wrapping_sub(1),
+            below,
+            near: Vec::new(),
+            squares: 0.0,
+        })
+    }
+}
+
+/// The second pass, for the median and the deviation. It must see each sample of its census once.
+pub(super) struct Search {
+    census: Census,
+    mean: f64,
+    /// The median lies among these values, which are kept in `near`.
+    middles: RangeInclusive<u64>,
+    below: usize,
+    near: Vec<u64>,
+    squares: f64,
+}
+
+impl Search {
+    pub fn look_through(&mut self, values: &[u64]) {
+        let (low, span) = (
+            *self.middles.start(),
+            self.middles.end() - self.middles.start(),
+        );
+        self.near
+            .extend(values.iter().filter(|it| it.wrapping_sub(low) <= span));
+        // Four sums, so that none waits for the one before.
+        let (fours, rest) = values.as_chunks::<4>();
+        let (mut sums, square) = ([0.0; 4], |value: &u64| (*value as f64 - self.mean).powi(2));
+        for four in fours {
+            (sums.iter_mut().zip(four)).for_each(|(sum, value)| *sum += square(value));
         }
-        let deviation = (squares / (count - 1).max(1) as f64).sqrt();
-        Some(Self {
+        self.squares += sums.into_iter().chain(rest.iter().map(square)).sum::<f64>();
+    }
+
+    pub fn finish(mut self) -> Summary {
+        let Census {
+            count,
+            total,
+            min,
+            max,
+            ..
+        } = self.census;
+        let deviation = (self.squares / (count - 1).max(1) as f64).sqrt();
+        Summary {
             count: count as u64,
             total: total.try_into().unwrap_or(u64::MAX),
             mean: to_tenths(total, count as u128),
-            median: median(&mut near, below, count),
+            median: median(&mut self.near, self.below, count),
             min,
             max,
             deviation: (deviation * 10.0).round() / 10.0,
-        })
+        }
     }
 }
 
@@ -64,6 +157,13 @@ impl Summary {
 fn magnitude(value: u64) -> usize {
     let shift = ((value / u64::from(STEPS_PER_OCTAVE)) | 1).ilog2();
     (shift * STEPS_PER_OCTAVE) as usize + (value >> shift) as usize
+}
+
+/// The smallest value of a magnitude. That past the last wraps to 0.
+fn smallest_of(magnitude: usize) -> u64 {
+    let (magnitude, steps) = (magnitude as u64, u64::from(STEPS_PER_OCTAVE));
+    let shift = (magnitude / steps).saturating_sub(1);
+    (magnitude - shift * steps) << shift
 }
 
 /// Those of the middle two values, and how many values have a smaller one.
@@ -109,7 +209,7 @@ mod tests {
 
         #[test]
         fn the_median_is_that_of_the_sorted_values(
-            mut values in prop::collection::vec(prop_oneof![0..200u64, 60_000..70_000u64, any::<u64>()], 1..40),
+            mut values in prop::collection::vec(prop_oneof![0..200u64, 60_000..70_000u64, Just(u64::MAX), any::<u64>()], 1..40),
         ) {
             let found = Summary::of(&values).unwrap().median;
             values.sort_unstable();

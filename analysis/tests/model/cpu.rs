@@ -102,7 +102,7 @@ fn the_driver_adds_only_what_the_hooks_did_not_see() {
         }
     }
     let trace = program.0.build();
-    let added = Vec::from_iter(trace.faulted_epochs.iter().map(|it| &it.epoch.reads));
+    let added = Vec::from_iter(trace.faulted_epochs().iter().map(|it| &it.epoch.reads));
     assert_eq!(added, [&set(BLOCK..BLOCK + 16)]);
 }
 
@@ -125,7 +125,7 @@ fn a_page_that_passes_through_the_host_is_not_the_cpus() {
                 })
             });
         }
-        program.0.build().faulted_epochs.len()
+        program.0.build().faulted_epochs().len()
     };
     assert_eq!((epochs(0), epochs(100)), (0, 1));
 }

@@ -68,7 +68,7 @@ impl Report<'_> {
                 "Which kernels ran, and which pages GPUs share, is not known.".into()
             }]
         };
-        if !trace.has(EventKind::KernelAccesses) && !trace.faulted_epochs.is_empty() {
+        if !trace.has(EventKind::KernelAccesses) && !trace.faulted_epochs().is_empty() {
             summary.push(format!("The CPU's accesses {}.", self.cpu_scope()));
         }
         let summary = summary.iter().map(|it| Block::Sentence(it.into()));

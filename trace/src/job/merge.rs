@@ -126,6 +126,8 @@ fn gaps(parts: &[&Trace], labels: &[String]) -> Vec<String> {
 struct Merger {
     trace: Trace,
     job: Job,
+    /// Each process's follow from its own events alone.
+    faulted: Vec<FaultedEpoch>,
     names: Names,
     kernels: HashMap<Kernel, KernelId>,
     /// The next process's.
@@ -212,6 +214,8 @@ impl Merger {
     }
 
     fn add(&mut self, mut part: Trace, by: &Shift) {
+        // They must be worked out before their pages move.
+        part.faulted_epochs();
         Relocation(|bytes: std::ops::Range<u64>, _| {
             let is_moved = by.process.0 > 0 && bytes.start < ADDRESS_SPACE_BYTES;
             Vec::from_iter(is_moved.then(|| (0..ADDRESS_SPACE_BYTES, by.address(0))))
@@ -249,7 +253,7 @@ impl Merger {
             details,
             slices,
             host_epochs,
-            faulted_epochs,
+            faulted,
             migrations,
             faults,
             contentions,
@@ -359,10 +363,16 @@ impl Merger {
         }
         all.host_epochs
             .extend(host_epochs.into_iter().map(|it| by.host_epoch(it)));
-        (all.faulted_epochs).extend(faulted_epochs.into_iter().map(|it| FaultedEpoch {
-            epoch: by.host_epoch(it.epoch),
-            ..it
-        }));
+        (self.faulted).extend(
+            faulted
+                .into_inner()
+                .into_iter()
+                .flatten()
+                .map(|it| FaultedEpoch {
+                    epoch: by.host_epoch(it.epoch),
+                    ..it
+                }),
+        );
 
         all.migrations
             .extend(migrations.iter().map(|it| by.migration(it)));
@@ -390,15 +400,16 @@ impl Merger {
         all.ranges.extend(ranges.iter().map(|it| by.range(it)));
     }
 
-    fn finish(self) -> Result<Trace, JobError> {
+    fn finish(mut self) -> Result<Trace, JobError> {
+        self.faulted.sort_by_key(|it| it.epoch.start);
         let mut trace = Trace {
             job: Some(self.job),
+            faulted: self.faulted.into(),
             ..self.trace
         };
         trace.collections.sort_by_key(|it| it.end);
         trace.transfers.sort_by_key(|it| it.start);
         trace.host_epochs.sort_by_key(|it| it.start);
-        trace.faulted_epochs.sort_by_key(|it| it.epoch.start);
         trace.hints.sort_by_key(|it| it.time);
         trace.peer_accesses.sort_by_key(|it| it.time);
         trace.topology.links.sort_by_key(|it| (it.from, it.to));

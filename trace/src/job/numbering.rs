@@ -60,7 +60,7 @@ pub(super) fn epochs(
         let of_gpus = (trace.collections.iter())
             .map(|it| (Agent::Gpu(gpus[index][&it.gpu]), it.end, it.epoch));
         let of_cpu =
-            (trace.host_epochs.iter()).chain(trace.faulted_epochs.iter().map(|it| &it.epoch));
+            (trace.host_epochs.iter()).chain(trace.faulted_epochs().iter().map(|it| &it.epoch));
         for (agent, time, epoch) in of_gpus.chain(of_cpu.map(|it| (Agent::Cpu, it.start, it.epoch)))
         {
             (agents.entry(agent).or_default()).push((time.0 + starts[index].0, index, epoch));

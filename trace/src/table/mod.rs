@@ -30,10 +30,11 @@ struct Column {
     /// In the block.
     first_bit: u32,
     bits: u32,
+    mask: u64,
 }
 
 impl Column {
-    #[inline]
+    #[inline(always)]
     fn pack(rows: &[u64], width: usize, column: usize, block: &mut Vec<u8>) -> Self {
         let values = || rows.chunks_exact(width).map(|row| row[column]);
         let (smallest, largest) =
@@ -57,6 +58,7 @@ impl Column {
             smallest,
             first_bit,
             bits,
+            mask: !u64::MAX.unbounded_shl(bits),
         }
     }
 
@@ -66,8 +68,7 @@ impl Column {
         let bit = self.first_bit as usize + row * self.bits as usize;
         let word = block.get(bit / 8..).and_then(<[u8]>::first_chunk);
         let value = word.map_or(0, |it| u64::from_le_bytes(*it)) >> (bit % 8);
-        self.smallest
-            .wrapping_add(value & !u64::MAX.unbounded_shl(self.bits))
+        self.smallest.wrapping_add(value & self.mask)
     }
 }
 
@@ -148,6 +149,11 @@ impl<R: Row> Table<R> {
     #[inline]
     pub(crate) fn first_from(&self, wanted: u64, key: impl Fn(R) -> u64) -> Option<R> {
         let (last, key) = (self.len().checked_sub(1)?, |index| key(self.at(index)));
+        // Ids that were given out one by one need no search.
+        let direct = usize::try_from(wanted.wrapping_sub(key(0))).unwrap_or(usize::MAX);
+        if direct <= last && key(direct) == wanted && (direct == 0 || key(direct - 1) < wanted) {
+            return Some(self.at(direct));
+        }
         let share = wanted.saturating_sub(key(0)) as f64 / (key(last) - key(0)).max(1) as f64;
         let guess = ((share * last as f64).round() as usize).min(last);
         let (mut low, mut high, mut reach) = (guess, guess, 1);
@@ -166,6 +172,19 @@ impl<R: Row> Table<R> {
             };
         }
         (low <= last).then(|| self.at(low))
+    }
+}
+
+impl Table<u64> {
+    /// Hands over all values, a block at a time, which is faster than one by one.
+    #[inline]
+    pub fn each_block(&self, mut accept: impl FnMut(&[u64])) {
+        for (column, block) in self.columns.iter().zip(&self.blocks) {
+            accept(&std::array::from_fn::<_, BLOCK_ROWS, _>(|row| {
+                column.get(block, row)
+            }));
+        }
+        accept(&self.tail);
     }
 }
 
