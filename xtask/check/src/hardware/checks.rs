@@ -1,4 +1,4 @@
-//! The checks, most telling first. `docs/hardware.md` says what each assumes.
+//! The checks, most telling first. `docs/internals/hardware.md` says what each assumes.
 
 use std::collections::BTreeMap;
 use std::env;
@@ -249,7 +249,8 @@ mod tests {
 
     #[test]
     fn each_assumption_in_the_manual_has_its_own_check_and_each_check_its_row() {
-        let page = std::fs::read_to_string(crate::testdata("../docs/hardware.md")).unwrap();
+        let page =
+            std::fs::read_to_string(crate::testdata("../docs/internals/hardware.md")).unwrap();
         let rows = page
             .lines()
             .skip_while(|it| !it.starts_with("| Check | Assumption"));
