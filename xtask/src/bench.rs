@@ -10,7 +10,7 @@ pub fn run(shell: &Shell, measures: &[String]) -> Result<()> {
     toolkit::choose_host_compiler(shell)?;
     shell.set_var("UVMPROF_HOME", target.join("tmp/home"));
     shell.set_var(
-        "UVMPROF_TEST_TOOLKITS",
+        crate::environment::TOOLKITS,
         toolkit::cuda(toolkit::VERSIONS[0])?,
     );
     let disassembler = fetch::packages("nvdisasm")?.join("bin/nvdisasm");

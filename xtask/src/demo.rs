@@ -2,6 +2,7 @@
 
 use std::ffi::{c_int, c_uint};
 use std::path::Path;
+use std::thread;
 
 use anyhow::Result;
 use xshell::{Shell, cmd};
@@ -11,8 +12,11 @@ use crate::toolkit;
 const VIRTUAL_GPUS: &str = "4";
 
 pub fn run(shell: &Shell) -> Result<()> {
-    cmd!(shell, "cargo build --release --locked").run()?;
-    let bin = crate::target().join("release");
+    // The compiler is fetched while uvmprof builds, unoptimised because that is quicker.
+    let fetching = thread::spawn(|| toolkit::fetch_nvcc_if_needed(&Shell::new()?));
+    cmd!(shell, "cargo build --locked").run()?;
+    fetching.join().expect("fetching does not panic")?;
+    let bin = crate::target().join("debug");
     println!("{}", report(shell, &bin)?);
     Ok(())
 }

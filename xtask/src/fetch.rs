@@ -1,15 +1,15 @@
 //! Unpacks pinned conda-forge packages, with no conda or Python on the machine.
 
-use std::fs;
-use std::io::{Cursor, Read};
+use std::ffi::OsStr;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use rattler_conda_types::{Channel, ChannelConfig};
-use sha2::{Digest, Sha256};
-use ureq::tls::{RootCerts, TlsConfig};
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
 
-const ATTEMPTS: usize = 3;
+const CONDA_FORGE: &str = "https://conda.anaconda.org/conda-forge";
+/// It comes with Python, and runs without being installed.
+const PIP: &str = "lib/python3.12/ensurepip/_bundled/pip-25.0.1-py3-none-any.whl/pip";
 
 /// Gives the folder with the packages of `xtask/packages/NAME.sha256`, fetching them if need be.
 pub fn packages(name: &str) -> Result<PathBuf> {
@@ -24,58 +24,60 @@ pub fn packages(name: &str) -> Result<PathBuf> {
         "Fetching {name} from conda-forge into {}, under its own licence",
         folder.display()
     );
-    if folder.exists() {
-        fs::remove_dir_all(&folder)?;
-    }
-    fs::create_dir_all(&folder)?;
-    let channel = Channel::from_str(
-        "conda-forge",
-        &ChannelConfig::default_with_root_dir(folder.clone()),
-    )?;
-    // ureq's own choice takes minutes to compile, and the packages are public and pinned.
-    #[allow(deprecated)]
-    let cryptography = rustls::crypto::ring::default_provider();
-    let tls = TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(cryptography.into())
-        .root_certs(RootCerts::PlatformVerifier)
-        .build();
-    let agent = ureq::Agent::config_builder()
-        .tls_config(tls)
-        .build()
-        .new_agent();
-    for (digest, file) in list.lines().filter_map(|line| line.split_once("  ")) {
-        let url = channel.base_url.url().join(file)?;
-        let attempt = || download(&agent, url.as_str(), digest);
-        let package = (1..ATTEMPTS).fold(attempt(), |result, _| result.or_else(|_| attempt()));
-        unpack(
-            package.with_context(|| format!("cannot fetch {url}"))?,
-            &folder,
-        )
-        .with_context(|| format!("cannot unpack {file}"))?;
-    }
+    let shell = Shell::new()?;
+    shell.remove_path(&folder)?;
+    let downloads = shell.create_dir(folder.join("downloads"))?;
+    shell.change_dir(&downloads);
+    let files = Vec::from_iter(
+        list.lines()
+            .filter_map(|line| Some(line.split_once("  ")?.1)),
+    );
+    let sources = (files.iter()).flat_map(|file| {
+        [
+            "--output".into(),
+            file.to_string(),
+            format!("{CONDA_FORGE}/{file}"),
+        ]
+    });
+    let curl = cmd!(
+        shell,
+        "curl --parallel --fail --location --retry 3 --no-progress-meter --create-dirs {sources...}"
+    );
+    curl.quiet()
+        .run()
+        .with_context(|| format!("cannot fetch {name} with curl"))?;
+    cmd!(shell, "sha256sum --check --quiet")
+        .stdin(&list)
+        .quiet()
+        .run()?;
+    files.iter().try_for_each(|file| {
+        unpack(&downloads.join(file), &folder).with_context(|| format!("cannot unpack {file}"))
+    })?;
+    shell.remove_path(downloads)?;
     fs::write(receipt, list)?;
     Ok(folder)
 }
 
-fn download(agent: &ureq::Agent, url: &str, digest: &str) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    agent
-        .get(url)
-        .call()?
-        .into_body()
-        .into_reader()
-        .read_to_end(&mut bytes)?;
-    ensure!(
-        hex::encode(Sha256::digest(&bytes)) == digest,
-        "its checksum is not the pinned one"
-    );
-    Ok(bytes)
+/// Installs pinned Python packages, unless `folder` has them. Says whether it did.
+pub fn wheels(pins: &Path, folder: &Path, options: &[&OsStr]) -> Result<bool> {
+    let (shell, receipt) = (Shell::new()?, folder.join("packages.txt"));
+    if shell.read_file(&receipt).ok() == Some(shell.read_file(pins)?) {
+        return Ok(false);
+    }
+    let python = packages("readers")?;
+    cmd!(
+        shell,
+        "{python}/bin/python3 -s {python}/{PIP} install --quiet --no-deps --only-binary :all: --no-compile
+         --disable-pip-version-check --root-user-action ignore {options...} --requirement {pins}"
+    )
+    .run()?;
+    shell.copy_file(pins, receipt)?;
+    Ok(true)
 }
 
 /// A `.conda` file is a zip, with the files to install in `pkg-*.tar.zst`.
-fn unpack(package: Vec<u8>, folder: &Path) -> Result<()> {
-    let mut reader = Cursor::new(package);
-    let mut zip = zip::ZipArchive::new(&mut reader)?;
+fn unpack(package: &Path, folder: &Path) -> Result<()> {
+    let mut zip = zip::ZipArchive::new(File::open(package)?)?;
     let payload = zip
         .file_names()
         .position(|name| name.is_ok_and(|name| name.starts_with("pkg-")))

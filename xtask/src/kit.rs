@@ -9,7 +9,7 @@ use xshell::{Shell, cmd};
 use crate::{glibc, toolkit};
 
 const NAME: &str = "uvmprof-kit";
-const MOST_BYTES: u64 = 60 << 20;
+const MAX_BYTES: u64 = 60 << 20;
 /// Machine code for A100 and H100, and PTX for other GPUs, virtual ones included.
 const FLAGS: [&str; 3] = ["-O2", "-arch=compute_80", "-code=compute_80,sm_80,sm_90"];
 /// The C++ library would bring 5 MB of debug information into each program.
@@ -99,8 +99,8 @@ pub fn pack(shell: &Shell, bin: &Path, folder: &Path) -> Result<PathBuf> {
     .run()?;
     let bytes = archive.metadata()?.len();
     ensure!(
-        bytes < MOST_BYTES,
-        "the kit has {bytes} bytes, and must have fewer than {MOST_BYTES}"
+        bytes < MAX_BYTES,
+        "the kit has {bytes} bytes, and must have fewer than {MAX_BYTES}"
     );
     Ok(archive)
 }

@@ -1,26 +1,51 @@
-//! Linters for all that is not Rust. They need LLVM's libraries and a toolkit's headers.
+//! The linters of every language in the tree.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 use rayon::prelude::*;
 use xshell::{Shell, cmd};
 
-use crate::fetch;
+use crate::{environment, fetch, manual, toolkit, web};
 
-pub fn run(shell: &Shell, toolkit: &Path) -> Result<()> {
+pub fn run(shell: &Shell) -> Result<()> {
+    cmd!(shell, "cargo fmt --all --check").run()?;
+    manual::check_links(shell)?;
+    python(shell)?;
+    web::install(shell)?;
+    web::lint(shell)?;
+    scripts_and_c(shell)?;
+    environment::for_llvm(shell)?;
+    let all = ["--workspace", "--locked", "--features=uvmprof/llvm"];
+    Ok(cmd!(shell, "cargo clippy {all...} --all-targets -- -D warnings").run()?)
+}
+
+/// These need LLVM's libraries and a toolkit's headers.
+fn scripts_and_c(shell: &Shell) -> Result<()> {
+    let toolkit = toolkit::cuda(toolkit::VERSIONS[0])?;
     let (linters, llvm) = (fetch::packages("linters")?, fetch::packages("llvm-19")?);
     cmd!(shell, "{linters}/bin/shellcheck .ci/run")
         .env("LD_LIBRARY_PATH", llvm.join("lib"))
         .run()?;
+    cmd!(
+        shell,
+        "{linters}/bin/actionlint -shellcheck= .github/workflows/ci.yml"
+    )
+    .run()?;
 
-    python(shell)?;
-
-    let nvtx = crate::toolkit::nvtx_headers()?;
-    let mut sources = Vec::new();
-    for folder in ["docs", "compiler-driver", "runtime-host", "testdata"] {
-        list_files(shell, Path::new(folder), &mut sources)?;
-    }
+    let nvtx = toolkit::nvtx_headers()?;
+    let listed = cmd!(
+        shell,
+        "git ls-files --cached --others --exclude-standard *.c *.cpp *.cu"
+    )
+    .quiet()
+    .read()?;
+    let sources = Vec::from_iter(
+        listed
+            .lines()
+            .map(Path::new)
+            .filter(|it| shell.path_exists(it)),
+    );
     eprintln!("$ clang-tidy");
     sources.par_iter().try_for_each(|source| {
         let cuda_path = format!("--cuda-path={}", toolkit.display());
@@ -60,15 +85,4 @@ fn python(shell: &Shell) -> Result<()> {
         "{root}/bin/python3.11 -m mypy --strict --cache-dir=/dev/null {scripts}"
     );
     Ok(mypy.env("PYTHONPATH", root.join("site-packages")).run()?)
-}
-
-fn list_files(shell: &Shell, folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
-    for path in shell.read_dir(folder)? {
-        if path.is_dir() {
-            list_files(shell, &path, files)?;
-        } else {
-            files.push(path);
-        }
-    }
-    Ok(())
 }

@@ -2,14 +2,13 @@
 
 mod bench;
 mod demo;
+mod environment;
 mod fetch;
 mod glibc;
 mod kit;
 mod lint;
-mod llvm;
 mod manual;
 mod notices;
-mod readers;
 mod release;
 mod test;
 mod toolkit;
@@ -27,8 +26,16 @@ use xshell::Shell;
 enum Task {
     /// Build uvmprof, profile a multi-GPU example and print its report
     Demo,
-    /// Run the linters and every test
-    Test,
+    /// Run the linters and every test, or only some tests
+    Test {
+        /// A crate's folder, such as `trace`, or a part of the names of tests
+        name: Option<String>,
+        /// For the test harness, such as --ignored or --nocapture
+        #[arg(last = true, requires = "name")]
+        options: Vec<String>,
+    },
+    /// Run the linters
+    Lint,
     /// Try each kind of build and the test programs with more CUDA toolkits
     Toolkits {
         /// Versions, or folders that have bin/nvcc [default: all that can be fetched]
@@ -59,7 +66,12 @@ fn run(task: Task) -> Result<()> {
     shell.set_var("CARGO_TARGET_DIR", target());
     match task {
         Task::Demo => demo::run(&shell),
-        Task::Test => test::run(&shell),
+        Task::Test { name: None, .. } => test::run(&shell),
+        Task::Test {
+            name: Some(name),
+            options,
+        } => test::run_some(&shell, &name, &options),
+        Task::Lint => lint::run(&shell),
         Task::Toolkits { toolkits } => test::run_toolkits(&shell, toolkits),
         Task::Kit => kit::run(&shell),
         Task::Bench { measures } => bench::run(&shell, &measures),

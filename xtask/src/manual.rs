@@ -5,10 +5,8 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
-const GAP: &str = "…";
-
 /// Runs a page's `console` blocks, in order. A line that starts with `$ ` is a command, which must
-/// succeed. Any lines after it are all that it prints, where `…` stands for any lines.
+/// succeed. Any lines after it are all that it prints, where `...` stands for any lines.
 pub fn follow(shell: &Shell, page: &Path) -> Result<()> {
     let text = shell.read_file(page)?;
     let blocks = text.split("```console").skip(1);
@@ -21,34 +19,31 @@ pub fn follow(shell: &Shell, page: &Path) -> Result<()> {
         let script = format!("exec 2>&1\n{command}");
         let output = cmd!(shell, "bash -c {script}").ignore_status().output()?;
         let printed = String::from_utf8_lossy(&output.stdout);
-        let [expected, lines] = [expected, &printed]
-            .map(|text| Vec::from_iter(text.trim_end().lines().map(str::trim_end)));
+        let place = format!("{}: `{command}`", page.display());
         ensure!(
-            output.status.success() && (expected.is_empty() || fits(&expected, &lines)),
-            "{} is out of date: `{command}` ended with {} and printed\n{printed}",
-            page.display(),
+            output.status.success(),
+            "{place} ended with {} and printed\n{printed}",
             output.status
         );
+        if !expected.trim().is_empty() {
+            snapbox::assert_data_eq!(printed.trim_end(), expected.trim_end());
+        }
     }
     Ok(())
 }
 
-fn fits(expected: &[&str], lines: &[&str]) -> bool {
-    match expected.split_first() {
-        None => lines.is_empty(),
-        Some((&GAP, rest)) => (0..=lines.len()).any(|skipped| fits(rest, &lines[skipped..])),
-        Some((first, rest)) => lines.first() == Some(first) && fits(rest, &lines[1..]),
-    }
-}
-
 /// Fails at a link to a file or heading that the manual lacks.
 pub fn check_links(shell: &Shell) -> Result<()> {
-    let mut pages = shell.read_dir("docs")?;
-    pages.retain(|path| path.is_file());
-    pages.push(shell.current_dir().join("README.md"));
+    let pages = cmd!(
+        shell,
+        "git ls-files --cached --others --exclude-standard *.md"
+    )
+    .quiet()
+    .read()?;
     for page in pages
-        .iter()
-        .filter(|page| page.extension().is_some_and(|it| it == "md"))
+        .lines()
+        .map(Path::new)
+        .filter(|it| shell.path_exists(it))
     {
         let text = shell.read_file(page)?;
         let links = text
@@ -58,7 +53,7 @@ pub fn check_links(shell: &Shell) -> Result<()> {
         for link in links.filter(|link| !link.starts_with("https://")) {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
             let target = if file.is_empty() {
-                page.clone()
+                page.into()
             } else {
                 page.with_file_name(file)
             };
@@ -68,7 +63,7 @@ pub fn check_links(shell: &Shell) -> Result<()> {
                     .is_ok_and(|text| text.lines().filter_map(anchor_of).any(|it| it == anchor))
             };
             ensure!(
-                target.exists() && (anchor.is_empty() || has_anchor()),
+                shell.path_exists(&target) && (anchor.is_empty() || has_anchor()),
                 "{} links to {link}, which is not there",
                 page.display()
             );

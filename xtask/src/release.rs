@@ -16,11 +16,17 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("zsh", "share/zsh/site-functions/_uvmprof"),
 ];
 /// What goes from the checkout into `share/doc/uvmprof`.
-const DOCUMENTS: [&str; 3] = ["LICENSE", "README.md", "docs"];
+const DOCUMENTS: [&str; 5] = [
+    "LICENSE",
+    "README.md",
+    "CHANGELOG.md",
+    "CONTRIBUTING.md",
+    "docs",
+];
 
 pub fn run(shell: &Shell) -> Result<()> {
     let bin = toolkit::build_portable(shell, &["uvmprof"])?;
-    let archive = pack(shell, &bin, &crate::target())?;
+    let archive = pack(shell, &bin, &crate::target(), notices::write)?;
     toolkit::ensure_nvcc(shell)?;
     try_out(shell, &archive)?;
     let mebibytes = archive.metadata()?.len().div_ceil(1 << 20);
@@ -28,8 +34,13 @@ pub fn run(shell: &Shell) -> Result<()> {
     Ok(())
 }
 
-/// Packs the executables in `bin` into an archive in `folder`.
-pub fn pack(shell: &Shell, bin: &Path, folder: &Path) -> Result<PathBuf> {
+/// Packs the executables in `bin` into an archive in `folder`. `notices` adds to its documents.
+pub fn pack(
+    shell: &Shell,
+    bin: &Path,
+    folder: &Path,
+    notices: fn(&Shell, &Path) -> Result<()>,
+) -> Result<PathBuf> {
     let prefix = folder.join(NAME);
     shell.remove_path(&prefix)?;
     let (strip, stripped) = (
@@ -58,14 +69,7 @@ pub fn pack(shell: &Shell, bin: &Path, folder: &Path) -> Result<PathBuf> {
     let documents = shell.create_dir(prefix.join("share/doc/uvmprof"))?;
     let ours = DOCUMENTS.map(|name| crate::root().join(name));
     cmd!(shell, "cp -R {ours...} {documents}").run()?;
-    shell.write_file(
-        documents.join("NOTICES-crates.txt"),
-        notices::of_crates(shell)?,
-    )?;
-    shell.copy_file(
-        notices::of_standard_library(shell)?,
-        documents.join("NOTICES-rust.html"),
-    )?;
+    notices(shell, &documents)?;
 
     let archive = folder.join(format!("{NAME}.tar.gz"));
     let anonymous = ["--sort=name", "--owner=0", "--group=0", "--mode=u+rw,go=rX"];
@@ -110,7 +114,6 @@ pub fn try_out(shell: &Shell, archive: &Path) -> Result<()> {
         ("share/man/man1/uvmprof-run.1", r"\-\-virtual\-gpus"),
         ("share/man/man1/uvmprof-cc.1", r"\-\-uvmprof\-host"),
         ("share/doc/uvmprof/LICENSE", "MIT"),
-        ("share/doc/uvmprof/NOTICES-crates.txt", "\nbacktrace "),
     ] {
         ensure!(
             shell.read_file(path)?.contains(phrase),
@@ -121,7 +124,7 @@ pub fn try_out(shell: &Shell, archive: &Path) -> Result<()> {
     let documents = prefix.join("share/doc/uvmprof");
     for (page, folder) in [
         ("README.md", documents.clone()),
-        ("docs/commands.md", documents.clone()),
+        ("docs/reference.md", documents.clone()),
         (
             "docs/tutorial.md",
             shell.create_dir(scratch.path().join("empty"))?,

@@ -1,54 +1,80 @@
-//! Everything that CI checks.
+//! The tests: all that CI checks, or a few.
 
-use std::env;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::{demo, kit, lint, llvm, manual, readers, release, toolkit, web};
+use crate::environment::{self, OTHER_TOOLKITS, TOOLKITS};
+use crate::{demo, kit, lint, release, toolkit};
 
-const OTHER_TOOLKITS: &str = "UVMPROF_TEST_OTHER_TOOLKITS";
+/// Always the same packages and features, so that no dependency is built twice.
+const WORKSPACE: [&str; 4] = [
+    "--workspace",
+    "--exclude=xtask",
+    "--locked",
+    "--features=uvmprof/llvm",
+];
+
+/// `name` is a crate's folder, or a part of the names of tests.
+pub fn run_some(shell: &Shell, name: &str, options: &[String]) -> Result<()> {
+    // The embedded libraries are optimised, and so not built incrementally unless asked.
+    shell.set_var("CARGO_INCREMENTAL", "1");
+    let manifest = Path::new(name).join("Cargo.toml");
+    if !shell.path_exists(&manifest) {
+        environment::for_all(shell)?;
+        let listed = cmd!(
+            shell,
+            "cargo test --quiet {WORKSPACE...} --tests -- --list {name}"
+        )
+        .quiet()
+        .read()?;
+        ensure!(
+            listed.contains(": test"),
+            "{name:?} is neither a crate's folder nor in the name of a test"
+        );
+        return Ok(cmd!(
+            shell,
+            "cargo test --quiet {WORKSPACE...} --tests -- {name} {options...}"
+        )
+        .run()?);
+    }
+    // Only these run whole programs.
+    let is_cli = manifest.starts_with("cli");
+    if is_cli || manifest.starts_with("xtask") {
+        environment::for_all(shell)?;
+    } else {
+        environment::for_libraries(shell)?;
+    }
+    let features = is_cli.then_some("--features=llvm");
+    Ok(cmd!(
+        shell,
+        "cargo test --locked --manifest-path {manifest} {features...} -- {options...}"
+    )
+    .run()?)
+}
 
 pub fn run(shell: &Shell) -> Result<()> {
     shell.set_var("CARGO_INCREMENTAL", "0");
-    cmd!(shell, "cargo fmt --all --check").run()?;
-    manual::check_links(shell)?;
-    let toolkits = toolkit::VERSIONS
-        .map(toolkit::cuda)
-        .into_iter()
-        .collect::<Result<Vec<_>>>()?;
-    let [oldest, .., newest] = toolkit::OTHER_VERSIONS;
-    let others = [toolkit::cuda(oldest)?, toolkit::cuda(newest)?];
-    toolkit::choose_host_compiler(shell)?;
-    llvm::install(shell)?;
-    shell.set_var("CPATH", toolkit::nvtx_headers()?);
-    readers::install(shell)?;
-    lint::run(shell, &toolkits[0])?;
-    web::install(shell)?;
-    web::lint(shell)?;
-    let all = ["--workspace", "--locked", "--features=uvmprof/llvm"];
-    cmd!(shell, "cargo clippy {all...} --all-targets -- -D warnings").run()?;
-
+    lint::run(shell)?;
+    environment::for_all(shell)?;
     // Unoptimised, but for the embedded libraries, which run the kernels.
-    cmd!(shell, "cargo test {all...} --exclude xtask --no-fail-fast")
-        .env("UVMPROF_HOME", crate::target().join("tmp/home"))
-        .env("UVMPROF_TEST_PYTHON", crate::fetch::packages("python-3")?)
-        .env("UVMPROF_TEST_TOOLKITS", env::join_paths(&toolkits)?)
-        .env(OTHER_TOOLKITS, env::join_paths(others)?)
-        .env("UVMPROF_TEST_DRIVER", crate::fetch::packages("driver")?)
-        .run()?;
+    cmd!(shell, "cargo test {WORKSPACE...} --no-fail-fast").run()?;
 
     let scratch = shell.create_temp_dir()?;
     shell.change_dir(scratch.path());
     shell.set_var("UVMPROF_HOME", scratch.path().join("home"));
-    shell.set_var("UVMPROF_NVCC", toolkits[0].join("bin/nvcc"));
+    shell.set_var(
+        "UVMPROF_NVCC",
+        toolkit::cuda(toolkit::VERSIONS[0])?.join("bin/nvcc"),
+    );
     let bin = install_and_remove_source(shell)?;
     demo_runs(shell, &bin)?;
     clang_route_says_how_to_get_it(shell, &bin)?;
 
     let packed = shell.create_dir("packed")?;
-    release::try_out(shell, &release::pack(shell, &bin, &packed)?)?;
+    // Building cargo-about and gathering the notices takes minutes, so only a release does it.
+    release::try_out(shell, &release::pack(shell, &bin, &packed, |_, _| Ok(()))?)?;
     let archive = kit::pack(shell, &bin, &packed)?;
     cmd!(shell, "tar xf {archive}").run()?;
     Ok(cmd!(shell, "uvmprof-kit/hardware-check --virtual-gpus 4").run()?)
@@ -59,31 +85,24 @@ pub fn run_toolkits(shell: &Shell, mut wanted: Vec<String>) -> Result<()> {
     if wanted.is_empty() {
         wanted.extend(toolkit::OTHER_VERSIONS.map(String::from));
     }
-    toolkit::choose_host_compiler(shell)?;
-    llvm::install(shell)?;
-    shell.set_var("CPATH", toolkit::nvtx_headers()?);
-    shell.set_var("UVMPROF_HOME", crate::target().join("tmp/home"));
+    environment::for_all(shell)?;
     for name in wanted {
         let toolkit = match name.contains('/') {
             true => std::path::absolute(name)?,
             false => toolkit::cuda(&name)?,
         };
         shell.set_var(OTHER_TOOLKITS, &toolkit);
-        shell.set_var("UVMPROF_TEST_TOOLKITS", &toolkit);
-        let test = [
-            "test",
-            "--workspace",
-            "--locked",
-            "--features=uvmprof/llvm",
-            "--exclude=xtask",
-            "--test",
-        ];
+        shell.set_var(TOOLKITS, &toolkit);
         cmd!(
             shell,
-            "cargo {test...} commands -- --ignored compiling::toolkits"
+            "cargo test {WORKSPACE...} --test commands -- --ignored compiling::toolkits"
         )
         .run()?;
-        cmd!(shell, "cargo {test...} programs -- programs/ --skip clang").run()?;
+        cmd!(
+            shell,
+            "cargo test {WORKSPACE...} --test programs -- programs/ --skip clang"
+        )
+        .run()?;
     }
     Ok(())
 }

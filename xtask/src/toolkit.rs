@@ -17,8 +17,6 @@ pub const OTHER_VERSIONS: [&str; 9] = [
 ];
 /// The newest that every toolkit accepts.
 const NEWEST_GCC: u32 = 12;
-/// It comes with Python, and runs without being installed.
-const PIP: &str = "lib/python3.12/ensurepip/_bundled/pip-25.0.1-py3-none-any.whl/pip";
 
 pub fn cuda(version: &str) -> Result<PathBuf> {
     let name = format!("cuda-{version}");
@@ -31,20 +29,15 @@ pub fn cuda(version: &str) -> Result<PathBuf> {
 
 /// NVIDIA's own packages have a new toolkit sooner than conda-forge.
 fn from_python_packages(name: &str, pins: &Path) -> Result<PathBuf> {
-    let (shell, folder) = (Shell::new()?, crate::target().join("tools").join(name));
-    let (root, receipt) = (folder.join("nvidia/cu13"), folder.join("packages.txt"));
-    if shell.read_file(&receipt).ok() != Some(shell.read_file(pins)?) {
-        let python = fetch::packages("readers")?;
-        shell.remove_path(&folder)?;
-        cmd!(
-            shell,
-            "{python}/bin/python3 -s {python}/{PIP} install --quiet --no-deps --only-binary :all: --target {folder}
-             --disable-pip-version-check --root-user-action ignore --requirement {pins}"
-        )
-        .run()?;
+    let folder = crate::target().join("tools").join(name);
+    let root = folder.join("nvidia/cu13");
+    if fetch::wheels(
+        pins,
+        &folder,
+        &["--upgrade".as_ref(), "--target".as_ref(), folder.as_ref()],
+    )? {
         // For links by g++ and CMake.
         std::os::unix::fs::symlink("libcudart.so.13", root.join("lib/libcudart.so"))?;
-        shell.copy_file(pins, receipt)?;
     }
     Ok(root)
 }
@@ -99,10 +92,16 @@ pub fn choose_host_compiler(shell: &Shell) -> Result<()> {
     Ok(())
 }
 
-/// Fetches one if the user has none.
+/// `None` if the user has one.
+pub fn fetch_nvcc_if_needed(shell: &Shell) -> Result<Option<PathBuf>> {
+    let has_one = shell.var_os("UVMPROF_NVCC").is_some() || which::which("nvcc").is_ok();
+    (!has_one)
+        .then(|| Ok(cuda(VERSIONS[0])?.join("bin/nvcc")))
+        .transpose()
+}
+
 pub fn ensure_nvcc(shell: &Shell) -> Result<()> {
-    if shell.var_os("UVMPROF_NVCC").is_none() && which::which("nvcc").is_err() {
-        let nvcc = cuda(VERSIONS[0])?.join("bin/nvcc");
+    if let Some(nvcc) = fetch_nvcc_if_needed(shell)? {
         eprintln!(
             "No nvcc is on PATH, so using UVMPROF_NVCC={}",
             nvcc.display()
