@@ -74,6 +74,8 @@ pub mod access {
 
 /// `CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR`.
 pub const FILE_DESCRIPTOR_HANDLE: u32 = 1;
+/// `CU_MEM_HANDLE_TYPE_FABRIC`.
+pub const FABRIC_HANDLE: u32 = 8;
 
 /// `CUipcMemHandle`, `CUipcEventHandle` and `CUmemPoolPtrExportData`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -4,3 +4,5 @@
 pub const TRACE_LIST: &str = "_UVMPROF_TRACE_LIST";
 /// The earlier traces that `--force` lets the run replace.
 pub const REPLACE: &str = "_UVMPROF_REPLACE";
+/// A name for the run, which makes its processes one job if no launcher gives them ranks.
+pub const JOB: &str = "_UVMPROF_JOB";

@@ -130,6 +130,10 @@ static void mappings(bool is_alias) {
     DRIVER(cuMemCreate(&block, bytes, &properties, 0));
   }
   DRIVER(cuMemMap(start + bytes, bytes, 0, block, 0));
+  if (!is_alias) return;
+  const CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  DRIVER(cuMemSetAccess(start, 2 * bytes, &access, 1));
+  for (auto mapping : {start, start + bytes}) store<<<1, 1>>>((int *)(mapping + PAGE_BYTES));
 }
 
 static void arguments(CUstream stream, int *pages) {
@@ -143,6 +147,20 @@ static void arguments(CUstream stream, int *pages) {
   CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
   store<<<1, 1, 0, stream>>>(right);
   replay_captured(stream);
+}
+
+// Two single launches, and two graphs: the second runs one kernel in two shapes.
+static void shapes(CUstream stream, int *pages) {
+  store<<<dim3(1, 2, 3), dim3(4, 5, 6), 0, stream>>>(pages);
+  cudaLaunchConfig_t config{dim3(2), dim3(7), 0, stream, nullptr, 0};
+  CHECK(cudaLaunchKernelEx(&config, store, pages));
+  for (int blocks : {1, 2}) {
+    CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    store<<<1, 8, 0, stream>>>(pages);
+    store_second<<<3, 9, 0, stream>>>({nullptr, pages});
+    store<<<blocks, 8, 0, stream>>>(pages);
+    replay_captured(stream);
+  }
 }
 
 // The CPU writes a page of its own between each two calls.
@@ -194,6 +212,7 @@ int main(int, char **argv) {
   } else if (group == "windows") windows(pages);
   else if (group == "alias") mappings(true);
   else if (group == "arguments") arguments(stream, pages);
+  else if (group == "shapes") shapes(stream, pages);
   else if (group == "polls") polls(stream, pages);
   else if (group == "loads") loads(stream, pages);
   CHECK(cudaDeviceSynchronize());

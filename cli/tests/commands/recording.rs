@@ -2,6 +2,7 @@ mod driver_calls;
 mod endings;
 mod hazards;
 mod names;
+mod processes;
 mod signals;
 mod strain;
 

@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use uvmprof_cuda_abi::{DeviceAttribute, Handle};
-use uvmprof_trace::{Gpu, GpuId};
+use uvmprof_trace::{Gpu, GpuId, Link, Topology};
 
 use super::call::{Result, call, output};
 use super::handles::Context;
@@ -26,6 +26,38 @@ pub fn describe_gpu(id: GpuId) -> Result<Gpu> {
             .into(),
         sm_count: attribute(device, DeviceAttribute::MultiprocessorCount)?,
         memory_bytes: call!(cuDeviceTotalMem_v2(out, device))?,
+    })
+}
+
+/// Of all GPUs that the process can see. It needs no context on them.
+pub fn topology() -> Result<Topology> {
+    // The numbers are those of `CUdevice_P2PAttribute`.
+    const PERFORMANCE_RANK: u32 = 1;
+    const ACCESS: u32 = 2;
+    const NATIVE_ATOMICS: u32 = 3;
+    let devices = 0..call!(cuDeviceGetCount(out))?;
+    let link = |(from, to): (Device, Device)| {
+        let ask = |attribute| call!(cuDeviceGetP2PAttribute(out, attribute, from, to));
+        Ok(Link {
+            from: GpuId(from as u32),
+            to: GpuId(to as u32),
+            peer_access: ask(ACCESS)? != 0,
+            // Where there is no link, a driver may refuse to describe it.
+            native_atomics: ask(NATIVE_ATOMICS).is_ok_and(|has| has != 0),
+            performance_rank: ask(PERFORMANCE_RANK).unwrap_or(0) as u32,
+        })
+    };
+    let pairs = devices
+        .clone()
+        .flat_map(|from| devices.clone().map(move |to| (from, to)));
+    Ok(Topology {
+        links: pairs
+            .filter(|(from, to)| from != to)
+            .map(link)
+            .collect::<Result<_>>()?,
+        uuids: devices
+            .map(|device| call!(cuDeviceGetUuid_v2(out, device)))
+            .collect::<Result<_>>()?,
     })
 }
 

@@ -29,9 +29,11 @@ pub fn device_address_of(host: u64) -> Result<u64> {
     call!(cuMemHostGetDevicePointer_v2(out, host, 0))
 }
 
-/// The size of the allocation that holds `address`.
-pub fn bytes_at(address: u64) -> Result<u64> {
-    output(|bytes| call!(cuMemGetAddressRange_v2(&mut 0, bytes, address)))
+/// From `address` to the end of the allocation that holds it.
+pub fn bytes_from(address: u64) -> Result<u64> {
+    let (mut start, mut bytes) = (0, 0);
+    call!(cuMemGetAddressRange_v2(&mut start, &mut bytes, address))?;
+    Ok((start + bytes).saturating_sub(address))
 }
 
 /// `T` must be as wide as the attribute.

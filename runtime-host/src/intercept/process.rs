@@ -1,11 +1,12 @@
 //! The process's one recording, from its first context to its exit.
 
-use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{OnceLock, mpsc};
 use std::time::Duration;
+use std::{env, fs, io};
 
-use uvmprof_trace::{Event, EventKind, Launcher, Nanos, Process};
+use uvmprof_settings::internal;
+use uvmprof_trace::{Event, EventKind, HostClock, Launcher, Nanos, Process};
 
 use crate::driver;
 use crate::os::stderr::warn;
@@ -67,6 +68,11 @@ fn start() -> io::Result<Recording> {
     if !driver::is_virtual() {
         hints::driver_settings(hints::MODULE_PARAMETERS.as_ref()).for_each(|it| file.record(it));
     }
+    match driver::topology() {
+        Ok(topology) => file.record(Event::Topology(topology)),
+        // Not a gap: no event is lost, and readers take an empty topology for an unknown one.
+        Err(error) => log::debug!("the GPUs' topology is unknown: {error}"),
+    }
     let session = Session::start(file, &Sources)?;
     measured.record(file);
     if !settings::probes_are_on() {
@@ -90,19 +96,32 @@ fn start() -> io::Result<Recording> {
 }
 
 fn describe_process() -> Process {
-    let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+    let kernel_says = |name| {
+        Some(
+            fs::read_to_string(format!("/proc/sys/kernel/{name}"))
+                .ok()?
+                .trim_end()
+                .to_owned(),
+        )
+    };
+    let launcher = Launcher::detect();
     Process {
         pid: std::process::id(),
-        command: std::env::args_os()
+        command: env::args_os()
             .map(|word| word.to_string_lossy().into_owned())
             .collect(),
         started_unix_ns: clock::ORIGIN.unix_ns,
         virtual_gpus: driver::is_virtual(),
         settings: settings::as_given(),
         uvmprof_version: env!("CARGO_PKG_VERSION").into(),
-        host: host.trim_end().into(),
-        rank: Launcher::detect().map(|it| it.rank),
-        ..Process::default()
+        host: kernel_says("hostname").unwrap_or_default(),
+        host_clock: kernel_says("random/boot_id").map(|boot_id| HostClock {
+            boot_id,
+            start_ns: clock::ORIGIN.monotonic_ns,
+        }),
+        rank: launcher.as_ref().map(|it| it.rank),
+        ranks: launcher.as_ref().and_then(|it| it.ranks),
+        job: launcher.map_or_else(|| env::var(internal::JOB).ok(), |it| it.job),
     }
 }
 

@@ -2,27 +2,39 @@
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Instant, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
 use uvmprof_trace::Nanos;
 
 /// When the trace's clock reads zero: at the process's first call of CUDA or NVTX, which is before
 /// there is a trace.
 pub struct Origin {
-    instant: Instant,
+    /// On the clock that all processes of the host share.
+    pub monotonic_ns: u64,
     /// Since 1970.
     pub unix_ns: u64,
 }
 
 pub static ORIGIN: LazyLock<Origin> = LazyLock::new(|| Origin {
-    instant: Instant::now(),
+    monotonic_ns: monotonic_ns(),
     unix_ns: UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
 });
+
+fn monotonic_ns() -> u64 {
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: it writes only `time`, and every Linux has this clock.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
 
 /// Never gives the same time twice, so times also order launches, allocations and frees.
 pub fn now() -> Nanos {
     static LATEST: AtomicU64 = AtomicU64::new(0);
-    let elapsed = ORIGIN.instant.elapsed().as_nanos() as u64;
+    let origin = ORIGIN.monotonic_ns;
+    let elapsed = monotonic_ns() - origin;
     LATEST.fetch_max(elapsed, Ordering::Relaxed);
     Nanos(LATEST.fetch_add(1, Ordering::Relaxed))
 }

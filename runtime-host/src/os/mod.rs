@@ -3,6 +3,7 @@
 pub mod clock;
 pub mod counter;
 pub mod debug_log;
+pub mod file_marks;
 pub mod loader;
 pub mod panics;
 pub mod per_process;

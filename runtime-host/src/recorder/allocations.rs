@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 
 use parking_lot::Mutex;
-use uvmprof_cuda_abi::Handle;
+use uvmprof_cuda_abi::IpcHandle;
 use uvmprof_trace::{
-    Allocation, AllocationId, Event, GpuId, MAX_BYTES, Nanos, PageSize, SiteId, Window, WindowKind,
+    Allocation, AllocationId, Event, GpuId, MAX_BYTES, Mapping, MemoryId, Nanos, PageSize, SiteId,
+    Window, WindowKind,
 };
 
 use super::block::MemoryBlock;
+use super::identity::{self, Identity};
 use crate::driver::windows::TO_THE_END;
 use crate::driver::{self, ContextId, SUCCESS, Status};
 use crate::os::clock;
@@ -24,6 +26,8 @@ struct Live {
     owner: Option<ContextId>,
     block: MemoryBlock,
     windows: Vec<(WindowKind, u64, u64)>,
+    /// The id that its latest IPC handle has in other processes.
+    exported_as: Option<MemoryId>,
     _watch: Option<Box<dyn Send>>,
 }
 
@@ -39,8 +43,6 @@ struct Table {
     live: BTreeMap<u64, Live>,
     /// The handles of those that are or were variables.
     variables: BTreeSet<u64>,
-    /// The latest address of each handle from `cuMemCreate`.
-    mappings: HashMap<Handle, u64>,
     sites: HashMap<Origin, SiteId>,
 }
 
@@ -114,9 +116,46 @@ impl Allocations {
         }));
     }
 
-    /// The handle stands for other memory from now on.
-    pub fn forget_mapping(&self, physical: Handle) {
-        self.table.lock().mappings.remove(&physical);
+    /// The program has made an IPC handle for the allocation that holds `address`.
+    pub fn exported(&self, address: u64, handle: &IpcHandle) {
+        let mut table = self.table.lock();
+        let Some((live, _)) = table.holding(address) else {
+            return;
+        };
+        let (memory, _) = *live.block.physical.get_or_insert_with(|| {
+            let physical = (Identity::new(), 0);
+            self.record_mapping(live.id, physical);
+            physical
+        });
+        // MPI libraries ask again for each message.
+        let public = identity::id_of(handle);
+        if live.exported_as.replace(public) != Some(public) {
+            self.sink.record(Event::Export(memory.id, public));
+        }
+    }
+
+    /// Takes back one opening of an IPC handle, unless it is the last. Says whether it did.
+    pub fn close_unless_last(&self, address: u64) -> bool {
+        let mut table = self.table.lock();
+        let live = table
+            .live
+            .get_mut(&address)
+            .filter(|live| live.block.opens > 1);
+        live.map(|live| live.block.opens -= 1).is_some()
+    }
+
+    /// The memory that is mapped at `address`.
+    pub fn identity_at(&self, address: u64) -> Option<Identity> {
+        Some(self.table.lock().holding(address)?.0.block.physical?.0)
+    }
+
+    fn record_mapping(&self, allocation: AllocationId, (memory, offset): (Identity, u64)) {
+        self.sink.record(Event::Mapping(Mapping {
+            allocation,
+            memory: memory.id,
+            offset,
+            is_imported: memory.is_imported,
+        }));
     }
 
     /// Where kernels find the byte that the program knows as `handle`, if it is allocated.
@@ -172,30 +211,28 @@ impl Allocations {
             memory,
             address,
             bytes,
+            physical,
             ..
         } = block;
         let table = &mut *self.table.lock();
         let next_site = SiteId(table.sites.len() as u32);
-        // A variable is met again with each kernel that names it.
-        let twin = table.live.get(&block.handle).map(|live| &live.block);
-        if twin.is_some_and(|twin| {
-            twin.variable.is_some() && (twin.variable, twin.bytes) == (block.variable, bytes)
-        }) {
-            return;
+        if let Some(Live { block: known, .. }) = table.live.get_mut(&block.handle) {
+            // A variable is met again with each kernel that names it.
+            if known.variable.is_some() && (known.variable, known.bytes) == (block.variable, bytes)
+            {
+                return;
+            }
+            // A handle that is opened again gives the same pointer.
+            if known.opens > 0 && block.opens > 0 {
+                known.opens += 1;
+                return;
+            }
         }
         let site = *table.sites.entry(origin).or_insert_with_key(|origin| {
             self.sink.record_site(next_site, origin.clone());
             next_site
         });
 
-        if let Some(physical) = block.physical
-            && let Some(earlier) = table.mappings.insert(physical, address)
-            && (table.live.get(&earlier)).is_some_and(|it| it.block.physical == Some(physical))
-        {
-            self.sink.gap(
-                "some memory is mapped at two addresses; they count as two allocations, and no sharing between them shows",
-            );
-        }
         table.variables.extend(block.variable.map(|_| block.handle));
         table.made += 1;
         let id = AllocationId(table.made);
@@ -208,6 +245,7 @@ impl Allocations {
             owner,
             block,
             windows: Vec::new(),
+            exported_as: None,
             _watch,
         };
         // The address is in use again, so whatever had it was freed in a way that we do not see.
@@ -224,6 +262,7 @@ impl Allocations {
             site,
             start,
         }));
+        physical.inspect(|physical| self.record_mapping(id, *physical));
     }
 
     /// Frees those that start in `handles`, if `call` succeeds. Their lifetimes end before the call:

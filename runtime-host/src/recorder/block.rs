@@ -1,8 +1,9 @@
 //! Memory as the call that gave it describes it.
 
-use uvmprof_cuda_abi::Handle;
+use uvmprof_cuda_abi::{Handle, IpcHandle};
 use uvmprof_trace::Memory;
 
+use super::identity::Identity;
 use crate::driver;
 
 pub struct MemoryBlock {
@@ -15,8 +16,10 @@ pub struct MemoryBlock {
     pub(super) dies_with_context: bool,
     /// For a variable, the driver's id of the memory that holds it, if it has one.
     pub(super) variable: Option<Option<u64>>,
-    /// For a mapping, the handle of the memory behind it.
-    pub(super) physical: Option<Handle>,
+    /// For memory that may be mapped elsewhere too: which it is, and where in it this starts.
+    pub(super) physical: Option<(Identity, u64)>,
+    /// How many times the program has opened its IPC handle, and so must close it.
+    pub(super) opens: u32,
 }
 
 impl MemoryBlock {
@@ -29,6 +32,7 @@ impl MemoryBlock {
             dies_with_context: true,
             variable: None,
             physical: None,
+            opens: 0,
         }
     }
 
@@ -47,17 +51,33 @@ impl MemoryBlock {
         }
     }
 
-    pub fn mapped(physical: Handle, address: u64, bytes: u64) -> Self {
+    pub fn mapped(
+        handle: Handle,
+        physical: Option<(Identity, u64)>,
+        address: u64,
+        bytes: u64,
+    ) -> Self {
         Self {
-            physical: Some(physical),
-            ..Self::pooled(driver::memory_behind(physical), address, bytes)
+            physical,
+            ..Self::pooled(driver::memory_behind(handle), address, bytes)
         }
     }
 
-    /// Another process's memory.
-    pub fn imported(address: u64) -> Self {
-        let bytes = driver::bytes_at(address).unwrap_or(0);
-        Self::new(driver::memory_at(address), address, bytes)
+    /// Of another process's pool.
+    pub fn imported(handle: &IpcHandle, address: u64) -> Self {
+        let bytes = driver::bytes_from(address).unwrap_or(0);
+        Self {
+            physical: Some((Identity::imported(handle), 0)),
+            ..Self::new(driver::memory_at(address), address, bytes)
+        }
+    }
+
+    /// Another process's memory, from `cuIpcOpenMemHandle`.
+    pub fn opened(handle: &IpcHandle, address: u64) -> Self {
+        Self {
+            opens: 1,
+            ..Self::imported(handle, address)
+        }
     }
 
     pub fn variable(memory: Memory, address: u64, bytes: u64) -> Self {

@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::Mutex;
 use uvmprof_runtime_device::layout::FIRST_GENERATION;
 use uvmprof_runtime_device::{BLOCK_THREADS, Placement};
-use uvmprof_trace::{Event, Launch, LaunchId, StreamId};
+use uvmprof_trace::{Event, Evidence, Launch, LaunchId, StreamId};
 
 use super::directory::Directory;
 use super::drain::{Message, SharedRing};
@@ -77,7 +77,8 @@ impl Opened {
         self.launch.id
     }
 
-    pub fn has_probes(&self) -> bool {
+    /// Whether any of its kernels is in a module with probes.
+    pub fn uses_recorder(&self) -> bool {
         self.kernels.iter().any(|kernel| kernel.variable.is_some())
     }
 }
@@ -97,8 +98,16 @@ impl DeviceRecorder {
     }
 
     /// Those with a collector to queue or to wait for, and that no thread is queuing work on.
-    pub fn unfinished_streams(&self) -> Vec<Arc<KnownStream>> {
-        self.unfinished.lock().values().cloned().collect()
+    pub fn unfinished_streams(
+        &self,
+        is_wanted: impl Fn(&KnownStream) -> bool,
+    ) -> Vec<Arc<KnownStream>> {
+        self.unfinished
+            .lock()
+            .values()
+            .filter(|it| is_wanted(it))
+            .cloned()
+            .collect()
     }
 
     pub fn forget_streams(&self, is_gone: impl Fn(&KnownStream) -> bool) {
@@ -149,8 +158,11 @@ impl DeviceRecorder {
             kernels: kernels.iter().map(|kernel| kernel.id).collect(),
             submitted: clock::now(),
             call: calls::current(),
-            shapes: Vec::new(),
-            evidence: uvmprof_trace::Evidence::None,
+            shapes: part.known_shapes(),
+            evidence: match kernels.iter().any(|kernel| kernel.has_probes) {
+                true => Evidence::Probed,
+                false => Evidence::None,
+            },
         };
         let Launch { id, submitted, .. } = launch;
         let events = usize::from(part.is_graph) + usize::from(stream.kind == StreamKind::PerThread);

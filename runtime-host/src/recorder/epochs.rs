@@ -8,7 +8,7 @@
 //! stream 2        ├─── b ─────┤B             A names a, b;  B names b, c;  C names c
 //! ```
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use uvmprof_runtime_device::ring::{CellBits, Record, Ticket};
 use uvmprof_runtime_device::{Anchors, Placement};
@@ -19,9 +19,8 @@ use super::ring::add_pages;
 use crate::os::clock::GpuClock;
 use crate::os::counter::CounterGuard;
 
-/// A kernel may run beside any number of others. Only those that close during its collector
-/// matter to it, and they are the latest.
-const MAX_OUTLIVED: usize = 1 << 16;
+/// Only launches that close while another's collector runs matter to that one, and they are the latest.
+const MAX_CLOSED: usize = 1 << 16;
 
 /// What the launching thread knows of a launch.
 pub struct Submission {
@@ -53,8 +52,6 @@ struct Pending {
     blocks_done: u32,
     /// The collector's earliest stamp and ring position.
     collector_began: (u64, u64),
-    /// Launches that closed while this one was open, and where in the ring.
-    outlived: VecDeque<(LaunchId, Nanos, u64)>,
     reads: PageSet,
     writes: PageSet,
     strays: PageSet,
@@ -87,6 +84,10 @@ pub struct EpochBuilder {
     pending: HashMap<Ticket, Pending>,
     /// Only the front of each queue can be running.
     streams: HashMap<StreamId, VecDeque<Ticket>>,
+    /// The launches that have started and whose epochs are open, with their starts.
+    running: BTreeMap<LaunchId, Nanos>,
+    /// Those that closed while others were running, with their starts and where in the ring they closed.
+    closed: VecDeque<(LaunchId, Nanos, u64)>,
     clock: GpuClock,
 }
 
@@ -104,6 +105,8 @@ impl EpochBuilder {
             if let Some(pending) = self.pending.get_mut(&ticket_of(first)) {
                 pending.merged.push((submission.id, submission.submitted));
                 pending.submission.guards.extend(submission.guards);
+                self.running
+                    .extend(pending.start.map(|start| (submission.id, start)));
             }
             return;
         }
@@ -117,12 +120,13 @@ impl EpochBuilder {
             merged: Vec::new(),
             blocks_done: 0,
             collector_began: (u64::MAX, u64::MAX),
-            outlived: VecDeque::new(),
+
             reads: PageSet::default(),
             writes: PageSet::default(),
             strays: PageSet::default(),
         };
         queue.push_back(ticket);
+        pending.note_start(&mut self.running);
         self.pending.insert(ticket, pending);
     }
 
@@ -131,7 +135,11 @@ impl EpochBuilder {
         for pending in self.pending.values_mut() {
             pending.merged.pop_if(|(last, _)| *last == launch);
         }
-        self.remove(ticket_of(launch), Nanos(0)).is_some()
+        self.running.remove(&launch);
+        let removed = self.remove(ticket_of(launch));
+        removed
+            .inspect(|it| self.start_next(it.submission.stream, Nanos(0)))
+            .is_some()
     }
 
     /// Gives an epoch if this record completes one.
@@ -152,7 +160,8 @@ impl EpochBuilder {
             Record::Opened { .. } if pending.start.is_some() && !pending.merged.is_empty() => {}
             Record::Opened { gpu_ns } => {
                 pending.opened_ns = Some(gpu_ns);
-                pending.start = Some(self.clock.anchor(gpu_ns, submitted, seen))
+                pending.start = Some(self.clock.anchor(gpu_ns, submitted, seen));
+                pending.note_start(&mut self.running);
             }
             Record::Cell { index, bits } => {
                 pending.add_cell(index, bits, &self.placements, &self.anchors)
@@ -183,31 +192,28 @@ impl EpochBuilder {
         end: Nanos,
         timeline: &mut Timeline,
     ) -> Option<Collection> {
-        let mut closed = self.remove(ticket, end)?;
-        let Submission {
-            stream, submitted, ..
-        } = closed.submission;
+        let mut closed = self.remove(ticket)?;
+        let submitted = closed.submission.submitted;
         let own = Vec::from_iter(closed.launches());
         let (&id, merged) = own.split_last()?;
         let launch_start = closed.start.unwrap_or(submitted);
 
-        let mut others: Vec<_> = (closed.outlived.iter())
-            .filter(|(_, _, closed_at)| *closed_at >= closed.collector_began.1)
-            .map(|&(launch, start, _)| (launch, start))
-            .collect();
-        let fronts = self.streams.iter().filter(|(other, _)| **other != stream);
-        for front in fronts.filter_map(|(_, queue)| queue.front()) {
-            if let Some(other) = self.pending.get_mut(front)
-                && let Some(start) = other.start
-            {
-                others.extend(other.launches().map(|launch| (launch, start)));
-                (other.outlived).extend(own.iter().map(|id| (*id, launch_start, position)));
-                (other.outlived).drain(..other.outlived.len().saturating_sub(MAX_OUTLIVED));
-            }
-        }
+        let mut others = Vec::from_iter(self.running.iter().map(|(id, start)| (*id, *start)));
+        let during_collector =
+            (self.closed.iter().rev()).take_while(|(_, _, at)| *at >= closed.collector_began.1);
+        others.extend(during_collector.map(|&(launch, start, _)| (launch, start)));
+        (self.closed).extend(own.iter().map(|id| (*id, launch_start, position)));
+        let kept = if self.running.is_empty() {
+            0
+        } else {
+            MAX_CLOSED
+        };
+        (self.closed).drain(..self.closed.len().saturating_sub(kept));
+        self.start_next(closed.submission.stream, end);
         others.extend(merged.iter().map(|launch| (*launch, launch_start)));
         (self.extras).extend(merged.iter().map(|launch| Event::Merged(*launch, id)));
-        others.sort_unstable();
+        // Most are in order already, which this sort makes use of.
+        others.sort();
 
         let earliest = others
             .iter()
@@ -244,9 +250,12 @@ impl EpochBuilder {
         })
     }
 
-    /// Takes a launch out of its stream, which lets the next one start at `free_from`.
-    fn remove(&mut self, ticket: Ticket, free_from: Nanos) -> Option<Pending> {
+    /// Takes an epoch out of its stream.
+    fn remove(&mut self, ticket: Ticket) -> Option<Pending> {
         let removed = self.pending.remove(&ticket)?;
+        removed
+            .launches()
+            .for_each(|id| _ = self.running.remove(&id));
         let stream = removed.submission.stream;
         let queue = self.streams.get_mut(&stream)?;
         if queue.front() == Some(&ticket) {
@@ -254,21 +263,33 @@ impl EpochBuilder {
         } else if let Some(place) = queue.iter().rposition(|queued| *queued == ticket) {
             queue.remove(place);
         }
-        match queue.front().and_then(|next| self.pending.get_mut(next)) {
+        Some(removed)
+    }
+
+    /// Lets the epoch that is now first in a stream start at `free_from`.
+    fn start_next(&mut self, stream: StreamId, free_from: Nanos) {
+        let next = self.streams.get(&stream).and_then(VecDeque::front);
+        match next.and_then(|next| self.pending.get_mut(next)) {
             Some(next) if !next.submission.announced => {
                 next.start
                     .get_or_insert(free_from.max(next.submission.submitted));
+                next.note_start(&mut self.running);
             }
             Some(_) => {}
             None => drop(self.streams.remove(&stream)),
         }
-        Some(removed)
     }
 }
 
 impl Pending {
     fn launches(&self) -> impl Iterator<Item = LaunchId> {
         std::iter::once(self.submission.id).chain(self.merged.iter().map(|(id, _)| *id))
+    }
+
+    fn note_start(&self, running: &mut BTreeMap<LaunchId, Nanos>) {
+        if let Some(start) = self.start {
+            running.extend(self.launches().map(|id| (id, start)));
+        }
     }
 
     fn add_cell(

@@ -23,6 +23,7 @@ pub struct LoadedKernel {
     pub variable: Option<u64>,
     /// For the pools that it allocates from.
     pub stand_ins: Vec<Granule>,
+    pub has_probes: bool,
     pub detailed: bool,
     /// Whether it may wait for the host, or for another kernel.
     pub polls: bool,
@@ -98,7 +99,8 @@ impl KernelTable {
                 }));
             }
         }
-        if manifest.is_none() {
+        let has_probes = manifest.is_some();
+        if !has_probes {
             load::explain_refusals(sink);
         }
         let probes = manifest.map_or(Probes::Absent, |manifest| Probes::Present {
@@ -118,6 +120,7 @@ impl KernelTable {
             id,
             variable,
             stand_ins,
+            has_probes,
             detailed,
             polls,
             parameters,

@@ -1,6 +1,6 @@
 //! The path of a launch. Whatever fails on our side, the program's own call is made, once.
 
-use uvmprof_cuda_abi::Error;
+use uvmprof_cuda_abi::{Error, Shape};
 use uvmprof_trace::Event;
 
 use super::arguments::Arguments;
@@ -38,20 +38,10 @@ const REGISTER_SHORTAGES: [Error; 2] = [
 /// One kernel of a call that launches.
 pub struct KernelLaunch {
     pub function: Function,
+    pub shape: Option<Shape>,
     pub stream: Stream,
     pub arguments: Arguments,
     pub is_programmatic: bool,
-}
-
-impl KernelLaunch {
-    pub fn new(function: Function, stream: Stream, arguments: Arguments) -> Self {
-        Self {
-            function,
-            stream,
-            arguments,
-            is_programmatic: false,
-        }
-    }
 }
 
 /// A captured launch has no part: it does not run now, and is collected when its graph does.
@@ -64,6 +54,7 @@ pub fn parts_of(
     let parts = running.map(|kernel| {
         Ok(LaunchPart {
             functions: vec![kernel.function],
+            shapes: vec![kernel.shape],
             queue: ContextStream::of(kernel.stream)?,
             launcher: None,
             arguments: kernel.arguments,
@@ -178,7 +169,7 @@ fn record(session: &'static Session, part: &LaunchPart, call: &dyn Fn() -> Statu
         recorder.confirm(opened, part, pointers, &mut locked);
     } else {
         let is_one_of = |errors: &[Error]| errors.iter().any(|error| error.status() == status);
-        if opened.has_probes() && is_one_of(&REGISTER_SHORTAGES) {
+        if opened.uses_recorder() && is_one_of(&REGISTER_SHORTAGES) {
             session.sink.gap(
                 "a launch was refused for its size; if it works without probes, they took the \
                  registers that it needs, and -maxrregcount gives them back",

@@ -6,7 +6,7 @@
 //! |---|---|
 //! | `ring`, `epochs`, `drain` | from the records that a GPU publishes to epochs |
 //! | `services`, `device`, `contexts` | a recorder for each context, and what they share |
-//! | `allocations`, `kernels`, `peers` | tables of what the program has made |
+//! | `allocations`, `identity`, `kernels`, `peers` | tables of what the program has made |
 //! | `session` | all of those together |
 //! | the rest | what each kind of driver call does to a session |
 
@@ -24,6 +24,7 @@ mod epochs;
 pub mod filter;
 pub mod graphs;
 pub mod hints;
+pub mod identity;
 mod kernels;
 pub mod launches;
 pub mod lifecycle;

@@ -1,5 +1,8 @@
 //! What one call launches in one context.
 
+use uvmprof_cuda_abi::Shape;
+use uvmprof_trace as trace;
+
 use super::arguments::Arguments;
 use super::streams::ContextStream;
 use crate::driver::Function;
@@ -26,6 +29,8 @@ impl LaunchingStream {
 /// The kernels that one call runs in one context.
 pub struct LaunchPart {
     pub functions: Vec<Function>,
+    /// Of each function. `None` if that is unknown, or a graph runs it in several shapes.
+    pub shapes: Vec<Option<Shape>>,
     /// Where its collector goes.
     pub queue: ContextStream,
     /// Where the kernels are really queued, if that is a stream of another context.
@@ -34,4 +39,17 @@ pub struct LaunchPart {
     pub is_graph: bool,
     /// Whether it may start before the stream's previous kernel has ended.
     pub is_programmatic: bool,
+}
+
+impl LaunchPart {
+    /// One for each function, or none unless all are known.
+    pub fn known_shapes(&self) -> Vec<trace::Shape> {
+        let known = |shape: &Option<Shape>| {
+            shape.map(|it| trace::Shape {
+                grid: it.grid.0,
+                block: it.block.0,
+            })
+        };
+        Option::from_iter(self.shapes.iter().map(known)).unwrap_or_default()
+    }
 }

@@ -1,6 +1,6 @@
 //! Launches that the user chose not to record. They run with their probes off, and no collector.
 
-use uvmprof_trace::{Event, GpuId, KernelId, Launch, StreamId};
+use uvmprof_trace::{Event, Evidence, GpuId, KernelId, Launch, Shape, StreamId};
 
 use super::device::DeviceRecorder;
 use super::filter::LaunchFilter;
@@ -19,6 +19,7 @@ pub struct Selection<'r> {
     lease: Lease,
     queue: ContextStream,
     kernels: Vec<KernelId>,
+    shapes: Vec<Shape>,
 }
 
 impl<'r> Selection<'r> {
@@ -45,6 +46,7 @@ impl<'r> Selection<'r> {
                 switches,
                 lease: switches.acquire(variables, stream, is_wanted),
                 queue: part.queue,
+shapes: part.known_shapes(),
                 kernels: kernels.into_iter().map(|(_, id)| id).collect(),
             };
             if selection.lease.overlaps {
@@ -88,8 +90,8 @@ impl<'r> Selection<'r> {
                 kernels: self.kernels.clone(),
                 submitted,
                 call: calls::current(),
-                shapes: Vec::new(),
-                evidence: uvmprof_trace::Evidence::None,
+                shapes: self.shapes.clone(),
+                evidence: Evidence::None,
             }));
         }
         status

@@ -9,6 +9,7 @@ use super::allocations::Allocations;
 use super::block::MemoryBlock;
 use super::contexts::Contexts;
 use super::device::DeviceRecorder;
+use super::identity::PhysicalHandles;
 use super::kernels::{KernelTable, LoadedKernel};
 use super::observer::Observer;
 use super::peers::Peers;
@@ -25,6 +26,7 @@ pub struct Session {
     pub sink: &'static dyn Sink,
     pub allocations: Allocations,
     pub contexts: Contexts,
+    pub physical_handles: PhysicalHandles,
     pub(super) services: &'static Services,
     pub(super) peers: Peers,
     pub(super) poller: Poller,
@@ -43,6 +45,7 @@ impl Session {
             allocations: Allocations::new(sink),
             contexts: Contexts::new(services),
             services,
+            physical_handles: PhysicalHandles::default(),
             peers: Peers::default(),
             poller: Poller::default(),
             kernels: KernelTable::default(),

@@ -7,6 +7,7 @@ mod trace_files;
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::{Command, ExitCode};
+use std::time::UNIX_EPOCH;
 use std::{env, fs, io};
 
 use anyhow::{Context, Result, bail};
@@ -73,6 +74,11 @@ impl Options {
         if adds_probes && env::var_os(CUPY_CACHE).is_none() {
             command.env(CUPY_CACHE, libraries::cache()?.join("cupy"));
         }
+        let started = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+        command.env(
+            internal::JOB,
+            format!("run-{}-{started}", std::process::id()),
+        );
         let trace_list = NamedTempFile::new_in(uvmprof::temporary_folder()?);
         let trace_list = trace_list.context("cannot make a temporary file")?;
         command.env(internal::TRACE_LIST, trace_list.path());

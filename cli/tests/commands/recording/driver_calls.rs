@@ -1,6 +1,6 @@
 //! The driver's rarer calls are recorded, or the report names them.
 
-use uvmprof_trace::{AllocationId, Page, Trace, WindowKind};
+use uvmprof_trace::{AllocationId, Evidence, Page, Shape, Trace, WindowKind};
 
 use super::*;
 
@@ -34,10 +34,46 @@ fn pools_stream_operations_and_every_kind_of_copy_equal_the_log() {
 }
 
 #[test]
-fn memory_at_two_addresses_is_named() {
+fn memory_at_two_addresses_is_one_allocation() {
+    let trace = record("alias");
+    let memory = Vec::from_iter(trace.allocations.values().map(|it| it.memory.name()));
+    assert_eq!(
+        (&memory[..], &trace.gaps[..]),
+        (&["managed", "device"][..], &[][..])
+    );
+    let first = address_of(&trace, 2) / 4096;
+    let written = trace
+        .collections
+        .iter()
+        .map(|it| (it.writes.last(), it.writes.len()));
+    assert_eq!(Vec::from_iter(written), [(Some(Page(first + 1)), 1); 2]);
+}
+
+#[test]
+fn launches_have_their_shapes_and_say_whether_they_were_probed() {
+    let shape = |grid, block| Shape { grid, block };
+    let expected = [
+        vec![shape([1, 2, 3], [4, 5, 6])],
+        vec![shape([2, 1, 1], [7, 1, 1])],
+        vec![shape([1, 1, 1], [8, 1, 1]), shape([3, 1, 1], [9, 1, 1])],
+        vec![],
+    ];
     let bench = driver_calls();
-    bench.record("./app alias", 1);
-    assert_mentions(&report(&bench), &["mapped at two addresses"]);
+    bench.run(&format!("{RUN} --launches 1- ./app shapes"));
+    let trace = bench.trace("trace");
+    let launches = trace.skipped.iter().chain(trace.launches.values());
+    let (shapes, evidence): (Vec<_>, Vec<_>) =
+        launches.map(|it| (it.shapes.clone(), it.evidence)).unzip();
+    assert_eq!(shapes, expected);
+    assert_eq!(
+        evidence,
+        [
+            Evidence::None,
+            Evidence::Probed,
+            Evidence::Probed,
+            Evidence::Probed
+        ]
+    );
 }
 
 #[test]

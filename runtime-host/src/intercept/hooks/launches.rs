@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-use uvmprof_cuda_abi::{Handle, LaunchConfig, PointerList};
+use uvmprof_cuda_abi::{Dim3, Handle, LaunchConfig, PointerList, Shape};
 
 use super::define::hooks;
 use super::recording::{Call, after, on_success};
@@ -26,17 +26,37 @@ fn launch(kernels: impl IntoIterator<Item = KernelLaunch>, call: Call<'_>) -> St
     }
 }
 
-fn kernel(function: Handle, stream: Stream, each: PointerList, extra: PointerList) -> KernelLaunch {
-    KernelLaunch::new(
-        Function(function),
-        stream,
-        Arguments::Given(Parameters::new(each, extra)),
-    )
+fn kernel(
+    function: Handle,
+    shape: Shape,
+    stream: Stream,
+    each: PointerList,
+    extra: PointerList,
+) -> KernelLaunch {
+    KernelLaunch {
+        shape: Some(shape),
+        arguments: Arguments::Given(Parameters::new(each, extra)),
+        ..prepared_kernel(function, stream)
+    }
 }
 
 /// For the oldest calls, whose arguments and block were set by earlier ones.
 fn prepared_kernel(function: Handle, stream: Stream) -> KernelLaunch {
-    KernelLaunch::new(Function(function), stream, Arguments::Unknown)
+    KernelLaunch {
+        function: Function(function),
+        shape: None,
+        stream,
+        arguments: Arguments::Unknown,
+        is_programmatic: false,
+    }
+}
+
+fn shape(grid: [u32; 3], block: [u32; 3]) -> Shape {
+    Shape {
+        grid: Dim3(grid),
+        block: Dim3(block),
+        ..Shape::default()
+    }
 }
 
 unsafe fn is_programmatic(config: &LaunchConfig) -> bool {
@@ -57,15 +77,17 @@ hooks! { |call, stream, real|
     cuProfilerStart () => on_success(call, || filter::set_profiler(true));
     cuProfilerStop () => on_success(call, || filter::set_profiler(false));
 
-    cuLaunchKernel (function, .., handle, each, extra) => launch([kernel(function, stream(handle), each, extra)], call);
-    cuLaunchCooperativeKernel (function, .., handle, each) => launch([kernel(function, stream(handle), each, ptr::null())], call);
+    cuLaunchKernel (function, gx, gy, gz, x, y, z, _, handle, each, extra) =>
+        launch([kernel(function, shape([gx, gy, gz], [x, y, z]), stream(handle), each, extra)], call);
+    cuLaunchCooperativeKernel (function, gx, gy, gz, x, y, z, _, handle, each) =>
+        launch([kernel(function, shape([gx, gy, gz], [x, y, z]), stream(handle), each, ptr::null())], call);
     cuLaunchKernelEx (config, function, each, extra) => config.as_ref().map_or_else(call, |config| {
-        let one = kernel(function, stream(config.stream), each, extra);
+        let one = kernel(function, config.shape, stream(config.stream), each, extra);
         launch([KernelLaunch { is_programmatic: is_programmatic(config), ..one }], call)
     });
     cuLaunchCooperativeKernelMultiDevice (list, count, _) => {
         let each = (0..count as usize).map_while(|index| list.as_ref().map(|_| &*list.add(index)));
-        launch(each.map(|one| kernel(one.function, stream(one.stream), one.arguments, ptr::null())), call)
+        launch(each.map(|one| kernel(one.function, one.shape, stream(one.stream), one.arguments, ptr::null())), call)
     };
 
     cuLaunch | cuLaunchGrid (function, ..) => launch([prepared_kernel(function, stream(Handle::NULL))], call);

@@ -10,12 +10,12 @@ use crate::driver::{Context, SUCCESS, Status, Stream, memory_at};
 use crate::intercept::process;
 use crate::recorder::{MemoryBlock, collectors};
 
-fn allocate(call: Call<'_>, made: impl FnOnce() -> MemoryBlock) -> Status {
+pub fn allocate(call: Call<'_>, made: impl FnOnce() -> MemoryBlock) -> Status {
     after(call, |session| session.add_allocation(made()))
 }
 
 /// Frees what starts in these bytes.
-fn free(address: u64, bytes: u64, call: Call<'_>) -> Status {
+pub fn free(address: u64, bytes: u64, call: Call<'_>) -> Status {
     around(call, |session| {
         session
             .allocations
@@ -45,15 +45,8 @@ hooks! { |call, stream, real|
     // These may wait for kernels.
     cuMemFree_v2 | cuMemFreeHost (address) =>
         around(call, |session| collectors::wait(session, Context::current, false, || free(address, 1, call)));
-    cuMemHostUnregister | cuIpcCloseMemHandle (address) => free(address, 1, call);
+    cuMemHostUnregister (address) => free(address, 1, call);
     cuMemFreeAsync (address, handle) => in_stream(stream(handle), call, || free(address, 1, call));
-
-    cuMemCreate | cuMemImportFromShareableHandle (memory, ..) =>
-        after(call, |session| session.allocations.forget_mapping(*memory));
-    cuMemMap (address, bytes, _, memory, _) => allocate(call, || MemoryBlock::mapped(memory, address, bytes));
-    cuMemUnmap (address, bytes) => free(address, bytes, call);
-    cuIpcOpenMemHandle | cuIpcOpenMemHandle_v2 | cuMemPoolImportPointer (address, ..) =>
-        allocate(call, || MemoryBlock::imported(*address));
 
     cuMulticastBindMem | cuMulticastBindMem_v2 | cuMulticastBindAddr | cuMulticastBindAddr_v2
     | cuLogicalEndpointBindAddr | cuLogicalEndpointBindMem (..) =>

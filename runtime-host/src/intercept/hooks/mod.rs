@@ -14,6 +14,7 @@ mod lookups;
 mod memory;
 mod recording;
 mod run;
+mod sharing;
 mod streams;
 #[cfg(test)]
 mod tests;
@@ -38,6 +39,7 @@ pub fn all() -> impl Iterator<Item = &'static Hook> {
         loads::HOOKS,
         lookups::HOOKS,
         memory::HOOKS,
+        sharing::HOOKS,
         streams::HOOKS,
         waits::HOOKS,
         windows::HOOKS,

@@ -34,7 +34,7 @@ pub fn wait(
         && let Some(recorder) = known.recorder()
     {
         driver::with_relaxed_capture(|| {
-            let streams = recorder.unfinished_streams();
+            let streams = recorder.unfinished_streams(|_| true);
             for stream in &streams {
                 collect_if_ended(session, recorder, stream, covers_all.then_some(began));
             }
@@ -100,7 +100,7 @@ fn start_poller(session: &'static Session) -> Option<Thread> {
                 let Some(recorder) = known.recorder() else {
                     continue;
                 };
-                for stream in recorder.unfinished_streams() {
+                for stream in recorder.unfinished_streams(|_| true) {
                     is_needed = true;
                     panics::contain(|| {
                         driver::with_relaxed_capture(|| {

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::locked::{LockedStream, with_stream};
-use crate::driver::{self, Context, Stream};
+use crate::driver::{self, Context, Stream, StreamKind};
 use crate::os::counter::Counter;
 use crate::recorder::device::DeviceRecorder;
 use crate::recorder::part::LaunchingStream;
@@ -15,11 +15,10 @@ static CAPTURES: AtomicUsize = AtomicUsize::new(0);
 
 /// Collects the other streams that new work on `stream` is about to wait for.
 pub fn before_work_on(session: &Session, recorder: &DeviceRecorder, stream: &KnownStream) {
-    for other in recorder
-        .unfinished_streams()
-        .iter()
-        .filter(|it| stream.waits_for(it))
-    {
+    if stream.kind == StreamKind::NonBlocking {
+        return;
+    }
+    for other in &recorder.unfinished_streams(|it| stream.waits_for(it)) {
         if let Some(mut locked) = LockedStream::if_free(session, recorder, other) {
             if locked
                 .uncollected
@@ -103,7 +102,7 @@ pub fn collect_all(
     recorder: &DeviceRecorder,
     wanted: impl Fn(&KnownStream) -> bool,
 ) {
-    for stream in recorder.unfinished_streams().iter().filter(|it| wanted(it)) {
+    for stream in &recorder.unfinished_streams(wanted) {
         LockedStream::if_free(session, recorder, stream)
             .iter_mut()
             .for_each(|it| it.collect());

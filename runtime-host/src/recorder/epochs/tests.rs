@@ -162,6 +162,12 @@ fn an_unannounced_launch_starts_when_its_stream_is_free() {
         (model.epochs[1].start, model.epochs[1].end),
         (Nanos(10), Nanos(20))
     );
+    assert!(
+        model
+            .epochs
+            .iter()
+            .all(|epoch| epoch.overlapping.is_empty())
+    );
 }
 
 #[test]

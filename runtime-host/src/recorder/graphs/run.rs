@@ -1,7 +1,7 @@
 //! Records one launch of a graph: an epoch on each GPU that runs its kernels, its copies, and
 //! the memory that it allocates and frees.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use super::reader::Step;
 use crate::driver::{self, SUCCESS, Status, Stream, Task};
@@ -61,7 +61,7 @@ fn parts_of<'t>(
     stream: Stream,
 ) -> driver::Result<Vec<LaunchPart>> {
     let launching = ContextStream::of(stream)?;
-    let (mut parts, mut seen) = (Vec::<LaunchPart>::new(), HashSet::new());
+    let (mut parts, mut places) = (Vec::<LaunchPart>::new(), HashMap::new());
     let words = tasks.clone().filter_map(|task| match task {
         Task::Argument(word) => Some(*word),
         _ => None,
@@ -70,16 +70,21 @@ fn parts_of<'t>(
     let mut launcher = None;
     let own = session.contexts.behind(launching.context);
     for task in tasks {
-        let Task::Kernel(function, home, ..) = *task else {
+        let Task::Kernel(function, home, _, shape) = *task else {
             continue;
         };
         let foreign = home.filter(|home| session.contexts.behind(*home) != own);
         let context = foreign.unwrap_or(launching.context);
-        if !seen.insert((function, context)) {
-            continue;
-        }
-        if let Some(part) = parts.iter_mut().find(|part| part.queue.context == context) {
-            part.functions.push(function);
+        let part = parts.iter_mut().find(|part| part.queue.context == context);
+        let next = part.as_ref().map_or(0, |part| part.functions.len());
+        let index = *places.entry((function, context)).or_insert(next);
+        if let Some(part) = part {
+            if index == next {
+                part.functions.push(function);
+                part.shapes.push(Some(shape));
+            }
+            part.shapes[index]
+                .take_if(|first| (first.grid, first.block) != (shape.grid, shape.block));
             continue;
         }
         let ask = || collectors::before_launching_elsewhere(session, launching);
@@ -92,6 +97,7 @@ fn parts_of<'t>(
         };
         parts.push(LaunchPart {
             functions: vec![function],
+            shapes: vec![Some(shape)],
             queue: ContextStream { context, stream },
             launcher,
             arguments: arguments.clone(),
