@@ -65,7 +65,7 @@ pub struct Planner {
     next_unit: u32,
     total_units: u32,
     spare_units: u32,
-    most_copy_bits: u32,
+    max_copy_bits: u32,
 }
 
 impl Planner {
@@ -75,7 +75,7 @@ impl Planner {
             next_unit: 1,
             total_units,
             spare_units: total_units / 4,
-            most_copy_bits: copies_wanted.next_power_of_two().ilog2().min(UNIT_SHIFT),
+            max_copy_bits: copies_wanted.next_power_of_two().ilog2().min(UNIT_SHIFT),
         }
     }
 
@@ -86,7 +86,7 @@ impl Planner {
         let extra_units = (self.spare_units / 2).min(free_units - count);
         let copy_bits = (1 + extra_units / count.max(1))
             .ilog2()
-            .min(self.most_copy_bits);
+            .min(self.max_copy_bits);
         self.spare_units -= count * ((1 << copy_bits) - 1);
 
         let place = |&granule| {

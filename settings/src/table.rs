@@ -42,6 +42,7 @@ macro_rules! default {
 }
 pub const DEFAULT_LOAD_MIB: u32 = default!(LOAD_MIB);
 pub const DEFAULT_ARENA_MIB: u32 = default!(ARENA_MIB);
+pub const MAX_VIRTUAL_GPUS: u32 = 16;
 
 settings! {
     OUTPUT {
@@ -55,7 +56,7 @@ settings! {
     VIRTUAL_GPUS {
         flags: &["virtual-gpus"],
         value_name: "N",
-        kind: Kind::Number(1, 16),
+        kind: Kind::Number(1, MAX_VIRTUAL_GPUS),
         summary: "Run on this many GPUs simulated on the CPU, instead of real ones",
         reader: Reader::VirtualGpus,
     }

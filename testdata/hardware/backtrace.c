@@ -13,7 +13,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { MOST_FRAMES = 48, LONGEST_LINE = 300 };
+enum { MAX_FRAMES = 48, LONGEST_LINE = 300 };
 
 static const int crashes[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
 enum { CRASHES = sizeof crashes / sizeof *crashes };
@@ -31,9 +31,9 @@ int pthread_sigmask(int how, const sigset_t *signals, sigset_t *before) {
 
 // NOLINTBEGIN(bugprone-signal-handler): the process is lost anyway, and is killed if this hangs.
 static void print_stack(int number) {
-  void *frames[MOST_FRAMES];
-  char text[(MOST_FRAMES + 1) * LONGEST_LINE], *end = text;
-  int count = backtrace(frames, MOST_FRAMES);
+  void *frames[MAX_FRAMES];
+  char text[(MAX_FRAMES + 1) * LONGEST_LINE], *end = text;
+  int count = backtrace(frames, MAX_FRAMES);
   end += snprintf(end, LONGEST_LINE, "\nbacktrace of thread %ld at signal %d\n", syscall(SYS_gettid), number);
   // The first two are ours.
   for (int at = 2; at < count; at++) {

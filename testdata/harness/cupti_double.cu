@@ -4,7 +4,7 @@
 // Its GPUs have room for one page: a kernel whose name starts with "touch" faults in the page at
 // its first argument, and that or a prefetch evicts the page before.
 //
-// It has one subscriber, and its driver has one seat for a copy of CUPTI; own_profiler.cu has others.
+// It has one subscriber, and its driver serves one copy of CUPTI; own_profiler.cu has others.
 //
 // $DROP is how many records it loses.
 // $REFUSE is a list such as "subscribe=39 counter8=27 kind25=30", or "hang".
@@ -36,7 +36,7 @@ using Memset = CUpti_ActivityMemset4;
 #define REQUIRE(rule) ((rule) ? (void)0 : (fprintf(stderr, "CUPTI's rule is broken: %s\n", #rule), abort()))
 
 constexpr uint32_t CPU = CUPTI_UNIFIED_MEMORY_CPU_DEVICE_ID;
-constexpr size_t PAGE = 4096, MOST_RECORDS = 4;
+constexpr size_t PAGE = 4096, MAX_RECORDS = 4;
 
 static std::recursive_mutex lock;
 static CUpti_CallbackFunc on_call;
@@ -78,7 +78,7 @@ static uint64_t now() {
 template <class Record> static void add(CUpti_ActivityKind kind, Record record, bool finished = true) {
   std::lock_guard held(lock);
   if (!enabled[kind]) return;
-  if (buffers[filling].records == MOST_RECORDS) filling++;
+  if (buffers[filling].records == MAX_RECORDS) filling++;
   Buffer &buffer = buffers[filling];
   size_t most;
   if (!buffer.start) request(&buffer.start, &buffer.bytes, &most);

@@ -1,4 +1,4 @@
-//! The gate, against NVIDIA's real runtime.
+//! Interception, against NVIDIA's real runtime.
 
 use std::collections::BTreeSet;
 

@@ -170,14 +170,14 @@ fn ptxas_keeps_a_kernel_within_the_registers_that_the_driver_reported() {
     let entry = fs::read(&cached(&bench)[0]).unwrap();
     let text =
         String::from_utf8(lz4_flex::decompress_size_prepended(&entry[16..]).unwrap()).unwrap();
-    let most_registers = |text: &str| {
+    let max_registers = |text: &str| {
         fs::write(bench.path("probed.ptx"), text).unwrap();
         bench.run("nvcc -arch=sm_80 -cubin probed.ptx");
         let counts = register_counts(&fs::read(bench.path("probed.cubin")).unwrap());
         counts.unwrap().into_values().max().unwrap()
     };
-    assert!(most_registers(&text) <= 64);
-    assert!(most_registers(&text.replace(".maxnreg 64", "")) > 64);
+    assert!(max_registers(&text) <= 64);
+    assert!(max_registers(&text.replace(".maxnreg 64", "")) > 64);
 }
 
 #[test]

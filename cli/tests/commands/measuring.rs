@@ -1,6 +1,6 @@
 //! Measured events, from a double of CUPTI; hints; and the mode without probes.
 
-mod seat;
+mod own_client;
 
 use std::sync::LazyLock;
 

@@ -12,7 +12,7 @@ use std::{env, io};
 
 use anyhow::{Context, Result};
 use uvmprof::libraries;
-use uvmprof_settings::{ALL, ARENA_MIB, CUPTI, HOME, NVCC, VIRTUAL_PROPERTIES};
+use uvmprof_settings::{ALL, ARENA_MIB, CUPTI, HOME, MAX_VIRTUAL_GPUS, NVCC, VIRTUAL_PROPERTIES};
 
 use self::finding::{Finding, Verdict};
 use self::subprocess::Runner;
@@ -33,7 +33,7 @@ const STEP_VARIABLE: &str = "_UVMPROF_DOCTOR_STEP";
 #[command(verbatim_doc_comment)]
 pub struct Options {
     /// Check this many GPUs simulated on the CPU, instead of real ones
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=16))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MAX_VIRTUAL_GPUS.into()))]
     virtual_gpus: Option<u32>,
     /// Give up on a step, such as starting the driver, after this long
     #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..))]

@@ -12,18 +12,18 @@ fn strain() -> Bench {
     bench_with_app(&PROGRAM)
 }
 
-/// Also checks that nothing was lost, and that the program stayed within `most_mib` of memory.
+/// Also checks that nothing was lost, and that the program stayed within `max_mib` of memory.
 #[track_caller]
-fn record(bench: &Bench, arguments: &str, gpus: u32, most_mib: u64) -> Trace {
+fn record(bench: &Bench, arguments: &str, gpus: u32, max_mib: u64) -> Trace {
     let (finished, trace) = bench.record(&format!("./app {arguments}"), gpus);
-    check(&finished.stdout, most_mib, trace)
+    check(&finished.stdout, max_mib, trace)
 }
 
 #[track_caller]
-fn check(stdout: &str, most_mib: u64, trace: Trace) -> Trace {
+fn check(stdout: &str, max_mib: u64, trace: Trace) -> Trace {
     let peak_mib = stdout.trim().parse::<u64>().unwrap() >> 10;
     println!("{:?}: {peak_mib} MiB at most", trace.process.command);
-    assert!(peak_mib <= most_mib);
+    assert!(peak_mib <= max_mib);
     assert_eq!((trace.damage, &trace.gaps[..]), (None, &[][..]));
     assert_eq!(trace.collections.len(), trace.launches.len());
     trace

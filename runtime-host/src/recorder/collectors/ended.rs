@@ -4,7 +4,7 @@ use std::thread::{self, Thread};
 
 use uvmprof_trace::Nanos;
 
-use super::locked::{collect, lock_unless_held};
+use super::locked::{collect, lock_unless_busy};
 use super::polling::{LONGEST_COLLECTOR, POLL_INTERVAL, wait_until};
 use crate::driver::{self, Context, DriverError, SUCCESS, Status};
 use crate::os::debug_log::muting;
@@ -54,7 +54,7 @@ fn collect_if_ended(
     stream: &KnownStream,
     all_ended: Option<Nanos>,
 ) {
-    let Some(mut state) = lock_unless_held(recorder, stream) else {
+    let Some(mut state) = lock_unless_busy(recorder, stream) else {
         return;
     };
     if !state.owes_collector() {
@@ -80,7 +80,7 @@ fn collect_if_ended(
 }
 
 fn is_past_collector(recorder: &DeviceRecorder, stream: &KnownStream) -> bool {
-    lock_unless_held(recorder, stream).is_none_or(|mut state| {
+    lock_unless_busy(recorder, stream).is_none_or(|mut state| {
         let is_past = state.has_collected();
         if is_past && !state.owes_collector() {
             recorder.unfinished.lock().remove(&stream.id);

@@ -53,7 +53,7 @@ impl<'r> LockedStream<'r> {
             session,
             recorder,
             stream,
-            lock_unless_held(recorder, stream)?,
+            lock_unless_busy(recorder, stream)?,
         ))
     }
 
@@ -179,7 +179,7 @@ pub fn with_stream(
 }
 
 /// Gives `None` if a thread is queuing work on the stream.
-pub fn lock_unless_held<'s>(
+pub fn lock_unless_busy<'s>(
     recorder: &DeviceRecorder,
     stream: &'s KnownStream,
 ) -> Option<MutexGuard<'s, StreamState>> {

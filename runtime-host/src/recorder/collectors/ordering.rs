@@ -56,7 +56,7 @@ pub fn before_launching_elsewhere(session: &Session, queue: ContextStream) -> La
     launcher
 }
 
-/// Has `proxy` collected whenever the launcher's own launches are.
+/// Has `proxy` collected whenever the launching stream's own launches are.
 pub fn leave_to(session: &Session, launcher: &LaunchingStream, proxy: ContextStream) {
     with_stream(session, launcher.queue.stream, |recorder, stream| {
         let mut locked = LockedStream::new(session, recorder, stream);

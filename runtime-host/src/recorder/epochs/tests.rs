@@ -109,6 +109,7 @@ proptest! {
         schedule.into_iter().chain((0..36).map(|n| n % 3)).for_each(|stream| model.step(stream));
 
         prop_assert!(model.builder.is_idle() && model.epochs.len() == 12);
+        prop_assert!(model.builder.running.is_empty() && model.builder.closed.is_empty());
         let mut latest = Nanos(0);
         for (number, epoch) in (0..).zip(&model.epochs) {
             let mut expected = model.beside[&epoch.launch].clone();

@@ -210,7 +210,7 @@ impl State {
                 "the pages of managed memory cannot be watched here ({error}); build with --uvmprof-host"
             ));
         }
-        if touches.is_vague {
+        if touches.has_ambiguous_pages {
             static SAID: Once = Once::new();
             SAID.call_once(|| {
                 sink.gap(format_args!(

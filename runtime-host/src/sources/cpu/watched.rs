@@ -18,7 +18,7 @@ pub struct Touches {
     pub reads: PageSet,
     pub writes: PageSet,
     /// Some pages are in both sets only because the kernel cannot tell a read from a write.
-    pub is_vague: bool,
+    pub has_ambiguous_pages: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -56,5 +56,5 @@ extern "C" fn add(touches: *mut c_void, address: u64, bytes: u64, kinds: u32) {
             contain(|| pages.insert_run(PageSize::KiB4.pages_of(address, bytes)));
         }
     }
-    touches.is_vague |= kinds == u32::from(READ | WRITE);
+    touches.has_ambiguous_pages |= kinds == u32::from(READ | WRITE);
 }
