@@ -1,6 +1,6 @@
 // What the model of the driver says: advice, other policies, and how far to trust it.
 
-import { allocationNames, processName, report } from "uvmprof/data.js";
+import { allocationNames, report } from "uvmprof/data.js";
 import { card, element, note, section, switcher, table, title } from "uvmprof/dom.js";
 import { bytes, count, fileName } from "uvmprof/format.js";
 import { sizeBars } from "uvmprof/memory.js";
@@ -24,7 +24,7 @@ function entry(advice) {
       "p",
       {},
       element("code", {}, name ?? "pointer"),
-      report.processes && ` of ${processName(advice.process)}`,
+      advice.processes && ` of ${advice.processes}`,
       site && ` (${fileName(site)})`,
       advice.packed_with.length > 0 && `, on a page with ${allocationNames(advice.packed_with)}`,
       ": ",

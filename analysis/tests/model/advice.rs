@@ -103,12 +103,9 @@ fn a_partition_is_kept_in_place_and_peer_access_is_asked_for_only_if_absent() {
         [(0..half, prefer(GPU0)), (half..2 * half, prefer(GPU1))]
     );
     assert_eq!(
-        (
-            first.peers.last().map(|gpu| gpu.0 + 1),
-            first.after.remote_bytes
-        ),
+        (first.peers_below, first.after.remote_bytes),
         (Some(2), 40 * PAGE)
     );
     program.peer(0, 1, true);
-    assert!(advice(&program).iter().all(|it| it.peers.is_empty()));
+    assert!(advice(&program).iter().all(|it| it.peers_below.is_none()));
 }

@@ -120,13 +120,15 @@ fn a_job_says_whose_each_thing_is() {
         json!([1, 1])
     );
 
-    // The ranks share nothing, so each gets the advice that it would get alone.
+    // The ranks share nothing, so the advice for one alone is that for both.
     let code = |report: &Value| {
         let all = report["advice"].as_array().unwrap().iter();
-        let own = all.filter(|it| it["rank"] != 0);
-        Vec::from_iter(own.map(|it| json!([it["where"], it["cuda12"], it["cuda13"], it["saving"]])))
+
+        Vec::from_iter(all.map(|it| json!([it["where"], it["cuda12"], it["cuda13"]])))
     };
     assert_eq!(code(&job), code(&alone));
+    let saved = |report: &Value| report["advice"][0]["saving"]["bytes"].as_u64().unwrap();
+    assert_eq!(saved(&job), 2 * saved(&alone));
     assert_mentions(
         &json!(code(&job)).to_string(),
         &["a < 2;", "PreferredLocation, 1)"],
@@ -141,7 +143,8 @@ fn a_job_says_whose_each_thing_is() {
                 "2 processes on 2 hosts",
                 missing,
                 "node1",
-                "relax of rank 1 (id 2",
+                "2 relax of rank 1",
+                "relax of ranks 0-1 (2 allocations",
             ],
         );
     }

@@ -101,17 +101,6 @@ json_types! {
         ordinals: Vec<u32>,
     }
 
-    /// Whose an entry is, in a job.
-    struct InProcess {
-        /// An index of `processes`.
-        #[serde(skip_serializing_if = "Option::is_none")]
-        #[cfg_attr(test, ts(optional))]
-        process: Option<u32>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        #[cfg_attr(test, ts(optional))]
-        rank: Option<Option<u32>>,
-    }
-
     struct Coverage {
         not_seen: Vec<String>,
         partly_measured: Vec<String>,
@@ -247,17 +236,6 @@ impl Process {
             gpus: it.gpus.values().map(|gpu| gpu.0).collect(),
             ordinals: it.gpus.keys().map(|gpu| gpu.0).collect(),
         })))
-    }
-}
-
-impl InProcess {
-    fn of(trace: &Trace, allocation: AllocationId) -> Self {
-        let id = trace.process_at(trace.allocations[&allocation].address);
-        let member = trace.member(id);
-        Self {
-            process: member.map(|_| id.0),
-            rank: member.map(|it| it.process.rank),
-        }
     }
 }
 

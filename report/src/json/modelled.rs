@@ -5,7 +5,7 @@ use uvmprof_analysis::variable_name;
 use uvmprof_trace::Trace;
 
 use super::memory::Route;
-use super::{InProcess, ids, json_types};
+use super::{ids, json_types};
 use crate::modelled::Modelled;
 use crate::modelled::calls::{self, Toolkit};
 
@@ -42,8 +42,10 @@ json_types! {
         before: Cost,
         after: Cost,
         saving: Saving,
-        #[serde(flatten)]
-        owner: InProcess,
+        /// In a job, those that should run the code: `ranks 0-3`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[cfg_attr(test, ts(optional))]
+        processes: Option<String>,
     }
 
     struct Saving {
@@ -114,7 +116,7 @@ impl Advice {
             source: SOURCE,
             before: cost(before),
             after: cost(after),
-            owner: InProcess::of(trace, advice.allocations[0]),
+            processes: calls::processes(trace, advice),
             saving: Saving {
                 faults: before.faults.wrapping_sub(after.faults).cast_signed(),
                 bytes: before.traffic().wrapping_sub(after.traffic()).cast_signed(),

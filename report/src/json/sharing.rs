@@ -3,7 +3,7 @@
 use uvmprof_analysis::{self as analysis, AllocationSharing, variable_name};
 use uvmprof_trace::{Counts, EventKind, PageSize};
 
-use super::{InProcess, ids, json_types};
+use super::{ids, json_types};
 use crate::Report;
 use crate::answers::DetailEntry;
 use crate::tables::hex;
@@ -36,8 +36,13 @@ json_types! {
         shared_written: Option<u64>,
         multi_writer: Option<u64>,
         packed: bool,
-        #[serde(flatten)]
-        owner: InProcess,
+        /// In a job, an index of `processes`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[cfg_attr(test, ts(optional))]
+        process: Option<u32>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[cfg_attr(test, ts(optional))]
+        rank: Option<Option<u32>>,
     }
 
     pub(super) struct PackedPage {
@@ -116,6 +121,8 @@ impl Report<'_> {
         let entry = |row: &AllocationSharing| {
             let allocation = &self.view.trace.allocations[&row.id];
             let site = &self.view.trace.sites[&allocation.site];
+            let process = self.view.trace.process_at(allocation.address);
+            let member = self.view.trace.member(process);
             let mut places = site.frames.iter().map(ToString::to_string);
             Allocation {
                 allocation: row.id.0,
@@ -132,7 +139,8 @@ impl Report<'_> {
                 shared_written: self.if_recorded(row.shared_written),
                 multi_writer: self.if_recorded(row.multi_writer),
                 packed: row.packed,
-                owner: InProcess::of(self.view.trace, row.id),
+                process: member.map(|_| process.0),
+                rank: member.map(|it| it.process.rank),
             }
         };
         self.sharing.allocations.iter().map(entry).collect()

@@ -1,12 +1,13 @@
 //! Advice as CUDA source, and words for where it goes.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use uvmprof_analysis::memory::{Advice, Launches, Place, Remedy};
 use uvmprof_analysis::{SymbolName, variable_name};
-use uvmprof_trace::{Agent, GpuId, HintKind, Site, Trace};
+use uvmprof_trace::{Agent, HintKind, Site, Trace};
 
-use crate::words::process_of;
+use crate::words::{counted, ordinal_ranges, process_of};
 
 /// CUDA 13 kept the functions' names, but gave them other parameters.
 #[derive(Clone, Copy, PartialEq)]
@@ -17,6 +18,21 @@ pub enum Toolkit {
 
 pub fn site<'t>(trace: &'t Trace, advice: &Advice) -> &'t Site {
     &trace.sites[&trace.allocations[&advice.allocations[0]].site]
+}
+
+/// `rank 1`, or `ranks 0-3`. `None` outside a job.
+pub fn processes(trace: &Trace, advice: &Advice) -> Option<String> {
+    let members = advice.allocations.iter().map(|id| process_of(trace, *id));
+    let mut members: Vec<_> = members.collect::<Option<_>>()?;
+    members.dedup_by_key(|it| &it.label);
+    let ranks: Option<BTreeSet<_>> = members.iter().map(|it| it.process.rank).collect();
+    Some(match (&members[..], ranks) {
+        ([only], _) => only.label.clone(),
+        (_, Some(ranks)) if ranks.len() == members.len() => {
+            format!("ranks {}", ordinal_ranges(&Vec::from_iter(ranks)))
+        }
+        _ => counted(members.len() as u64, "process"),
+    })
 }
 
 fn is_variable(site: &Site) -> bool {
@@ -58,18 +74,9 @@ pub fn source(trace: &Trace, advice: &Advice, toolkit: Toolkit) -> Vec<String> {
     } else {
         name
     };
-    // The code goes into one process, which has its own numbers for the job's GPUs.
-    let member = process_of(trace, advice.allocations[0]);
-    let ordinal = |gpu: GpuId| {
-        let mut known = member.into_iter().flat_map(|it| &it.gpus);
-        known
-            .find(|(_, in_job)| **in_job == gpu)
-            .map_or(gpu.0, |(own, _)| own.0)
-    };
-    let calls = (advice.plan.calls.iter())
-        .map(|(bytes, kind)| call(&pointer, bytes, *kind, toolkit, &ordinal));
-    let peers_below = advice.peers.iter().map(|gpu| ordinal(*gpu) + 1).max();
-    let peers = peers_below.into_iter().flat_map(|gpus| {
+    let calls =
+        (advice.plan.calls.iter()).map(|(bytes, kind)| call(&pointer, bytes, *kind, toolkit));
+    let peers = advice.peers_below.into_iter().flat_map(|gpus| {
         [
             "{ int current; cudaGetDevice(&current);  // once in the program".into(),
             format!("  for (int a = 0; a < {gpus}; a++) for (int b = 0; b < {gpus}; b++)"),
@@ -80,31 +87,19 @@ pub fn source(trace: &Trace, advice: &Advice, toolkit: Toolkit) -> Vec<String> {
     peers.chain(calls).collect()
 }
 
-fn call(
-    pointer: &str,
-    bytes: &Range<u64>,
-    kind: HintKind,
-    toolkit: Toolkit,
-    ordinal: &dyn Fn(GpuId) -> u32,
-) -> String {
+fn call(pointer: &str, bytes: &Range<u64>, kind: HintKind, toolkit: Toolkit) -> String {
     let range = match (bytes.start, bytes.end - bytes.start) {
         (0, length) => format!("{pointer}, {length}"),
         (offset, length) => format!("(char *){pointer} + {offset}, {length}"),
     };
     let location = |agent| match (toolkit, agent) {
         (Toolkit::Cuda12, Agent::Cpu) => "cudaCpuDeviceId".into(),
-        (Toolkit::Cuda12, Agent::Gpu(gpu)) => ordinal(gpu).to_string(),
+        (Toolkit::Cuda12, Agent::Gpu(gpu)) => gpu.0.to_string(),
         (Toolkit::Cuda13, Agent::Cpu) => "{cudaMemLocationTypeHost, 0}".into(),
-        (Toolkit::Cuda13, Agent::Gpu(gpu)) => {
-            format!("{{cudaMemLocationTypeDevice, {}}}", ordinal(gpu))
-        }
+        (Toolkit::Cuda13, Agent::Gpu(gpu)) => format!("{{cudaMemLocationTypeDevice, {}}}", gpu.0),
     };
-    // Some advice ignores its device, which must still exist.
-    let ignored = match toolkit {
-        Toolkit::Cuda12 => "0".to_owned(),
-        Toolkit::Cuda13 => "{cudaMemLocationTypeDevice, 0}".to_owned(),
-    };
-    let (advice, on, place) = match kind {
+    let ignored = Agent::Gpu(Default::default());
+    let (advice, on, agent) = match kind {
         HintKind::Prefetch(agent) => {
             let flags = if toolkit == Toolkit::Cuda13 {
                 ", 0"
@@ -117,10 +112,13 @@ fn call(
         HintKind::PreferredLocation(agent) => (
             "PreferredLocation",
             agent.is_some(),
-            agent.map_or(ignored, location),
+            agent.unwrap_or(ignored),
         ),
-        HintKind::AccessedBy(agent, on) => ("AccessedBy", on, location(agent)),
+        HintKind::AccessedBy(agent, on) => ("AccessedBy", on, agent),
     };
     let verb = if on { "Set" } else { "Unset" };
-    format!("cudaMemAdvise({range}, cudaMemAdvise{verb}{advice}, {place});")
+    format!(
+        "cudaMemAdvise({range}, cudaMemAdvise{verb}{advice}, {});",
+        location(agent)
+    )
 }

@@ -10,7 +10,7 @@ use crate::Report;
 use crate::document::{Block, MAX_ROWS, Section, Step};
 use crate::modelled::Modelled;
 use crate::modelled::calls::{self, Toolkit};
-use crate::words::{allocation_names, known_name, short_site, with_process};
+use crate::words::{allocation_names, known_name, short_site};
 
 const FOOTNOTE: &str = "Names are those at the allocation. Give a prefetch the launch's stream, if \
     it has one. In CUDA 13, device N is {cudaMemLocationTypeDevice, N}, the CPU is \
@@ -87,10 +87,10 @@ impl Report<'_> {
             [] => String::new(),
             others => format!(", on a page with {}", allocation_names(trace, others)),
         };
-        let name = variable_name(site).unwrap_or_else(|| "pointer".into());
+        let mut name = variable_name(site).unwrap_or_else(|| "pointer".into());
+        name.extend(calls::processes(trace, advice).map(|it| format!(" of {it}")));
         let title = format!(
-            "{} ({ids}, {}){neighbours}: {}, {}.",
-            with_process(trace, advice.allocations[0], name),
+            "{name} ({ids}, {}){neighbours}: {}, {}.",
             short_site(site),
             calls::describe(advice.plan.remedy).1,
             calls::place(trace, advice),

@@ -61,17 +61,29 @@ impl Report<'_> {
             "written",
             "multi-writer",
         ];
-        let is_job = self.view.trace.job.is_some();
-        if is_job {
-            header.insert(1, "process");
+        let job = self.view.trace.job.as_ref();
+        if job.is_some() {
+            header.insert(
+                1,
+                if self.all_have_ranks() {
+                    "rank"
+                } else {
+                    "process"
+                },
+            );
         }
         let cells = rows
             .iter()
             .take(MAX_ROWS)
             .map(|row| self.allocation_row(row));
         Section::new("Allocations, most shared first").style("wide")
-.table(&header, 5 + usize::from(is_job), cells).remainder(rows.len())
+.table(&header, 5 + usize::from(job.is_some()), cells).remainder(rows.len())
 .note("Of the shared pages, `written` were written by some GPU and `multi-writer` by several.")
+    }
+
+    fn all_have_ranks(&self) -> bool {
+        let mut members = self.view.trace.job.iter().flat_map(|job| &job.members);
+        members.all(|it| it.process.rank.is_some())
     }
 
     fn allocation_row(&self, row: &AllocationSharing) -> Vec<String> {
@@ -92,7 +104,8 @@ impl Report<'_> {
             ByteSize(allocation.bytes).to_string(),
         ];
         if let Some(member) = process_of(self.view.trace, row.id) {
-            cells.insert(1, member.label.clone());
+            let rank = member.process.rank.filter(|_| self.all_have_ranks());
+            cells.insert(1, rank.map_or(member.label.clone(), |it| it.to_string()));
         }
         cells.extend(
             [

@@ -43,13 +43,15 @@ const MIN_GAIN: u64 = 4 * FAULT_WEIGHT;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Advice {
-    /// All from one site, and of one size.
+    /// All from one site, and of one size. In a job they may be of several processes, which would
+    /// each run the same code.
     pub allocations: Vec<AllocationId>,
     /// The others that use their packed pages, and so are advised with them.
     pub packed_with: Vec<AllocationId>,
+    /// With the ordinals that their process uses, as is the next.
     pub plan: Plan,
-    /// Peer access must be enabled between all of these.
-    pub peers: BTreeSet<GpuId>,
+    /// Peer access must be enabled between all GPUs with ordinals below this.
+    pub peers_below: Option<u32>,
     /// Of the whole run with all earlier advice, without and with this.
     pub before: Cost,
     pub after: Cost,
@@ -75,10 +77,9 @@ fn gain(plan: &Plan, before: Cost, after: Cost) -> Option<u64> {
     (gain >= MIN_GAIN && is_traffic_good).then_some(gain)
 }
 
-/// One plan for the allocations of one site.
+/// One edit of the program, for the allocations of one site.
 struct Proposal<'t> {
-    allocations: Vec<&'t Allocation>,
-    plan: Plan,
+    plans: Vec<(&'t Allocation, Plan)>,
     gain: u64,
 }
 
@@ -178,17 +179,16 @@ impl<'a> Adviser<'a> {
         for (id, (gain, plan)) in best {
             let allocation = &self.trace.allocations[&id];
             let is_same = |it: &&mut Proposal<'_>| {
-                it.allocations[0].site == allocation.site && it.plan == plan
+                let (first, its_plan) = &it.plans[0];
+                self.planner
+                    .is_same_edit((first, its_plan), (allocation, &plan))
             };
             if let Some(same) = proposals.iter_mut().find(is_same) {
-                same.allocations.push(allocation);
+                same.plans.push((allocation, plan));
                 same.gain += gain;
             } else {
-                proposals.push(Proposal {
-                    allocations: vec![allocation],
-                    plan,
-                    gain,
-                });
+                let plans = vec![(allocation, plan)];
+                proposals.push(Proposal { plans, gain });
             }
         }
         proposals.sort_by_key(|it| Reverse(it.gain));
@@ -210,18 +210,16 @@ impl<'a> Adviser<'a> {
         Some((plans, self.model.costs_with(&added)))
     }
 
-    fn confirm(
-        &mut self,
-        Proposal {
-            allocations, plan, ..
-        }: Proposal<'_>,
-    ) -> Option<Advice> {
-        let added = self.with(allocations.iter().map(|it| (*it, &plan)));
+    fn confirm(&mut self, Proposal { plans, .. }: Proposal<'_>) -> Option<Advice> {
+        let added = self.with(plans.iter().map(|(it, plan)| (*it, plan)));
+        let (allocations, plans): (Vec<_>, Vec<_>) = plans.into_iter().unzip();
+        let plan = self.planner.in_own_ordinals(allocations[0], &plans[0]);
         let costs = self.model.costs_with(&added);
         let [before, after] = [&self.costs, &costs].map(|it| it.values().copied().sum());
         gain(&plan, before, after)?;
-        let new_peers = &added.peers[self.accepted.peers.len()..];
-        let peers = new_peers.iter().map(|it| it.from).collect();
+        let adds_peers = added.peers.len() > self.accepted.peers.len();
+        let ordinals = self.gpus_of(allocations[0]).into_keys();
+        let peers_below = (ordinals.max().filter(|_| adds_peers)).map(|it| it.0 + 1);
         (self.accepted, self.costs) = (added, costs);
         let owners =
             BTreeSet::from_iter(allocations.iter().flat_map(|it| self.packed.owners_for(it)));
@@ -234,10 +232,18 @@ impl<'a> Adviser<'a> {
                 .collect(),
             allocations,
             plan,
-            peers,
+            peers_below,
             before,
             after,
         })
+    }
+
+    /// Those of its process, by the process's own ordinals.
+    fn gpus_of(&self, allocation: &Allocation) -> BTreeMap<GpuId, GpuId> {
+        match self.trace.member(self.trace.process_at(allocation.address)) {
+            Some(member) => member.gpus.clone(),
+            None => self.trace.gpus.keys().map(|id| (*id, *id)).collect(),
+        }
     }
 
     /// What is accepted, and these plans too.
@@ -248,10 +254,7 @@ impl<'a> Adviser<'a> {
             if !plan.wants_peers {
                 continue;
             }
-            let gpus = match self.trace.member(self.trace.process_at(allocation.address)) {
-                Some(member) => Vec::from_iter(member.gpus.values().copied()),
-                None => Vec::from_iter(self.trace.gpus.keys().copied()),
-            };
+            let gpus = Vec::from_iter(self.gpus_of(allocation).into_values());
             // Enabling it twice is an error, so a program that does it at all is left to it.
             let mut known = added.peers.iter().chain(&self.trace.peer_accesses);
             if !known.any(|it| self.trace.job.is_none() || gpus.contains(&it.from)) {

@@ -117,6 +117,42 @@ impl<'t> Planner<'t> {
         })
     }
 
+    /// Whether one piece of code at one site carries out both plans.
+    pub fn is_same_edit(&self, one: (&Allocation, &Plan), other: (&Allocation, &Plan)) -> bool {
+        let [first, second] = [one.0, other.0].map(|it| process_of(self.trace, it));
+        if first == second {
+            return one.0.site == other.0.site && one.1 == other.1;
+        }
+        self.trace.sites[&one.0.site] == self.trace.sites[&other.0.site]
+            && self.in_own_ordinals(one.0, one.1) == self.in_own_ordinals(other.0, other.1)
+    }
+
+    /// A process has its own numbers for a job's GPUs.
+    pub fn in_own_ordinals(&self, allocation: &Allocation, plan: &Plan) -> Plan {
+        let process = process_of(self.trace, allocation);
+        let gpus = self
+            .trace
+            .member(process)
+            .into_iter()
+            .flat_map(|it| &it.gpus);
+        let own = |agent: &mut Agent| {
+            let known = gpus
+                .clone()
+                .find(|(_, in_job)| Agent::Gpu(**in_job) == *agent);
+            *agent = known.map_or(*agent, |(own, _)| Agent::Gpu(*own));
+        };
+        let mut plan = plan.clone();
+        for (_, kind) in &mut plan.calls {
+            if let HintKind::Prefetch(agent)
+            | HintKind::PreferredLocation(Some(agent))
+            | HintKind::AccessedBy(agent, _) = kind
+            {
+                own(agent);
+            }
+        }
+        plan
+    }
+
     /// What the trace would hold if the program followed the plan.
     pub fn hints(&self, plan: &Plan, allocation: &Allocation) -> Vec<Hint> {
         let freed = *self
