@@ -3,7 +3,10 @@
 
 use std::fmt::Display;
 
-use crate::{Agent, ContentionKind, Event, GpuId, HintKind, Nanos, Work};
+use crate::{
+    Agent, Call, CallId, ContentionKind, Event, Fault, GpuId, HintKind, Migration, Nanos, Range,
+    Timing, Work,
+};
 
 pub const MAX_BYTES: u64 = 16 << 40;
 pub const MAX_GPUS: u32 = 64;
@@ -38,7 +41,7 @@ fn size(bytes: u64) -> Result<(), Excess> {
     at_most("a size in bytes", bytes, MAX_BYTES)
 }
 
-trait Limited {
+pub(crate) trait Limited {
     fn check(&self) -> Result<(), Excess>;
 }
 
@@ -91,6 +94,27 @@ impl<T: Limited> Limited for Option<T> {
     }
 }
 
+macro_rules! limited {
+    ($($type:ty: |$it:ident| $check:expr;)*) => {$(
+        impl Limited for $type {
+            #[inline(always)]
+            fn check(&self) -> Result<(), Excess> {
+                let $it = self;
+                $check
+            }
+        }
+    )*};
+}
+
+limited! {
+    Call: |it| check!(it.start, it.end);
+    Range: |it| check!(it.start, it.end);
+    Timing: |it| check!(it.gpu, it.start, it.end, it.work);
+    (CallId, Nanos): |it| check!(it.1);
+    Migration: |it| size(it.bytes).and(check!(it.start, it.end, it.from, it.to));
+    Fault: |it| at_most("the faults of one group", it.count, MAX_FAULTS).and(check!(it.start, it.end, it.agent));
+}
+
 impl Event {
     #[inline]
     pub fn check_limits(&self) -> Result<(), Excess> {
@@ -103,18 +127,15 @@ impl Event {
             Self::Collect(it) => check!(it.start, it.end, it.launch_start),
             Self::Transfer(it) => check!(it.start, it.end, it.work),
             Self::HostEpoch(it) => check!(it.start, it.end),
-            Self::Migration(it) => size(it.bytes).and(check!(it.start, it.end, it.from, it.to)),
-            Self::Fault(it) => {
-                at_most("the faults of one group", it.count, MAX_FAULTS)?;
-                check!(it.start, it.end, it.agent)
-            }
+            Self::Migration(it) => check!(it),
+            Self::Fault(it) => check!(it),
             Self::Contention(it) => {
                 if let ContentionKind::RemoteMap { from, to, .. } = it.kind {
                     from.check().and(to.check())?;
                 }
                 size(it.bytes).and(check!(it.start, it.end))
             }
-            Self::Timing(it) => check!(it.gpu, it.start, it.end, it.work),
+            Self::Timing(it) => check!(it),
             Self::Hint(it) => {
                 let agent = match it.kind {
                     HintKind::Prefetch(agent) | HintKind::AccessedBy(agent, _) => Some(agent),
@@ -131,8 +152,8 @@ impl Event {
                 it.links.iter().try_for_each(|it| check!(it.from, it.to))
             }
             Self::Window(it) => size(it.bytes).and(check!(it.time)),
-            Self::Call(it) => check!(it.start, it.end),
-            Self::Range(it) => check!(it.start, it.end),
+            Self::Call(it) => check!(it),
+            Self::Range(it) => check!(it),
             _ => Ok(()),
         }
     }

@@ -9,7 +9,7 @@ use crate::job::Job;
 use crate::mappings::fold_mappings;
 use crate::renaming::rename;
 use crate::retime::retime;
-use crate::wire::{read_chunks, read_version};
+use crate::wire::{Tables, read_chunks, read_version};
 use crate::{
     Allocation, AllocationId, Call, CallId, Collection, Contention, Damage, Detail, Epoch, Event,
     EventKind, Fault, Gpu, GpuId, Hint, HostEpoch, Kernel, KernelId, Launch, LaunchId, LineId,
@@ -84,70 +84,73 @@ pub struct Trace {
 
 impl Trace {
     pub fn read(mut file: impl Read) -> Result<Self, ReadError> {
+        let version = read_version(&mut file)?.map_err(ReadError::Unreadable)?;
         let mut trace = Self {
-            version: read_version(&mut file)?.map_err(ReadError::Unreadable)?,
+            version,
             ..Self::default()
         };
         let mut begun = false;
         let mut allocation_names = Vec::new();
         let mut range_ends = BTreeMap::new();
-        let damage = read_chunks(
-            trace.version,
-            file,
-            #[inline(always)]
-            |event| match event {
-                Event::Process(process) => (trace.process, begun) = (process, true),
-                Event::Gpu(gpu) => drop(trace.gpus.insert(gpu.id, gpu)),
-                Event::Site(id, site) => drop(trace.sites.insert(id, site)),
-                Event::Allocate(new) => drop(trace.allocations.insert(new.id, new)),
-                Event::Free(id, time) => drop(trace.frees.insert(id, time)),
-                Event::Kernel(id, kernel) => drop(trace.kernels.insert(id, kernel)),
-                Event::Launch(launch) => drop(trace.launches.insert(launch.id, launch)),
-                Event::LaunchSite(id, site) => drop(trace.launch_sites.insert(id, site)),
-                Event::Arguments(id, addresses) => drop(trace.arguments.insert(id, addresses)),
-                Event::Merged(id, closer) => drop(trace.merged.insert(id, closer)),
-                Event::Operands(start, from, to) => {
-                    let [read, written] = trace.operands.entry(start).or_default();
-                    read.extend(from);
-                    written.extend(to);
-                }
-                Event::Collect(collection) => trace.collections.push(collection),
-                Event::Transfer(transfer) => trace.transfers.push(transfer),
-                Event::Window(window) => trace.windows.push(window),
-                Event::Gap(gap) => trace.gaps.push(gap),
-                Event::End(time) => trace.end = Some(time),
-                Event::Recording(channel, state) => drop(trace.channels.insert(channel, state)),
-                Event::Line(id, line) => drop(trace.lines.insert(id, line)),
-                Event::Detail(gpu, epoch, detail) => {
-                    drop(trace.details.insert((gpu, epoch), detail))
-                }
-                Event::Slices(gpu, epoch, slices) => {
-                    drop(trace.slices.insert((gpu, epoch), slices))
-                }
-                Event::Imported(tool) => trace.imported_from = Some(tool),
-                Event::HostEpoch(epoch) => trace.host_epochs.push(epoch),
-                Event::Migration(migration) => trace.migrations.push(migration),
-                Event::Fault(fault) => trace.faults.push(fault),
-                Event::Contention(contention) => trace.contentions.push(contention),
-                Event::Timing(timing) => trace.timings.push(timing),
-                Event::Hint(hint) => trace.hints.push(hint),
-                Event::PeerAccess(access) => trace.peer_accesses.push(access),
-                Event::DriverSetting(name, value) => {
-                    drop(trace.driver_settings.insert(name, value))
-                }
-                Event::Name(id, name) => drop(trace.names.insert(id, name)),
-                Event::ThreadName(id, name) => drop(trace.thread_names.insert(id, name)),
-                Event::Call(call) => trace.calls.push(call),
-                Event::Overhead(call, time) => trace.overheads.push((call, time)),
-                Event::AllocationName(at, time, name) => allocation_names.push((at, time, name)),
-                Event::Skipped(launch) => trace.skipped.push(launch),
-                Event::Range(range) => trace.ranges.push(range),
-                Event::RangeEnd(id, time) => drop(range_ends.insert(id, time)),
-                Event::Mapping(mapping) => trace.mappings.push(mapping),
-                Event::Export(memory, handle) => drop(trace.exports.insert(handle, memory)),
-                Event::Topology(topology) => trace.topology = topology,
-            },
-        )?;
+        let mut tables = Tables::default();
+        let mut accept = |event| match event {
+            Event::Process(process) => (trace.process, begun) = (process, true),
+            Event::Gpu(gpu) => drop(trace.gpus.insert(gpu.id, gpu)),
+            Event::Site(id, site) => drop(trace.sites.insert(id, site)),
+            Event::Allocate(new) => drop(trace.allocations.insert(new.id, new)),
+            Event::Free(id, time) => drop(trace.frees.insert(id, time)),
+            Event::Kernel(id, kernel) => drop(trace.kernels.insert(id, kernel)),
+            Event::Launch(launch) => drop(trace.launches.insert(launch.id, launch)),
+            Event::LaunchSite(id, site) => drop(trace.launch_sites.insert(id, site)),
+            Event::Arguments(id, addresses) => drop(trace.arguments.insert(id, addresses)),
+            Event::Merged(id, closer) => drop(trace.merged.insert(id, closer)),
+            Event::Operands(start, from, to) => {
+                let [read, written] = trace.operands.entry(start).or_default();
+                read.extend(from);
+                written.extend(to);
+            }
+            Event::Collect(collection) => trace.collections.push(collection),
+            Event::Transfer(transfer) => trace.transfers.push(transfer),
+            Event::Window(window) => trace.windows.push(window),
+            Event::Gap(gap) => trace.gaps.push(gap),
+            Event::End(time) => trace.end = Some(time),
+            Event::Recording(channel, state) => drop(trace.channels.insert(channel, state)),
+            Event::Line(id, line) => drop(trace.lines.insert(id, line)),
+            Event::Detail(gpu, epoch, detail) => drop(trace.details.insert((gpu, epoch), detail)),
+            Event::Slices(gpu, epoch, slices) => drop(trace.slices.insert((gpu, epoch), slices)),
+            Event::Imported(tool) => trace.imported_from = Some(tool),
+            Event::HostEpoch(epoch) => trace.host_epochs.push(epoch),
+            Event::Contention(contention) => trace.contentions.push(contention),
+            Event::Hint(hint) => trace.hints.push(hint),
+            Event::PeerAccess(access) => trace.peer_accesses.push(access),
+            Event::DriverSetting(name, value) => drop(trace.driver_settings.insert(name, value)),
+            Event::Name(id, name) => drop(trace.names.insert(id, name)),
+            Event::ThreadName(id, name) => drop(trace.thread_names.insert(id, name)),
+            Event::AllocationName(at, time, name) => allocation_names.push((at, time, name)),
+            Event::Skipped(launch) => trace.skipped.push(launch),
+            Event::RangeEnd(id, time) => drop(range_ends.insert(id, time)),
+            Event::Mapping(mapping) => trace.mappings.push(mapping),
+            Event::Export(memory, handle) => drop(trace.exports.insert(handle, memory)),
+            Event::Topology(topology) => trace.topology = topology,
+            Event::Call(_)
+            | Event::Timing(_)
+            | Event::Migration(_)
+            | Event::Fault(_)
+            | Event::Range(_)
+            | Event::Overhead(..) => unreachable!("they come as tables"),
+        };
+        let damage = read_chunks(version, file, |events, more| {
+            events.into_iter().for_each(&mut accept);
+            tables.append(more);
+        })?;
+        Tables {
+            calls: trace.calls,
+            timings: trace.timings,
+            migrations: trace.migrations,
+            faults: trace.faults,
+            ranges: trace.ranges,
+            overheads: trace.overheads,
+        } = tables;
         if !range_ends.is_empty() {
             trace.ranges = Table::from_iter(trace.ranges.iter().map(|range| Range {
                 end: range_ends.get(&range.id).copied().or(range.end),

@@ -203,7 +203,7 @@ fn a_later_uvmprofs_fields_are_skipped_and_its_events_are_named_as_a_gap() {
 
     // One call that starts at 3, with a column 99.
     let trace = sample_with(&[
-        0x12, 14, 0x08, 1, 0x12, 3, 0x12, 1, 6, 0x12, 5, 0x08, 99, 0x12, 1, 2,
+        0x12, 14, 0x08, 1, 0x10, 1, 0x1a, 2, 0x10, 3, 0x1a, 4, 0x08, 99, 0x10, 2,
     ]);
     assert_eq!((trace.calls.at(0).start, trace.gaps.len()), (Nanos(3), 0));
 
@@ -228,4 +228,83 @@ fn launches_that_all_run_at_once_take_room_in_proportion() {
         bytes.len()
     };
     assert!(bytes_for(800) < 9 * bytes_for(100));
+}
+
+#[test]
+fn long_lists_of_events_survive_the_file_wherever_it_is_flushed() {
+    let call = |id: u64| Call {
+        id: CallId(id),
+        thread: ThreadId(7),
+        name: NameId(0),
+        start: Nanos(id * id),
+        end: Nanos(id * id + id % 5),
+    };
+    for every in [1, 511, 512, 1300, u64::MAX] {
+        let mut bytes = Vec::new();
+        let mut writer = Writer::new(&mut bytes).unwrap();
+        writer.append(&Event::Process(Process::default())).unwrap();
+        writer
+            .append(&Event::Name(NameId(0), "cudaFree".into()))
+            .unwrap();
+        // The last case fills a chunk by itself.
+        let calls = if every == u64::MAX { 70_000 } else { 1500 };
+        for id in 1..=calls {
+            writer.append(&Event::Call(call(id))).unwrap();
+            if id % every == 0 || id == calls {
+                writer.flush().unwrap();
+            }
+        }
+        let trace = Trace::read(&bytes[..]).unwrap();
+        assert!(trace.calls.iter().eq((1..=calls).map(call)), "{every}");
+    }
+}
+
+/// The stored traces of version 2 hold what those of version 1 do, so each decoder checks the other.
+#[test]
+fn the_stored_traces_of_version_2_mean_what_they_did() {
+    let read = |name: String| {
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../testdata/traces");
+        Trace::read(std::fs::File::open(format!("{folder}/{name}.uvmprof")).unwrap()).unwrap()
+    };
+    for name in ["annotated", "imported", "every-event"] {
+        let [mut expected, new] = [1, 2].map(|version| read(format!("v{version}-{name}")));
+        expected.version = 2;
+        if name == "every-event" {
+            let process = &mut expected.process;
+            (process.rank, process.ranks, process.job) = (Some(0), Some(2), Some("71.4".into()));
+            process.host_clock = Some(HostClock {
+                boot_id: "5b1c".into(),
+                start_ns: 123_456_789,
+            });
+            let shape = Shape {
+                grid: [64, 2, 1],
+                block: [32, 4, 2],
+            };
+            (expected.launches.values_mut())
+                .for_each(|it| it.shapes = vec![shape; it.kernels.len()]);
+            let (allocation, memory) = (
+                *expected.allocations.keys().next_back().unwrap(),
+                MemoryId(1 << 100),
+            );
+            expected.mappings = vec![Mapping {
+                allocation,
+                memory,
+                offset: 2 << 20,
+                is_imported: false,
+            }];
+            expected.exports = [(MemoryId(7), memory)].into();
+            let (from, to) = (GpuId(0), GpuId(1));
+            expected.topology = Topology {
+                uuids: vec![[1; 16], [2; 16]],
+                links: vec![Link {
+                    from,
+                    to,
+                    peer_access: true,
+                    native_atomics: false,
+                    performance_rank: 3,
+                }],
+            };
+        }
+        assert_eq!(new, expected, "{name}");
+    }
 }

@@ -106,7 +106,10 @@ pub(super) fn bandwidth(bytes: u64, nanos: u64) -> Option<u64> {
 
 struct Collector<'v> {
     view: &'v View<'v>,
-    tallies: HashMap<Subject, Tally, RandomState>,
+    places: HashMap<Subject, usize, RandomState>,
+    /// The latest subject with each name, by its id modulo the length, and its place.
+    recent: [(Subject, usize); 256],
+    tallies: Vec<(Subject, Tally)>,
 }
 
 impl Statistics {
@@ -128,7 +131,9 @@ impl Statistics {
     pub fn of(view: &View<'_>) -> Self {
         let mut collector = Collector {
             view,
-            tallies: HashMap::default(),
+            places: HashMap::default(),
+            recent: [(Subject::Graph, 0); 256],
+            tallies: Vec::new(),
         };
         let is_timed = is_timed(view.trace);
         if is_timed {
@@ -153,7 +158,25 @@ impl Statistics {
 impl Collector<'_> {
     #[inline(always)]
     fn tally(&mut self, subject: Subject) -> &mut Tally {
-        self.tallies.entry(subject).or_default()
+        let place = match subject {
+            // These come in millions, and hashing them would be a tenth of the time.
+            Subject::Timed(name) | Subject::Call(name) => {
+                let slot = name.0 as usize % self.recent.len();
+                if self.recent[slot].0 != subject {
+                    self.recent[slot] = (subject, self.place_of(subject));
+                }
+                self.recent[slot].1
+            }
+            _ => self.place_of(subject),
+        };
+        &mut self.tallies[place].1
+    }
+
+    fn place_of(&mut self, subject: Subject) -> usize {
+        *self.places.entry(subject).or_insert_with(|| {
+            self.tallies.push((subject, Tally::default()));
+            self.tallies.len() - 1
+        })
     }
 
     fn timed_kernels(&mut self) {
@@ -184,7 +207,9 @@ impl Collector<'_> {
             tally.add_launch_call(view.trace, launch.call, epoch.launch_start);
         }
         // Kernels are counted as the driver would: a graph's one by one, and lost ones too.
-        self.tallies.values_mut().for_each(|tally| tally.count = 0);
+        self.tallies
+            .iter_mut()
+            .for_each(|(_, tally)| tally.count = 0);
         for kernel in Coverage::of(view).kernels {
             let name = &view.kernel_names[&kernel.id];
             if (view.filter.kernel.as_ref()).is_none_or(|wanted| name.matches(wanted)) {
@@ -251,7 +276,7 @@ impl Collector<'_> {
 
     /// Subjects with one name become one item: a static kernel has a symbol in each file.
     fn into_items(self) -> Vec<Item> {
-        let names: HashMap<_, _> = (self.tallies.keys().map(|it| (*it, self.names(*it)))).collect();
+        let names: HashMap<_, _> = (self.places.keys().map(|it| (*it, self.names(*it)))).collect();
         let mut by_name = BTreeMap::new();
         for (subject, tally) in self.tallies {
             let (category, name, short_name) = &names[&subject];
@@ -292,7 +317,7 @@ impl Collector<'_> {
             Subject::Range(domain, name, kind) => {
                 let prefix = domain.map_or(String::new(), |it| format!("{}:", trace.name(it)));
                 let pushed = Subject::Range(domain, name, RangeKind::PushPop);
-                let has_twin = kind == RangeKind::StartEnd && self.tallies.contains_key(&pushed);
+                let has_twin = kind == RangeKind::StartEnd && self.places.contains_key(&pushed);
                 let suffix = if has_twin { " (start/end)" } else { "" };
                 (Category::Range, prefix + trace.name(name) + suffix)
             }

@@ -3,11 +3,13 @@
 //! Rows are kept in blocks. In a block, each column holds its values' distances from the smallest,
 //! in just as many bits as the largest needs. So any row can be read without unpacking the others.
 
+mod blocks;
 mod rows;
 
 use std::fmt;
 use std::marker::PhantomData;
 
+pub(crate) use self::blocks::{Block, PackedColumn};
 pub(crate) use self::rows::Number;
 pub use self::rows::Row;
 
@@ -34,6 +36,16 @@ struct Column {
 }
 
 impl Column {
+    fn new(smallest: u64, first_byte: usize, bits: u32) -> Self {
+        let (first_bit, mask) = (first_byte as u32 * 8, !u64::MAX.unbounded_shl(bits));
+        Self {
+            smallest,
+            first_bit,
+            bits,
+            mask,
+        }
+    }
+
     #[inline(always)]
     fn pack(rows: &[u64], width: usize, column: usize, block: &mut Vec<u8>) -> Self {
         let values = || rows.chunks_exact(width).map(|row| row[column]);
@@ -44,7 +56,7 @@ impl Column {
             58.. => u64::BITS,
             bits => bits,
         };
-        let first_bit = block.len() as u32 * 8;
+        let packed = Self::new(smallest, block.len(), bits);
         let (mut pending, mut filled) = (0_u128, 0);
         for value in values().take(if bits == 0 { 0 } else { BLOCK_ROWS }) {
             pending |= u128::from(value - smallest) << filled;
@@ -54,12 +66,7 @@ impl Column {
                 (pending, filled) = (pending >> u64::BITS, filled - u64::BITS);
             }
         }
-        Self {
-            smallest,
-            first_bit,
-            bits,
-            mask: !u64::MAX.unbounded_shl(bits),
-        }
+        packed
     }
 
     /// It cannot panic, so the compiler drops the reads of columns that a caller does not use.

@@ -6,14 +6,6 @@ pub(super) enum Unreadable {
     Corrupt,
     /// A kind of event, or a value of a field, that a later uvmprof added.
     Newer,
-    Excess(Box<Excess>),
-}
-
-impl From<Excess> for Unreadable {
-    #[cold]
-    fn from(excess: Excess) -> Self {
-        Self::Excess(Box::new(excess))
-    }
 }
 
 pub(super) type Loaded<M> = Result<M, Unreadable>;

@@ -7,12 +7,13 @@
 //! Each version has a module that converts a chunk to events, so no other code sees a version.
 
 mod convert;
+mod tables;
 mod v1;
 mod v2;
 
 use std::io::{self, Read, Write};
 
-use self::convert::Unreadable;
+pub(crate) use self::tables::Tables;
 pub use self::v2::Encoded;
 use crate::{Event, Excess};
 
@@ -92,13 +93,17 @@ impl<W: Write> Writer<W> {
     #[inline]
     fn flush_if_full(&mut self) -> io::Result<()> {
         if self.encoder.bytes() >= CHUNK_TARGET_BYTES {
-            self.flush()?;
+            self.write_chunk(false)?;
         }
         Ok(())
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
-        let events = self.encoder.take_chunk();
+        self.write_chunk(true)
+    }
+
+    fn write_chunk(&mut self, all: bool) -> io::Result<()> {
+        let events = self.encoder.take_chunk(all);
         if events.is_empty() {
             return Ok(());
         }
@@ -121,10 +126,13 @@ pub fn is_trace(mut file: impl Read) -> bool {
 /// one kind come in the order in which they were written.
 pub fn read_events(
     mut file: impl Read,
-    accept: impl FnMut(Event),
+    mut accept: impl FnMut(Event),
 ) -> Result<Option<Damage>, ReadError> {
     match read_version(&mut file)? {
-        Ok(version) => read_chunks(version, file, accept),
+        Ok(version) => read_chunks(version, file, |events, tables| {
+            events.into_iter().for_each(&mut accept);
+            tables.each_event(&mut accept);
+        }),
         Err(damage) => Ok(Some(damage)),
     }
 }
@@ -142,11 +150,11 @@ pub(crate) fn read_version(file: &mut impl Read) -> Result<Result<u32, Damage>, 
     }
 }
 
-/// As [`read_events`], for what follows the header.
+/// Hands over what each whole chunk after the header holds.
 pub(crate) fn read_chunks(
     version: u32,
     mut file: impl Read,
-    mut accept: impl FnMut(Event),
+    mut accept: impl FnMut(Vec<Event>, Tables),
 ) -> Result<Option<Damage>, ReadError> {
     let mut offset = HEADER_BYTES as u64;
     let (mut first, mut second) = (v1::Decoder::default(), v2::Decoder::default());
@@ -170,29 +178,24 @@ pub(crate) fn read_chunks(
         if crc32fast::hash(&chunk) != checksum {
             return Ok(Some(Damage::Corrupt(offset)));
         }
-        let accept = |event: Event| {
-            event.check_limits()?;
-            accept(event);
-            Ok(())
-        };
+        let (mut events, mut tables) = (Vec::new(), Tables::default());
         let decoded = match version {
-            1 => first.decode(&chunk, accept),
-            _ => second.decode(&chunk, accept),
+            1 => first.decode(&chunk, &mut events, &mut tables),
+            _ => second.decode(&chunk, &mut events, &mut tables),
         };
-        match decoded {
-            Ok(()) => {}
-            Err(Unreadable::Excess(excess)) => return Err((*excess).into()),
-            Err(Unreadable::Corrupt | Unreadable::Newer) => {
-                return Ok(Some(Damage::Corrupt(offset)));
-            }
+        if decoded.is_err() {
+            return Ok(Some(Damage::Corrupt(offset)));
         }
+        events.iter().try_for_each(Event::check_limits)?;
+        tables.check_limits()?;
+        accept(events, tables);
         offset += (CHUNK_HEADER_BYTES + length) as u64;
     }
 }
 
-/// Grows with what the file really has, so a wild length allocates nothing.
+/// Grows with what the file really has, so a wild length allocates little.
 fn read_up_to(file: &mut impl Read, bytes: usize) -> io::Result<Vec<u8>> {
-    let mut buffer = Vec::new();
+    let mut buffer = Vec::with_capacity(bytes.min(2 * CHUNK_TARGET_BYTES));
     file.take(bytes as u64).read_to_end(&mut buffer)?;
     Ok(buffer)
 }

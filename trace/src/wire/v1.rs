@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, HashSet};
 use roaring::RoaringTreemap;
 use serde::Deserialize;
 
+use super::Tables;
 use super::convert::{Load, Loaded, Unreadable};
 use crate as model;
 
@@ -21,7 +22,8 @@ impl Decoder {
     pub fn decode(
         &mut self,
         mut chunk: &[u8],
-        mut accept: impl FnMut(model::Event) -> Loaded<()>,
+        loaded: &mut Vec<model::Event>,
+        tables: &mut Tables,
     ) -> Loaded<()> {
         while !chunk.is_empty() {
             let (event, rest) =
@@ -38,7 +40,9 @@ impl Decoder {
                 }
                 _ => {}
             }
-            accept(event)?;
+            if !tables.push(&event) {
+                loaded.push(event);
+            }
             chunk = rest;
         }
         Ok(())

@@ -3,19 +3,20 @@
 
 use prost::Message;
 
-use crate::table::Row;
+use crate::Table;
+use crate::table::{Block, PackedColumn, Row};
+use crate::wire::Tables;
 use crate::wire::convert::{Loaded, Unreadable};
-use crate::{Call, CallId, Event, Fault, Migration, Nanos, Range, Timing};
 
-const TYPICAL_ROW_BYTES: usize = 64;
-
-/// Events of one kind.
+/// Up to 512 events of one kind.
 #[derive(Message)]
 pub(super) struct Batch {
     #[prost(uint32, tag = "1")]
     kind: u32,
-    /// One that is absent is all zeros. The first is always there.
-    #[prost(message, repeated, tag = "2")]
+    #[prost(uint32, tag = "2")]
+    rows: u32,
+    /// One that is absent is all zeros.
+    #[prost(message, repeated, tag = "3")]
     columns: Vec<Column>,
 }
 
@@ -24,44 +25,30 @@ struct Column {
     /// Its place in the kind's [`Row`].
     #[prost(uint32, tag = "1")]
     tag: u32,
-    /// Each row's value less that of the row before.
-    #[prost(sint64, repeated, tag = "2")]
-    steps: Vec<i64>,
+    #[prost(uint64, tag = "2")]
+    smallest: u64,
+    /// Up to 57, or 64.
+    #[prost(uint32, tag = "3")]
+    bits: u32,
+    /// Each row's distance from `smallest`, in that many bits, from the lowest bit up.
+    #[prost(bytes, tag = "4")]
+    packed: Vec<u8>,
 }
 
 macro_rules! kinds {
-    ($($tag:literal => $variant:ident($($item:ident),*): $row:ty = $value:tt,)*) => {
-        /// For each kind, its rows' numbers, end to end.
-        #[derive(Default)]
-        pub(super) struct Batches {
-            numbers: [Vec<u64>; [$($tag),*].len()],
-            rows: usize,
-        }
-
-        impl Batches {
-            /// Says whether the event is of a kind that is stored by columns.
-            #[inline]
-            pub fn push(&mut self, event: &Event) -> bool {
-                match *event {
-                    $(Event::$variant($($item),*) => self.numbers[$tag - 1].extend($value.numbers()),)*
-                    _ => return false,
-                }
-                self.rows += 1;
-                true
-            }
-
-            pub fn take(&mut self) -> Vec<Batch> {
-                self.rows = 0;
-                let all = [$(Batch::take::<$row>($tag, &mut self.numbers[$tag - 1])),*];
-                all.into_iter().filter(|batch| batch.rows() > 0).collect()
-            }
-        }
-
+    ($($kind:literal $table:ident,)*) => {
         impl Batch {
+            /// Takes the rows that fill a batch, and the rest too if `all`.
+            pub fn take(tables: &mut Tables, all: bool) -> Vec<Self> {
+                let mut batches = Vec::new();
+                $(batches.extend(tables.$table.take_blocks(all).into_iter().map(|it| Self::new($kind, it)));)*
+                batches
+            }
+
             /// Says whether this uvmprof knows all of its events.
-            pub fn decode(self, accept: &mut impl FnMut(Event) -> Loaded<()>) -> Loaded<bool> {
+            pub fn load_into(self, tables: &mut Tables) -> Loaded<bool> {
                 match self.kind {
-                    $($tag => self.each_row(|$value: $row| accept(Event::$variant($($item),*))),)*
+                    $($kind => self.append_to(&mut tables.$table),)*
                     _ => Ok(false),
                 }
             }
@@ -70,69 +57,55 @@ macro_rules! kinds {
 }
 
 kinds! {
-    1 => Call(it): Call = it,
-    2 => Timing(it): Timing = it,
-    3 => Migration(it): Migration = it,
-    4 => Fault(it): Fault = it,
-    5 => Range(it): Range = it,
-    6 => Overhead(call, time): (CallId, Nanos) = (call, time),
-}
-
-impl Batches {
-    /// In memory. The file takes far fewer.
-    #[inline]
-    pub fn bytes(&self) -> usize {
-        self.rows * TYPICAL_ROW_BYTES
-    }
+    1 calls,
+    2 timings,
+    3 migrations,
+    4 faults,
+    5 ranges,
+    6 overheads,
 }
 
 impl Batch {
-    fn take<R: Row>(kind: u32, numbers: &mut Vec<u64>) -> Self {
-        let columns = (0..R::COLUMNS).map(|tag| {
-            let mut previous = 0;
-            let steps = numbers.chunks_exact(R::COLUMNS).map(|row| {
-                let before = std::mem::replace(&mut previous, row[tag]);
-                previous.wrapping_sub(before).cast_signed()
-            });
-            Column {
-                tag: tag as u32,
-                steps: steps.collect(),
-            }
+    fn new(kind: u32, block: Block) -> Self {
+        let columns = (0..)
+            .zip(block.columns)
+            .filter(|(_, it)| (it.smallest, it.bits) != (0, 0));
+        let columns = columns.map(|(tag, it)| Column {
+            tag,
+            smallest: it.smallest,
+            bits: it.bits,
+            packed: it.bytes,
         });
-        let is_needed = |it: &Column| it.tag == 0 || it.steps.iter().any(|step| *step != 0);
-        let columns = columns.filter(is_needed).collect();
-        numbers.clear();
-        Self { kind, columns }
-    }
-
-    fn rows(&self) -> usize {
-        self.columns.first().map_or(0, |it| it.steps.len())
-    }
-
-    fn each_row<R: Row>(self, mut accept: impl FnMut(R) -> Loaded<()>) -> Loaded<bool> {
-        let rows = self.rows();
-        if self.columns.iter().any(|it| it.steps.len() != rows) {
-            return Err(Unreadable::Corrupt);
+        Self {
+            kind,
+            rows: block.rows as u32,
+            columns: columns.collect(),
         }
-        let mut columns = vec![Vec::new(); R::COLUMNS];
-        for Column { tag, mut steps } in self.columns {
-            let mut value = 0_i64;
-            for step in &mut steps {
-                value = value.wrapping_add(*step);
-                *step = value;
-            }
+    }
+
+    fn append_to<R: Row>(self, table: &mut Table<R>) -> Loaded<bool> {
+        let (rows, mut columns) = (
+            self.rows as usize,
+            vec![PackedColumn::default(); R::COLUMNS],
+        );
+        for Column {
+            tag,
+            smallest,
+            bits,
+            packed,
+        } in self.columns
+        {
             if let Some(column) = columns.get_mut(tag as usize) {
-                *column = steps;
+                *column = PackedColumn {
+                    smallest,
+                    bits,
+                    bytes: packed,
+                };
             }
         }
-        let mut is_whole = true;
-        for row in 0..rows {
-            let number = |tag: usize| columns[tag].get(row).map_or(0, |it| it.cast_unsigned());
-            match R::is_known(number) {
-                true => accept(R::from_numbers(number))?,
-                false => is_whole = false,
-            }
-        }
+        let known = Table::from_block(Block { rows, columns }).ok_or(Unreadable::Corrupt)?;
+        let is_whole = known.len() == rows;
+        table.append(known);
         Ok(is_whole)
     }
 }

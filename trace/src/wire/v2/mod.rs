@@ -10,11 +10,15 @@ mod overlaps;
 
 use prost::Message;
 
-use self::batches::{Batch, Batches};
+use self::batches::Batch;
 use self::events::{Event, Kind};
 use self::overlaps::Overlaps;
+use super::Tables;
 use super::convert::{Load, Loaded, Unreadable};
 use crate as model;
+
+/// What an event of [`Tables`] is taken to add to a chunk.
+const ROW_BYTES: usize = 16;
 
 #[derive(Message)]
 struct Chunk {
@@ -50,15 +54,18 @@ impl Encoded {
 pub(super) struct Encoder {
     /// Encoded as a [`Chunk`]. Two encodings that are put end to end are one with the fields of both.
     events: Vec<u8>,
-    batches: Batches,
+    tables: Tables,
+    /// Since the last chunk.
+    rows: usize,
     overlaps: Overlaps,
 }
 
 impl Encoder {
     #[inline]
     pub fn push(&mut self, event: &model::Event) {
-        if !self.batches.push(event) {
-            self.push_message(Kind::of(event));
+        match self.tables.push(event) {
+            true => self.rows += 1,
+            false => self.push_message(Kind::of(event)),
         }
     }
 
@@ -84,11 +91,13 @@ impl Encoder {
     /// About how long the chunk is so far.
     #[inline]
     pub fn bytes(&self) -> usize {
-        self.events.len() + self.batches.bytes()
+        self.events.len() + self.rows * ROW_BYTES
     }
 
-    pub fn take_chunk(&mut self) -> Vec<u8> {
-        let batches = self.batches.take();
+    /// Unless `all`, rows that do not fill a batch stay: a reader takes full ones as they are.
+    pub fn take_chunk(&mut self, all: bool) -> Vec<u8> {
+        let batches = Batch::take(&mut self.tables, all);
+        self.rows = 0;
         self.write(Vec::new(), batches);
         std::mem::take(&mut self.events)
     }
@@ -104,7 +113,8 @@ impl Decoder {
     pub fn decode(
         &mut self,
         chunk: &[u8],
-        mut accept: impl FnMut(model::Event) -> Loaded<()>,
+        loaded: &mut Vec<model::Event>,
+        tables: &mut Tables,
     ) -> Loaded<()> {
         let Chunk { events, batches } = Chunk::decode(chunk).or(Err(Unreadable::Corrupt))?;
         let mut is_whole = true;
@@ -114,15 +124,15 @@ impl Decoder {
             }
             match kind.ok_or(Unreadable::Newer).and_then(Kind::load) {
                 Err(Unreadable::Newer) => is_whole = false,
-                event => accept(event?)?,
+                event => loaded.push(event?),
             }
         }
         for batch in batches {
-            is_whole &= batch.decode(&mut accept)?;
+            is_whole &= batch.load_into(tables)?;
         }
         if !is_whole && !std::mem::replace(&mut self.has_skipped, true) {
             let gap = "the trace has events that only a newer uvmprof reads";
-            accept(model::Event::Gap(gap.into()))?;
+            loaded.push(model::Event::Gap(gap.into()));
         }
         Ok(())
     }
