@@ -17,6 +17,7 @@ mod measuring;
 mod migrating;
 mod modelling;
 mod probing;
+mod processes;
 mod python;
 mod recording;
 mod reporting;

@@ -73,6 +73,12 @@ impl<'t> Relocations<'t> {
     }
 }
 
+pub(crate) fn is_variable(allocation: &Allocation, trace: &Trace) -> bool {
+    let frames = &trace.sites[&allocation.site].frames;
+    let function = frames.first().map_or("", |frame| &frame.function);
+    ["__device__", "__managed__"].contains(&function)
+}
+
 impl AccessLog {
     pub fn parse(text: &str) -> Result<Self> {
         Ok(Self(
@@ -88,13 +94,10 @@ impl AccessLog {
     /// Probes add variables to a module, so only those that fill whole pages keep their layout.
     /// The rest, and the device heap, count as [`ELSEWHERE`].
     pub fn truth_for(&self, trace: &Trace) -> Result<Truth> {
-        let is_variable = |allocation: &&Allocation| {
-            let frames = &trace.sites[&allocation.site].frames;
-            let function = frames.first().map_or("", |frame| &frame.function);
-            ["__device__", "__managed__"].contains(&function)
-        };
-        let (mut variables, mut allocations): (Vec<_>, Vec<_>) =
-            trace.allocations.values().partition(is_variable);
+        let (mut variables, mut allocations): (Vec<_>, Vec<_>) = trace
+            .allocations
+            .values()
+            .partition(|it| is_variable(it, trace));
         let is_on = |twin: &Allocation, gpu: &Option<u32>| {
             gpu.is_none_or(|gpu| twin.gpu == Some(GpuId(gpu)))
         };
