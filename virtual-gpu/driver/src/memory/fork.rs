@@ -10,10 +10,10 @@ use crate::device::settings::SETTINGS;
 
 pub fn watch() {
     static WATCHING: Once = Once::new();
+    // SAFETY: the handler is a plain function of this library, which is never unloaded.
+    let register = || _ = unsafe { libc::pthread_atfork(None, Some(lose_copied_pages), None) };
     if SETTINGS.fork_moves_pinned_pages {
-        // SAFETY: the handler is a plain function of this library, which is never unloaded.
-        WATCHING
-            .call_once(|| _ = unsafe { libc::pthread_atfork(None, Some(lose_copied_pages), None) });
+        WATCHING.call_once(register);
     }
 }
 

@@ -1,7 +1,8 @@
 //! Where the host keeps the bytes of a chunk.
 //!
 //! Device memory starts out private, which lets it be poisoned without being touched. Exporting it
-//! moves it to a shared file, at a moment when no kernel or copy is using it.
+//! moves it to a shared file, at a moment when no kernel or copy is using it. A kernel that
+//! spins lets go of its memory now and then, so that moment comes.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -19,11 +20,13 @@ pub struct Pages {
     /// Where the host finds the first byte.
     host: AtomicU64,
     state: Mutex<State>,
-    unused: Condvar,
+    changed: Condvar,
 }
 
 struct State {
     users: usize,
+    /// Whether an export waits for the users to finish.
+    is_move_due: bool,
     _backing: Backing,
     file: Option<Arc<SharedFile>>,
 }
@@ -34,10 +37,11 @@ impl Pages {
             host: host.into(),
             state: Mutex::new(State {
                 users: 0,
+                is_move_due: false,
                 _backing: backing,
                 file: None,
             }),
-            unused: Condvar::new(),
+            changed: Condvar::new(),
         }
     }
 
@@ -47,18 +51,25 @@ impl Pages {
     }
 
     pub fn begin_use(&self) {
-        self.state.lock().users += 1;
+        let mut state = self.state.lock();
+        (self.changed).wait_while(&mut state, |state| state.is_move_due && state.users == 0);
+        state.users += 1;
     }
 
     pub fn end_use(&self) {
         self.state.lock().users -= 1;
-        self.unused.notify_all();
+        self.changed.notify_all();
     }
 
     /// The file that holds them from now on. There are `bytes` of them, on the GPU in `slot`.
     pub fn share(&self, slot: u8, bytes: u64) -> Result<Arc<SharedFile>> {
         let mut state = self.state.lock();
-        (self.unused).wait_while(&mut state, |state| state.file.is_none() && state.users > 0);
+        while state.file.is_none() && state.users > 0 {
+            state.is_move_due = true;
+            self.changed.wait(&mut state);
+        }
+        state.is_move_due = false;
+        self.changed.notify_all();
         if let Some(file) = &state.file {
             return Ok(file.clone());
         }

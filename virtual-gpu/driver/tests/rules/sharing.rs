@@ -322,3 +322,17 @@ fn only_a_peer_opens_another_gpus_memory() {
         },
     );
 }
+
+#[test]
+fn exporting_does_not_wait_for_a_kernel_that_spins_on_the_memory() {
+    on_gpu(|gpu| {
+        let (flag, result) = (device_memory(8), Word::new());
+        store(gpu, flag, 0);
+        gpu.launch(c"relay", independent_stream(), result.0, flag);
+        // Time for the kernel to start. Without it the test would pass all the same.
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        export(flag).unwrap();
+        store(gpu, flag, 1);
+        assert_eq!(result.get(), 2);
+    });
+}

@@ -24,6 +24,11 @@ impl<'a> GlobalMemory<'a> {
         self.log.unwrap_or_default()
     }
 
+    /// Each is asked for again when it is next used, and may have moved by then.
+    pub fn release_regions(&mut self) {
+        self.regions.clear();
+    }
+
     /// The region that holds `address`, and the log.
     #[inline(always)]
     pub fn view(&mut self, address: u64) -> Result<(View<'_>, Option<&mut PageLog>), Fault> {

@@ -279,6 +279,10 @@ impl<'a> Grid<'a> {
             // Doubling spares a grid barrier one round for each block.
             let stuck = idle || spinning_rounds % MAX_SPIN_ROUNDS == MAX_SPIN_ROUNDS - 1;
             wanted = if stuck { resident.len() as u64 } else { 0 }.max(resident.is_empty().into());
+            if stuck {
+                // Whatever the kernel waits for may itself wait for its memory to be unused.
+                self.global.release_regions();
+            }
             match idle_rounds {
                 0 => {}
                 1..MAX_SPIN_ROUNDS => std::thread::yield_now(),
