@@ -214,16 +214,16 @@ impl<'t> View<'t> {
     }
 
     /// Whether the trace has all of a kind of event, whatever the filter.
-    pub fn completeness(&self, channel: EventKind) -> Completeness<'_> {
+    pub fn completeness(&self, kind: EventKind) -> Completeness<'_> {
         let audit = self.audit.get_or_init(|| Audit::of(self.trace));
-        audit.completeness(self.trace, channel)
+        audit.completeness(self.trace, kind)
     }
 
     /// Whether anything tells which pages the CPU took back from the GPUs.
     pub fn knows_cpu(&self) -> bool {
-        let channels = [EventKind::Migrations, EventKind::CpuFaults];
+        let kinds = [EventKind::Migrations, EventKind::CpuFaults];
         self.trace.has(EventKind::HostAccesses)
-            || channels.iter().any(|it| self.completeness(*it).is_whole())
+            || kinds.iter().any(|it| self.completeness(*it).is_whole())
     }
 
     /// The events behind [`Self::copies`].

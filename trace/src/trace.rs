@@ -74,7 +74,8 @@ pub struct Trace {
     pub hints: Vec<Hint>,
     pub peer_accesses: Vec<PeerAccess>,
     pub driver_settings: BTreeMap<String, String>,
-    pub channels: BTreeMap<EventKind, Result<(), String>>,
+    /// Whether each kind of event was recorded, or why not.
+    pub recordings: BTreeMap<EventKind, Result<(), String>>,
     pub imported_from: Option<String>,
     pub end: Option<Nanos>,
     pub gaps: Vec<String>,
@@ -114,7 +115,7 @@ impl Trace {
             Event::Window(window) => trace.windows.push(window),
             Event::Gap(gap) => trace.gaps.push(gap),
             Event::End(time) => trace.end = Some(time),
-            Event::Recording(channel, state) => drop(trace.channels.insert(channel, state)),
+            Event::Recording(kind, state) => drop(trace.recordings.insert(kind, state)),
             Event::Line(id, line) => drop(trace.lines.insert(id, line)),
             Event::Detail(gpu, epoch, detail) => drop(trace.details.insert((gpu, epoch), detail)),
             Event::Slices(gpu, epoch, slices) => drop(trace.slices.insert((gpu, epoch), slices)),
@@ -193,9 +194,9 @@ impl Trace {
         self.faulted.get_or_init(|| faulted_epochs(self))
     }
 
-    pub fn has(&self, channel: EventKind) -> bool {
-        let state = self.channels.get(&channel);
-        state.map_or(channel == EventKind::KernelAccesses, Result::is_ok)
+    pub fn has(&self, kind: EventKind) -> bool {
+        let state = self.recordings.get(&kind);
+        state.map_or(kind == EventKind::KernelAccesses, Result::is_ok)
     }
 
     /// The launches that end in an epoch: those merged into it, and then the one that closes it.

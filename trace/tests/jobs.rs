@@ -193,7 +193,7 @@ fn a_kind_of_event_that_one_process_lacks_is_incomplete_in_the_job() {
         .events
         .push(Event::Recording(EventKind::Times, Err("no CUPTI".into())));
     assert_eq!(
-        merged(&ranks).channels[&EventKind::Times],
+        merged(&ranks).recordings[&EventKind::Times],
         Err("in rank 1, no CUPTI".into())
     );
 }

@@ -100,7 +100,7 @@ impl Run<'_> {
             faults.any(|(agent, count)| (*agent == Agent::Cpu) == on_cpu && count.is_some())
         };
         let source = movement.and_then(|it| it.source);
-        let is_partial = |channel| self.view.completeness(channel).is_partial();
+        let is_partial = |kind| self.view.completeness(kind).is_partial();
 
         let seen = if is_imported {
             Basis::Imported
@@ -114,16 +114,16 @@ impl Run<'_> {
         };
         let of_calls = |clock| if is_imported { Basis::Imported } else { clock };
         let has_cpu = trace.has(EventKind::HostAccesses) || !trace.faulted_epochs().is_empty();
-        let of_events = |source, channel| match source {
+        let of_events = |source, kind| match source {
             None => Basis::Unknown,
-            Some(Source::Measured) if is_partial(channel) => Basis::Incomplete,
+            Some(Source::Measured) if is_partial(kind) => Basis::Incomplete,
             Some(Source::Measured) if trace.process.virtual_gpus => Basis::Reported,
             Some(Source::Measured) => Basis::Measured,
             Some(Source::Modelled) if has_cpu => Basis::Modelled,
             Some(Source::Modelled) => Basis::ModelledWithoutCpu,
         };
         let moved = of_events(source, EventKind::Migrations);
-        let faulted = |channel| of_events(movement.map(|it| it.fault_source), channel);
+        let faulted = |kind| of_events(movement.map(|it| it.fault_source), kind);
         let (is_known, basis) = match aspect {
             Aspect::Launches => (has_launches, Basis::Recorded),
             Aspect::KernelTimes => (is_timed || has_accesses, on_gpu),

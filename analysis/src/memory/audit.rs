@@ -91,7 +91,7 @@ impl Audit {
             EventKind::HostAccesses => !trace.host_epochs.is_empty(),
             _ => self.has_events(kind),
         };
-        let stated = trace.channels.get(&kind).and_then(|it| it.as_ref().err());
+        let stated = trace.recordings.get(&kind).and_then(|it| it.as_ref().err());
         match stated.or(self.doubts.get(&kind)) {
             Some(why) if has_events => Completeness::Partial(why),
             Some(why) => Completeness::Absent(Some(why)),

@@ -115,7 +115,7 @@ struct Collector<'v> {
 impl Statistics {
     /// The categories of which the driver reported only some.
     pub fn incomplete_in(view: &View<'_>) -> Vec<Category> {
-        let is_partial = |channel| view.completeness(channel).is_partial();
+        let is_partial = |kind| view.completeness(kind).is_partial();
         let lacks_times = is_timed(view.trace) && is_partial(EventKind::Times);
         let lacks_migrations =
             is_partial(EventKind::Migrations) && view.filter.source != Some(Source::Modelled);

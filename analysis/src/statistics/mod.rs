@@ -100,7 +100,7 @@ impl Clock {
 /// Where the driver stopped timing, the recorder's estimates at least have every launch.
 fn is_timed(trace: &Trace) -> bool {
     let has_stopped = trace
-        .channels
+        .recordings
         .get(&EventKind::Times)
         .is_some_and(Result::is_err);
     let prefers_estimates = has_stopped && trace.has(EventKind::KernelAccesses);

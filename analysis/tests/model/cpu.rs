@@ -65,7 +65,7 @@ fn no_advice_is_given_where_the_cpus_part_is_unknown() {
     let program = steps(|it| _ = it.write(CPU, 0..2 * BLOCK));
     assert_eq!(remedies(&as_measured(&program, &[], false)), None);
     let mut cut_short = as_measured(&program, &BOTH[..1], false);
-    (cut_short.channels).insert(EventKind::Migrations, Err("it was taken".into()));
+    (cut_short.recordings).insert(EventKind::Migrations, Err("it was taken".into()));
     assert_eq!(remedies(&cut_short), None);
 }
 

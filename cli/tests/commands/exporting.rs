@@ -82,13 +82,13 @@ fn range(builder: &mut Builder, name: &str, kind: RangeKind, start: u64, end: u6
 fn timed(steps: u64) -> Builder {
     let mut builder = Builder::new(2);
     builder.process().virtual_gpus = false;
-    for channel in [
+    for kind in [
         EventKind::Times,
         EventKind::Migrations,
         EventKind::Calls,
         EventKind::Ranges,
     ] {
-        builder.events.push(Event::Recording(channel, Ok(())));
+        builder.events.push(Event::Recording(kind, Ok(())));
     }
     builder.allocate("grid", Memory::Managed, 0x10_0000, 4 * 4096);
     for turn in 0..2 * steps {

@@ -122,8 +122,8 @@ fn assert_timed(trace: &Trace, launches: [Option<LaunchId>; 2]) {
     );
 }
 
-fn why_not(trace: &Trace, channel: EventKind) -> &str {
-    trace.channels[&channel].as_ref().unwrap_err()
+fn why_not(trace: &Trace, kind: EventKind) -> &str {
+    trace.recordings[&kind].as_ref().unwrap_err()
 }
 
 #[test]
@@ -135,7 +135,7 @@ fn every_kind_of_record_arrives_with_its_cause_and_none_of_our_own_work() {
             &finished.stderr,
             &["recorded 2 launches and 5 migrations on"],
         );
-        assert!(MEASURED.into_iter().all(|channel| trace.has(channel)));
+        assert!(MEASURED.into_iter().all(|kind| trace.has(kind)));
         assert_eq!(moves_of(&trace), MOVES);
         assert_timed(&trace, [Some(LaunchId(0)), Some(LaunchId(1))]);
 
@@ -213,8 +213,8 @@ fn dropped_records_make_every_channel_incomplete() {
     let trace = rig().record("", &[("DROP", "7")]).1;
     assert_eq!(moves_of(&trace), MOVES);
     assert_mentions(&trace.gaps.join("\n"), &["CUPTI dropped 7"]);
-    for channel in MEASURED {
-        assert_mentions(why_not(&trace, channel), &["CUPTI dropped 7"]);
+    for kind in MEASURED {
+        assert_mentions(why_not(&trace, kind), &["CUPTI dropped 7"]);
     }
 }
 
@@ -262,8 +262,8 @@ fn prefetches_advice_and_peer_access_are_recorded_without_cupti() {
     for (rig, has_batches) in rigs().zip([false, true]) {
         let (finished, trace) = rig.0.record("./app", 2);
         assert!(!finished.stderr.contains("warning"), "{}", finished.stderr);
-        for channel in MEASURED {
-            assert_mentions(why_not(&trace, channel), &["virtual GPUs"]);
+        for kind in MEASURED {
+            assert_mentions(why_not(&trace, kind), &["virtual GPUs"]);
         }
         assert!(trace.driver_settings.is_empty());
 
@@ -370,8 +370,8 @@ fn a_refusal_costs_only_its_channels_and_is_explained() {
     for (variable, value, lost, why) in cases {
         let trace = rig.record("", &[(variable, value)]).1;
         assert_eq!(trace.collections.len(), 2, "{value}");
-        for channel in MEASURED {
-            assert_eq!(trace.has(channel), !lost.contains(&channel), "{value}");
+        for kind in MEASURED {
+            assert_eq!(trace.has(kind), !lost.contains(&kind), "{value}");
         }
         assert_eq!(
             trace.migrations.len(),

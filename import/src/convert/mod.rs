@@ -78,7 +78,7 @@ pub(crate) fn convert(export: &Export, pid: u32, file: impl Write) -> Result<Sum
     }
     converter.allocations()?;
     converter.copies()?;
-    converter.channels()?;
+    converter.recordings()?;
     converter.kernels()?;
     converter.memsets()?;
     converter.faults()?;
@@ -90,7 +90,7 @@ pub(crate) fn convert(export: &Export, pid: u32, file: impl Write) -> Result<Sum
 
 impl<W: Write> Converter<'_, W> {
     /// Comes after the copies, while all that was left out is migrations.
-    fn channels(&mut self) -> Result<(), Error> {
+    fn recordings(&mut self) -> Result<(), Error> {
         let database = &self.export.database;
         let on_if = |on: bool, why: &str| if on { Ok(()) } else { Err(why.to_owned()) };
         let migrations = match (self.left_out.is_empty(), self.summary.migrations) {
@@ -106,7 +106,7 @@ impl<W: Write> Converter<'_, W> {
             Ok::<_, Error>(on_if(database.has_rows(table)?, &why))
         };
         let not_recorded = || Err("Nsight Systems does not record them".into());
-        for (channel, state) in [
+        for (kind, state) in [
             (EventKind::KernelAccesses, not_recorded()),
             (EventKind::HostAccesses, not_recorded()),
             (EventKind::Migrations, migrations),
@@ -129,7 +129,7 @@ impl<W: Write> Converter<'_, W> {
                 ),
             ),
         ] {
-            self.emit(Event::Recording(channel, state))?;
+            self.emit(Event::Recording(kind, state))?;
         }
         Ok(())
     }

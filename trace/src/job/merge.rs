@@ -40,7 +40,7 @@ pub fn merge(mut traces: Vec<Named>) -> Result<Trace, JobError> {
             ..parts[0].process.clone()
         },
         imported_from: parts[0].imported_from.clone(),
-        channels: recordings(&parts, &labels),
+        recordings: recordings(&parts, &labels),
         damage: parts.iter().find_map(|it| it.damage),
         gaps: gaps(&parts, &labels),
         ..Trace::default()
@@ -84,9 +84,9 @@ fn label(process: &Process, all: &[&Trace]) -> String {
 
 /// A job has a kind of event only if each of its processes has.
 fn recordings(parts: &[&Trace], labels: &[String]) -> BTreeMap<EventKind, Result<(), String>> {
-    let kinds = BTreeSet::from_iter(parts.iter().flat_map(|it| it.channels.keys().copied()));
+    let kinds = BTreeSet::from_iter(parts.iter().flat_map(|it| it.recordings.keys().copied()));
     BTreeMap::from_iter(kinds.into_iter().map(|kind| {
-        let state = |it: &Trace| match it.channels.get(&kind) {
+        let state = |it: &Trace| match it.recordings.get(&kind) {
             Some(state) => state.clone(),
             None if it.has(kind) => Ok(()),
             None => Err("they were not recorded".into()),
@@ -227,7 +227,7 @@ impl Merger {
             process: _,
             job: _,
             imported_from: _,
-            channels: _,
+            recordings: _,
             gaps: _,
             damage: _,
             names: _,

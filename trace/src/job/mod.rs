@@ -67,29 +67,34 @@ impl Trace {
         known.copied().unwrap_or_default()
     }
 
-    /// In words for the user, the ranks of its job that the trace lacks.
     pub fn missing_ranks(&self) -> Option<String> {
         let members = self.job.iter().flat_map(|job| &job.members);
-        let processes = Vec::from_iter(members.map(|it| &it.process).chain([&self.process]));
-        let mut present = Vec::from_iter(processes.iter().filter_map(|it| it.rank));
-        present.sort_unstable();
-        let ranks = processes.iter().find_map(|it| it.ranks);
-        let (mut next, mut missing) = (0, Vec::new());
-        for rank in present.into_iter().chain(ranks) {
-            missing.extend((next < rank).then(|| next..=rank - 1));
-            next = next.max(rank.saturating_add(1));
-        }
-        let text = |it: &RangeInclusive<u32>| match it.end() - it.start() {
-            0 => it.start().to_string(),
-            _ => format!("{}-{}", it.start(), it.end()),
-        };
-        let list = Vec::from_iter(missing.iter().map(text)).join(", ");
-        let of = ranks.map_or(String::new(), |ranks| format!(" of the job's {ranks}"));
-        match &missing[..] {
-            [] => None,
-            [only] if only.start() == only.end() => Some(format!("rank {list}{of} is missing")),
-            _ => Some(format!("ranks {list}{of} are missing")),
-        }
+        missing_ranks(members.map(|it| &it.process).chain([&self.process]))
+    }
+}
+
+/// In words for the user, the ranks of their job that these processes lack.
+pub fn missing_ranks<'p>(
+    mut processes: impl Iterator<Item = &'p Process> + Clone,
+) -> Option<String> {
+    let mut present = Vec::from_iter(processes.clone().filter_map(|it| it.rank));
+    present.sort_unstable();
+    let ranks = processes.find_map(|it| it.ranks);
+    let (mut next, mut missing) = (0, Vec::new());
+    for rank in present.into_iter().chain(ranks) {
+        missing.extend((next < rank).then(|| next..=rank - 1));
+        next = next.max(rank.saturating_add(1));
+    }
+    let text = |it: &RangeInclusive<u32>| match it.end() - it.start() {
+        0 => it.start().to_string(),
+        _ => format!("{}-{}", it.start(), it.end()),
+    };
+    let list = Vec::from_iter(missing.iter().map(text)).join(", ");
+    let of = ranks.map_or(String::new(), |ranks| format!(" of the job's {ranks}"));
+    match &missing[..] {
+        [] => None,
+        [only] if only.start() == only.end() => Some(format!("rank {list}{of} is missing")),
+        _ => Some(format!("ranks {list}{of} are missing")),
     }
 }
 

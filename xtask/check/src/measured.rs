@@ -10,15 +10,15 @@ const ARRAY_BYTES: u64 = 4 << 20;
 const SLACK_NS: u64 = 1_000_000;
 const ON_DEMAND: [Cause; 2] = [Cause::Fault, Cause::DriverPrefetch];
 
-/// Why one of the measured channels is off, if one is.
+/// Why one of the measured kinds of event is off, if one is.
 pub fn why_unmeasured(trace: &Trace) -> Option<String> {
     use EventKind::*;
-    let channels = [Migrations, CpuFaults, GpuFaults, Contention, Times];
-    channels
+    let kinds = [Migrations, CpuFaults, GpuFaults, Contention, Times];
+    kinds
         .into_iter()
-        .find_map(|channel| match trace.channels.get(&channel) {
+        .find_map(|kind| match trace.recordings.get(&kind) {
             Some(state) => state.clone().err(),
-            None => Some(format!("the trace says nothing of {channel:?}")),
+            None => Some(format!("the trace says nothing of {kind:?}")),
         })
 }
 
@@ -148,10 +148,10 @@ mod tests {
     fn sweep() -> Trace {
         let mut trace = Trace::read(&Builder::new(2).to_bytes()[..]).unwrap();
         use EventKind::*;
-        let channels = [Migrations, CpuFaults, GpuFaults, Contention, Times];
+        let recordings = [Migrations, CpuFaults, GpuFaults, Contention, Times];
         trace
-            .channels
-            .extend(channels.map(|channel| (channel, Ok(()))));
+            .recordings
+            .extend(recordings.map(|kind| (kind, Ok(()))));
         for gpu in [0, 1].map(GpuId) {
             let at = |ms: u64| Nanos((100 * u64::from(gpu.0) + ms) * 1_000_000);
             let (agent, address, bytes) = (Agent::Gpu(gpu), 0, ARRAY_BYTES);
@@ -213,7 +213,10 @@ mod tests {
             assert!(error.contains(why), "{error}");
         };
         fails(
-            |it| it.channels.extend([(EventKind::Times, Err("held".into()))]),
+            |it| {
+                it.recordings
+                    .extend([(EventKind::Times, Err("held".into()))])
+            },
             "held",
         );
         fails(|it| it.gaps.push("dropped".into()), "dropped");

@@ -242,7 +242,11 @@ fn jobs_are_compared_whole_and_never_mixed() {
     );
 
     fs::copy(bench.path("after.rank0.uvmprof"), bench.path("copy")).unwrap();
-    for command in ["report", "export --table launches"] {
+    for command in [
+        "report",
+        "export --table launches",
+        "export --table statistics",
+    ] {
         let given =
             |traces| bench.attempt(&format!("uvmprof {command} after.rank0.uvmprof {traces}"));
         assert_fails(

@@ -61,8 +61,8 @@ fn the_program_gets_cupti_and_its_accesses_are_still_recorded() {
             );
             let written = trace.collections.iter().map(|it| it.writes.len());
             assert_eq!(Vec::from_iter(written), [1, 1], "{case}");
-            for channel in MEASURED {
-                let why = why_not(&trace, channel);
+            for kind in MEASURED {
+                let why = why_not(&trace, kind);
                 assert!(
                     why.starts_with("the program uses CUPTI itself"),
                     "{case}: {why}"

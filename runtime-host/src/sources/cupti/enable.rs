@@ -9,7 +9,7 @@ use super::abi::{self, CounterConfig};
 use super::library::{CuptiError, Library, OnCall, Subscriber};
 use super::queue;
 
-/// CUPTI's number, the channel that it feeds, and its name for the user.
+/// CUPTI's number, the kind of event that it feeds, and its name for the user.
 type Kind = (u32, EventKind, &'static str);
 
 const COUNTERS: [Kind; 8] = [
@@ -44,7 +44,7 @@ const TIMES: [Kind; 4] = [
     (abi::MEMCPY2, EventKind::Times, "peer copy times"),
     (abi::MEMSET, EventKind::Times, "memset times"),
 ];
-pub const CHANNELS: [EventKind; 5] = [
+pub const EVENT_KINDS: [EventKind; 5] = [
     EventKind::Migrations,
     EventKind::CpuFaults,
     EventKind::GpuFaults,
@@ -55,8 +55,8 @@ pub const CHANNELS: [EventKind; 5] = [
 #[derive(Default)]
 pub struct Enabled {
     pub subscriber: Subscriber,
-    pub channels: Vec<(EventKind, Result<(), String>)>,
-    /// What is missing from channels that are on.
+    pub recordings: Vec<(EventKind, Result<(), String>)>,
+    /// What is missing from kinds of event that are on.
     pub gaps: Vec<String>,
     /// Whether each of the program's launches is announced before its kernels' records.
     pub follows_launches: bool,
@@ -79,18 +79,18 @@ pub fn enable(cupti: &Library, on_call: OnCall, follow_launches: bool) -> Result
         subscriber,
         ..Enabled::default()
     };
-    for channel in CHANNELS {
-        let own = outcomes.iter().filter(|(kind, _)| kind.1 == channel);
+    for events in EVENT_KINDS {
+        let own = outcomes.iter().filter(|(kind, _)| kind.1 == events);
         let refused = own
             .clone()
             .filter_map(|(kind, outcome)| Some((kind.2, cupti.explain(outcome.err()?))));
         let mut refused = Vec::from_iter(refused);
         if refused.len() == own.count() {
             enabled
-                .channels
-                .push((channel, Err(refused.swap_remove(0).1)));
+                .recordings
+                .push((events, Err(refused.swap_remove(0).1)));
         } else {
-            enabled.channels.push((channel, Ok(())));
+            enabled.recordings.push((events, Ok(())));
             let gap = |(name, why)| format!("{name} are not measured: {why}");
             enabled.gaps.extend(refused.into_iter().map(gap));
         }

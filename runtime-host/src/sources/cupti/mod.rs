@@ -4,7 +4,7 @@
 //! cuInit ─► find ─► enable          CUPTI ─► callbacks ─► queue ─► worker ─► decode ─► sink
 //! ```
 //!
-//! Whatever fails here turns channels off with a reason, and the rest of the recording goes on.
+//! Whatever fails here turns kinds of event off with a reason, and the rest of the recording goes on.
 //! So does a program that [`claims`] CUPTI for itself: a process has one [`client`].
 
 mod abi;
@@ -34,7 +34,7 @@ pub use self::callbacks::launching;
 pub use self::claims::hook;
 use self::client::{STARTED, Started};
 use self::decode::Decoder;
-use self::enable::CHANNELS;
+use self::enable::EVENT_KINDS;
 use self::library::Library;
 use self::queue::{Message, wait_for_flush};
 use self::tape::{Input, Tape};
@@ -127,14 +127,14 @@ impl Source {
         }))
     }
 
-    /// Says which channels are on, and starts feeding them.
+    /// Says which kinds of event are on, and starts feeding them.
     pub fn record(self, sink: &'static dyn Sink) {
         let running = (self.0).and_then(|(started, messages)| {
             let Started { cupti, enabled, .. } = started;
             started.sink.get_or_init(|| sink);
             // First, as the worker may turn them off again.
-            for (channel, state) in enabled.channels.clone() {
-                sink.record(Event::Recording(channel, state));
+            for (kind, state) in enabled.recordings.clone() {
+                sink.record(Event::Recording(kind, state));
             }
             enabled.gaps.iter().for_each(|gap| sink.gap(gap));
             let worker = Worker {
@@ -149,8 +149,8 @@ impl Source {
                 .map_err(|error| format!("the thread for CUPTI's records does not start: {error}"))
         });
         if let Err(why) = running {
-            for channel in CHANNELS {
-                sink.record(Event::Recording(channel, Err(why.clone())));
+            for kind in EVENT_KINDS {
+                sink.record(Event::Recording(kind, Err(why.clone())));
             }
         }
     }

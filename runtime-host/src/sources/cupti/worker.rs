@@ -151,9 +151,8 @@ impl Worker {
             .then(|| client::WHY_LEFT.into())
             .or(dropped)
         {
-            for (channel, _) in self.enabled.channels.iter().filter(|it| it.1.is_ok()) {
-                self.sink
-                    .record(Event::Recording(*channel, Err(why.clone())));
+            for (kind, _) in self.enabled.recordings.iter().filter(|it| it.1.is_ok()) {
+                self.sink.record(Event::Recording(*kind, Err(why.clone())));
             }
         }
         if let unusable @ 1.. = self.decoder.unusable {

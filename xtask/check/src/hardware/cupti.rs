@@ -26,7 +26,7 @@ pub(super) fn timed(
         ..Job::case(trial, "timed")
     };
     let trace = trial.record(&job)?.1;
-    if let Some(Err(why)) = trace.channels.get(&EventKind::Times) {
+    if let Some(Err(why)) = trace.recordings.get(&EventKind::Times) {
         bail!("{why}");
     }
     judge(&trace)?;

@@ -159,7 +159,7 @@ fn compare(trace: &Trace, gpus: &[GpuId]) -> Result<()> {
 
 fn check_cupti(trace: &Trace) -> Finding {
     let finding = |verdict, text: &str| Finding::new("CUPTI", verdict, text);
-    match (trace.channels.get(&EventKind::Migrations), trace.migrations.len() as u64) {
+    match (trace.recordings.get(&EventKind::Migrations), trace.migrations.len() as u64) {
         (Some(Err(why)), _) => finding(Verdict::Limited, &format!("migrations will be modelled, not measured: {why}")),
         (_, 0) => finding(Verdict::Limited, "it starts, but reported none of the kernel's migrations")
             .fix("try the CUPTI of the driver's own CUDA version, with UVMPROF_CUPTI; `report --source modelled` needs none"),

@@ -173,6 +173,9 @@ impl Options {
             ),
             Err(error) => return Err(error.into()),
         }
+        if let Some(missing) = job::missing_ranks(traces.iter().map(|(_, it)| &it.process)) {
+            eprintln!("warning: {missing}");
+        }
         Ok(traces)
     }
 

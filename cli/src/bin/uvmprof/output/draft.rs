@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use super::interrupt;
 
 /// Linux's limit.
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
 pub enum Destination {
     /// A regular file, or the place for one, with no symbolic link left to follow.
@@ -24,7 +24,7 @@ pub enum Destination {
 impl Destination {
     pub fn of(path: &Path) -> io::Result<Self> {
         let mut path = path.to_owned();
-        for _ in 0..MOST_LINKS {
+        for _ in 0..MAX_LINKS {
             if path.as_os_str().as_bytes().ends_with(b"/") {
                 return Err(Errno::ISDIR.into());
             }

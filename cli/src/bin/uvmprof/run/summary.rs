@@ -43,7 +43,7 @@ pub fn summarise(traces: &[PathBuf], kept: &[&Path], status: ExitStatus) {
 struct Counts {
     virtual_gpus: bool,
     ended: bool,
-    channels: BTreeMap<EventKind, Result<(), String>>,
+    recordings: BTreeMap<EventKind, Result<(), String>>,
     gpus: u64,
     launches: u64,
     skipped: u64,
@@ -55,11 +55,11 @@ struct Counts {
 impl Counts {
     fn of(path: &Path) -> Result<Self, ReadError> {
         let mut counts = Self::default();
-        counts.channels.insert(EventKind::KernelAccesses, Ok(()));
+        counts.recordings.insert(EventKind::KernelAccesses, Ok(()));
         read_events(BufReader::new(File::open(path)?), |event| match event {
             Event::Process(process) => counts.virtual_gpus = process.virtual_gpus,
             Event::End(_) => counts.ended = true,
-            Event::Recording(channel, state) => drop(counts.channels.insert(channel, state)),
+            Event::Recording(kind, state) => drop(counts.recordings.insert(kind, state)),
             Event::Gpu(_) => counts.gpus += 1,
             Event::Launch(_) => counts.launches += 1,
             Event::Skipped(_) => counts.skipped += 1,
@@ -74,8 +74,8 @@ impl Counts {
         Ok(counts)
     }
 
-    fn has(&self, channel: EventKind) -> bool {
-        self.channels.get(&channel).is_some_and(Result::is_ok)
+    fn has(&self, kind: EventKind) -> bool {
+        self.recordings.get(&kind).is_some_and(Result::is_ok)
     }
 
     fn describe(&self, name: &str) -> String {
@@ -101,7 +101,7 @@ impl Counts {
         if self.skipped > 0 {
             recorded += &format!(", and skipped {}", self.skipped);
         }
-        match self.channels.get(&EventKind::Migrations) {
+        match self.recordings.get(&EventKind::Migrations) {
             // With probes on virtual GPUs, nobody expects any.
             Some(Err(why)) if !self.virtual_gpus || !probed => {
                 format!("{recorded}\nwarning: migrations were not measured: {why}")
