@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use uvmprof_trace::{Counts, Page};
 
 use super::trial::{Gpus, Job, Trial, skip};
-use super::{cupti, hazards, speed};
+use super::{cupti, hazards, processes, speed};
 use crate::{SCRIPTS, Verdict};
 
 /// Its name, and what to run. On a pass, that gives what is worth saying.
@@ -59,6 +59,7 @@ pub const CHECKS: &[Check] = &[
     ("managed", |it| example(it, "stencil")),
     ("spin", |it| example(it, "spin")),
     ("peers", |it| exact(it, Job { gpus: Gpus::All, ..Job::case(it, "peers") })),
+    ("shared-memory", processes::shared_memory),
     ("cupti-flush", |it| cupti::timed(it, "cases", cupti::check_flushes)),
     ("cupti-launches", |it| cupti::timed(it, "cases", cupti::check_launches)),
     ("cupti-own-work", |it| cupti::timed(it, "cases", cupti::check_own_work)),

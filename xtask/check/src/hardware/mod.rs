@@ -10,6 +10,7 @@ mod backtrace;
 mod checks;
 pub mod cupti;
 mod hazards;
+mod processes;
 mod speed;
 mod supervise;
 mod system;
