@@ -1,6 +1,7 @@
 //! One 2 MiB block: who holds and maps each page, and what accesses and hints do to that.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use uvmprof_trace::{Cause, HintKind};
 
@@ -17,10 +18,16 @@ pub struct AgentPages {
     pub resident: Mask,
     /// What it can access without a fault, locally or not.
     mapped: Mask,
-    pub preferred: Mask,
-    pub accessed_by: Mask,
+    /// Shared with the blocks that it was split from, as it rarely changes.
+    pub advice: Rc<Advice>,
     /// Remote accesses, by the number of the counter's region.
     counters: BTreeMap<usize, u64>,
+}
+
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Advice {
+    pub preferred: Mask,
+    pub accessed_by: Mask,
 }
 
 #[derive(Clone, PartialEq)]
@@ -59,8 +66,9 @@ impl Block {
         for agent in &mut self.agents {
             agent.resident &= allocated;
             agent.mapped &= allocated;
-            agent.preferred &= allocated;
-            agent.accessed_by &= allocated;
+            let advice = Rc::make_mut(&mut agent.advice);
+            advice.preferred &= allocated;
+            advice.accessed_by &= allocated;
         }
     }
 
@@ -176,7 +184,7 @@ impl Block {
     /// Where a fault puts its page, and whether that is only because it is there already.
     fn place(&self, fault: &PageFault<'_>) -> (Slot, bool) {
         let (by, holder) = (fault.by, fault.holder());
-        let is_own = holder == Some(by) || self.agents[by].preferred.has(fault.page);
+        let is_own = holder == Some(by) || self.agents[by].advice.preferred.has(fault.page);
         if is_own || self.read_mostly.has(fault.page) {
             return (by, false);
         }
@@ -203,7 +211,7 @@ impl Block {
     /// The driver splits a block wherever the advice changes.
     fn with_same_advice(&self, page: usize) -> Mask {
         (self.agents.iter()).fold(self.allocated & self.read_mostly.like(page), |same, it| {
-            same & it.preferred.like(page) & it.accessed_by.like(page)
+            same & it.advice.preferred.like(page) & it.advice.accessed_by.like(page)
         })
     }
 
@@ -219,7 +227,7 @@ impl Block {
     ) -> Mask {
         let anchored = (self.agents.iter().enumerate())
             .filter(|(slot, _)| *slot != by)
-            .fold(placed, |anchored, (_, it)| anchored | it.preferred);
+            .fold(placed, |anchored, (_, it)| anchored | it.advice.preferred);
         let (size, threshold) = (
             rules.settings.counter_pages,
             rules.settings.counter_threshold,
@@ -269,7 +277,7 @@ impl Block {
                     for slot in 0..self.agents.len() {
                         let agent = &self.agents[slot];
                         let wanted = if preferred_only {
-                            agent.preferred
+                            agent.advice.preferred
                         } else {
                             Mask::FULL
                         };
@@ -279,12 +287,16 @@ impl Block {
             }
             HintKind::PreferredLocation(agent) => {
                 for (own, other) in self.agents.iter_mut().zip(&rules.agents) {
-                    set(&mut own.preferred, agent == Some(*other));
-                    own.mapped &= own.resident | !own.preferred;
+                    set(
+                        &mut Rc::make_mut(&mut own.advice).preferred,
+                        agent == Some(*other),
+                    );
+                    own.mapped &= own.resident | !own.advice.preferred;
                 }
             }
             HintKind::AccessedBy(agent, on) => {
-                set(&mut self.agents[rules.slot(agent)].accessed_by, on);
+                let advice = Rc::make_mut(&mut self.agents[rules.slot(agent)].advice);
+                set(&mut advice.accessed_by, on);
             }
         }
         self.remap(rules);
@@ -298,7 +310,7 @@ impl Block {
         agent.resident = Mask::EMPTY;
         agent.mapped &= !pages;
         if rules.settings.counters && rules.settings.map_on_eviction {
-            agent.mapped |= pages & !agent.preferred & !self.read_mostly;
+            agent.mapped |= pages & !agent.advice.preferred & !self.read_mostly;
         }
         self.remap(rules);
     }
@@ -310,7 +322,7 @@ impl Block {
                 .filter(|(holder, _)| rules.can_map(user, *holder))
                 .fold(Mask::EMPTY, |reachable, (_, it)| reachable | it.resident);
             let agent = &mut self.agents[user];
-            agent.mapped |= agent.accessed_by & !agent.preferred & !self.read_mostly;
+            agent.mapped |= agent.advice.accessed_by & !agent.advice.preferred & !self.read_mostly;
             agent.mapped &= reachable;
         }
     }
@@ -346,7 +358,7 @@ impl Block {
                 agent.resident &= !moving;
             }
             if rules.can_map(user, to) {
-                agent.mapped |= moving & agent.accessed_by & !agent.preferred;
+                agent.mapped |= moving & agent.advice.accessed_by & !agent.advice.preferred;
             }
         }
     }

@@ -6,6 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::rc::Rc;
 
 use uvmprof_trace::{Agent, Allocation, Memory, Nanos, Page, PageSize};
 
@@ -162,10 +163,10 @@ impl<'r, O: Observer> Driver<'r, O> {
             self.cover(blocks.clone());
             self.visit(blocks, |span, rules| {
                 if live {
-                    span.parts.insert(key, (owner, pages));
+                    Rc::make_mut(&mut span.parts).insert(key, (owner, pages));
                     span.block.allocated |= pages;
                 } else {
-                    span.parts.remove(&key);
+                    Rc::make_mut(&mut span.parts).remove(&key);
                     // Only its neighbours can have a page in common with it.
                     let (below, above) = (
                         span.parts.range(..key).next_back(),
@@ -192,7 +193,7 @@ impl<'r, O: Observer> Driver<'r, O> {
             let new = || Span {
                 end,
                 block: Block::new(&self.rules),
-                parts: BTreeMap::new(),
+                parts: Rc::default(),
                 ranks: vec![None; self.memories.len()],
                 state: O::State::default(),
             };

@@ -134,11 +134,12 @@ impl<'t> Model<'t> {
             policy.name == Policy::AS_RECORDED.name
                 || policy.name == Policy::ON_TOUCH.name && has_no_guidance
         };
-        let costs = |policy: &Policy<'_>| match is_as_recorded(policy) {
-            true => self.costs().clone(),
-            false => self.costs_under(*policy),
-        };
-        Policy::ALL.par_iter().map(costs).collect()
+        let others = Policy::ALL.par_iter().with_max_len(1);
+        let others = others.map(|it| (!is_as_recorded(it)).then(|| self.costs_under(*it)));
+        // Last, since it may have to wait for another thread that is replaying it.
+        let (others, as_recorded) = rayon::join(|| others.collect::<Vec<_>>(), || self.costs());
+        let fill = |costs: Option<Costs>| costs.unwrap_or_else(|| as_recorded.clone());
+        others.into_iter().map(fill).collect()
     }
 
     /// The faults and migrations of the program as it was recorded.

@@ -1,6 +1,7 @@
 //! Neighbouring blocks that are in the same state.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use uvmprof_trace::{AllocationId, Page, PageSize};
 
@@ -14,8 +15,8 @@ pub struct Span<S> {
     /// The block after its last.
     pub end: u64,
     pub block: Block,
-    /// The parts of each live allocation, by their first pages.
-    pub parts: BTreeMap<(Page, AllocationId), (Owner, Mask)>,
+    /// The parts of each live allocation, by their first pages. Spans that split share them.
+    pub parts: Rc<BTreeMap<(Page, AllocationId), (Owner, Mask)>>,
     /// For each GPU that holds pages here, their place in its eviction queue.
     pub ranks: Vec<Option<u64>>,
     /// What the observer remembers.

@@ -127,12 +127,12 @@ impl PageFault<'_> {
     }
 
     pub fn preferred_location(&self) -> Option<Slot> {
-        (self.block.agents.iter()).position(|it| it.preferred.has(self.page))
+        (self.block.agents.iter()).position(|it| it.advice.preferred.has(self.page))
     }
 
     /// Whether the page has accessed-by advice for the agent that faulted.
     pub fn is_accessed_by(&self) -> bool {
-        self.block.agents[self.by].accessed_by.has(self.page)
+        self.block.agents[self.by].advice.accessed_by.has(self.page)
     }
 
     /// Whether the agent that faulted can map another's memory.
