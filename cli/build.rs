@@ -30,7 +30,6 @@ const SOURCES: &[&str] = &[
     "trace",
     "settings",
     "cuda-abi",
-    "settings",
     "ptx",
     "fatbin",
     "runtime-device",
@@ -53,16 +52,20 @@ fn main() -> Result<()> {
         println!("cargo::rustc-link-arg-bin=uvmprof-cc=-Wl,-rpath,{folder}");
     }
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    // Beside the profiles' folders (target/PROFILE/build/PACKAGE/out), so that they share one build.
+    // Beside the profiles' folders (target/PROFILE/build/PACKAGE/out), so that clippy and tests share one build.
     let target_folder = out.ancestors().nth(4).unwrap_or(&out).join("libraries");
 
-    build_archives(&root, &target_folder)?;
+    let profile = match &*env::var("OPT_LEVEL")? {
+        "0" => "embedded-dev",
+        _ => "release",
+    };
+    build_archives(&root, &target_folder, profile)?;
 
     compile_host_hooks(&root, &out)?;
 
     let mut digest = DefaultHasher::new();
     for (folder, package, sonames) in PACKAGES {
-        let archive = target_folder.join(format!("release/lib{}.a", package.replace('-', "_")));
+        let archive = target_folder.join(format!("{profile}/lib{}.a", package.replace('-', "_")));
         for soname in sonames {
             let library = out.join(soname);
             link(
@@ -78,9 +81,9 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-fn build_archives(root: &Path, target_folder: &Path) -> Result<()> {
+fn build_archives(root: &Path, target_folder: &Path, profile: &str) -> Result<()> {
     run(Command::new(env::var("CARGO")?)
-        .args(["build", "--release"])
+        .args(["build", "--profile", profile])
         .args(PACKAGES.map(|(_, package, _)| format!("--package={package}")))
         .arg("--target-dir")
         .arg(target_folder)

@@ -58,7 +58,7 @@ pub fn run(shell: &Shell) -> Result<()> {
     shell.set_var("CARGO_INCREMENTAL", "0");
     lint::run(shell)?;
     environment::for_all(shell)?;
-    // Unoptimised, but for the embedded libraries, which run the kernels.
+    // Unoptimised, but for the virtual GPUs, which run the kernels.
     cmd!(shell, "cargo test {WORKSPACE...} --no-fail-fast").run()?;
 
     let scratch = shell.create_temp_dir()?;
