@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use uvmprof_trace::{Agent, Collection, Epoch, GpuId, Nanos, PageSet, PageSize, ProcessId, Trace};
+use uvmprof_trace::{
+    Agent, Collection, Epoch, Evidence, GpuId, Nanos, PageSet, PageSize, ProcessId, Trace,
+};
 
 use crate::Kind;
 
@@ -52,6 +54,15 @@ impl<'t> Activity<'t> {
             Agent::Gpu(gpu) => gpu,
             Agent::Cpu => panic!("the CPU's epoch {} has no GPU", self.epoch),
         }
+    }
+
+    /// How a kernel's pages are known. Copies and the CPU have no launch.
+    pub fn evidence(&self, trace: &Trace) -> Option<Evidence> {
+        let all = self
+            .collection?
+            .launches()
+            .map(|id| trace.launches[&id].evidence);
+        all.reduce(|own, other| if own == Evidence::None { other } else { own })
     }
 
     pub(crate) const fn pages(&self, kind: Kind) -> &'t PageSet {

@@ -56,7 +56,7 @@ struct Part<'t, T> {
     extra: &'t T,
 }
 
-impl Part<'_, Detail> {
+impl Part<'_, std::sync::Arc<Detail>> {
     fn count_rows(&self, size: PageSize) -> impl Iterator<Item = CountRow> + use<> {
         let mut sums: BTreeMap<_, Counts> = BTreeMap::new();
         for (kind, pages) in Kind::ALL.into_iter().zip(&self.pages) {

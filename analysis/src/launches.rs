@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
 use uvmprof_trace::{
-    Collection, Epoch, GpuId, Launch, LaunchId, Nanos, Probes, StreamId, Timing, Work,
+    Collection, Epoch, Evidence, GpuId, Launch, LaunchId, Nanos, Probes, StreamId, Timing, Work,
 };
 
 use crate::{SymbolName, View};
@@ -23,6 +23,7 @@ pub struct LaunchRow<'v> {
     pub start: Nanos,
     pub end: Option<Nanos>,
     pub is_instrumented: bool,
+    pub evidence: Evidence,
     /// Whether the times are the driver's, and not the recorder's estimate.
     pub is_timed: bool,
 }
@@ -96,6 +97,7 @@ impl View<'_> {
                 }),
                 end: closing.map(|closing| closing.end),
                 is_instrumented: false,
+                evidence: Evidence::None,
                 is_timed: false,
             };
             // A graph may run one kernel several times.
@@ -110,6 +112,10 @@ impl View<'_> {
                     start: timing.map_or(row.start, |timing| timing.start),
                     end: timing.map(|timing| timing.end).or(row.end),
                     is_instrumented: kernel.probes != Probes::Absent,
+                    evidence: match kernel.probes {
+                        Probes::Absent => Evidence::None,
+                        _ => launch.evidence,
+                    },
                     is_timed: timing.is_some(),
                     ..row
                 }
@@ -153,6 +159,7 @@ impl View<'_> {
             start: timing.start,
             end: Some(timing.end),
             is_instrumented: false,
+            evidence: Evidence::None,
             is_timed: true,
         })
     }

@@ -140,7 +140,7 @@ fn accesses(trace: &Trace) -> Vec<Accesses<'_>> {
             it,
             submitted,
             Agent::Gpu(it.gpu),
-            trace.details.get(&(it.gpu, it.epoch))
+            trace.details.get(&(it.gpu, it.epoch)).map(AsRef::as_ref)
         )
     });
     let copies =
@@ -202,7 +202,10 @@ fn late_allocations(trace: &Trace) -> Vec<Accesses<'_>> {
                 by: Agent::Gpu(epoch.gpu),
                 reads: Cow::Owned(reads),
                 writes: Cow::Owned(writes),
-                detail: trace.details.get(&(epoch.gpu, epoch.epoch)),
+                detail: trace
+                    .details
+                    .get(&(epoch.gpu, epoch.epoch))
+                    .map(AsRef::as_ref),
             }
         }));
     }

@@ -114,6 +114,17 @@ impl<'a> Body<'a> {
         }
     }
 
+    /// For each statement, how many inner scopes it is in.
+    pub fn depths(&self) -> Vec<u32> {
+        let mut depth = 0;
+        let depths = self.statements.iter().map(|statement| {
+            depth += u32::from(statement.kind == StatementKind::Open);
+            depth -= u32::from(statement.kind == StatementKind::Close);
+            depth
+        });
+        depths.collect()
+    }
+
     /// The instructions, each with its span.
     pub fn instructions(&self) -> impl Iterator<Item = (&Span, &Instruction<'a>)> {
         self.statements.iter().filter_map(|each| match &each.kind {

@@ -25,7 +25,16 @@ const MAY_READ_FIRST_OPERAND: [&str; 8] = [
     "wgmma",
 ];
 
+const PURE: &str = "abs add and bfe bfi bfind bmsk brev clz cnot copysign cos cvt cvta div dp2a dp4a \
+    ex2 fma fns isspacep lg2 lop3 mad mad24 max min mov mul mul24 neg not or popc prmt rcp rem \
+    rsqrt sad selp set setp shf shl shr sin slct sqrt sub szext testp xor";
+
 impl<'a> Instruction<'a> {
+    /// Whether its result depends on nothing but its operands.
+    pub fn is_pure(&self) -> bool {
+        PURE.split(' ').any(|opcode| opcode == self.opcode)
+    }
+
     /// Whether `name` is among the modifiers.
     pub fn has_modifier(&self, name: &str) -> bool {
         self.modifiers.contains(&name)

@@ -38,7 +38,9 @@ mod rewrite;
 mod token;
 mod variable;
 
-pub use analysis::{Analysis, Block, ControlFlow, DefUse, Dominators};
+pub use analysis::{
+    Analysis, Block, ControlDependence, ControlFlow, DefUse, Dominators, dead_loads,
+};
 pub use error::{ErrorKind, ParseError, line_of};
 pub use function::{Body, Directive, Function, FunctionKind, Statement, StatementKind};
 pub use instruction::{Address, Guard, Instruction, Operand};

@@ -95,6 +95,11 @@ impl<'a> Module<'a> {
         target.unwrap_or_default()
     }
 
+    /// Whether it is for debugging, and so is assembled as it stands.
+    pub fn is_debug(&self) -> bool {
+        self.target().contains(&"debug")
+    }
+
     /// The end of the opening `.version`, `.target` and `.address_size`: the first place where a
     /// declaration may go.
     pub fn header_end(&self) -> usize {

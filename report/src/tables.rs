@@ -2,8 +2,8 @@
 
 use uvmprof_analysis::memory::regroup;
 use uvmprof_analysis::{Kind, Via, View, variable_name};
-use uvmprof_trace::AllocationId;
 use uvmprof_trace::job::address_in_process;
+use uvmprof_trace::{AllocationId, Evidence};
 
 pub(crate) use crate::export::rows::{Rows, rows};
 use crate::words::id_list;
@@ -83,6 +83,7 @@ fn accesses<'v>(view: &'v View<'v>) -> Rows<'v> {
         "credited": id_list(run.credited()),
         "filed_under": run.allocation.map(|id| id.0),
         "source": if activity.is_drivers { "driver" } else { "recorded" },
+        "evidence": activity.evidence(view.trace).map(Evidence::name),
     })
 }
 
@@ -99,6 +100,7 @@ fn launches<'v>(view: &'v View<'v>) -> Rows<'v> {
         "virtual": view.trace.process.virtual_gpus,
         "driver_timed": row.is_timed,
         "site": crate::launch_sites::site_of(view.trace, row.launch),
+        "evidence": row.evidence.name(),
     })
 }
 

@@ -6,10 +6,12 @@ use crate::template::{fill, fill_one_line, template};
 use crate::{Pool, layout, ring};
 
 /// The module variable that holds the arena's address, or null.
-pub const RECORDER_VARIABLE: &CStr = c"__uvmprof_v1_recorder";
+pub const RECORDER_VARIABLE: &CStr = c"__uvmprof_v2_recorder";
 pub const OPEN_KERNEL: &CStr = c"uvmprof_open";
 pub const CLOSE_KERNEL: &CStr = c"uvmprof_close";
-pub(crate) const DETAIL_FUNCTION: &str = "__uvmprof_v1_detail";
+pub(crate) const COUNT_FUNCTION: &str = "__uvmprof_v2_count";
+/// Follows a kernel's name in that of its copy without probes.
+pub const TWIN_SUFFIX: &str = "__uvmprof_twin";
 /// Small, so that a collector fits beside kernels that spin.
 pub const BLOCK_THREADS: u32 = 128;
 
@@ -20,8 +22,7 @@ pub fn collector_module() -> String {
         &[header, template!("open"), template!("close")].join("\n"),
         &[
             ("publish", template!("publish")),
-            ("number_threads", template!("number_threads")),
-            ("clear_tags", template!("clear_tags")),
+            ("take_tallies", template!("take_tallies")),
         ],
     )
 }
@@ -31,18 +32,21 @@ pub fn module_prologue() -> String {
     fill(".weak .global .align 8 .u64 ${RECORDER_VARIABLE};", &[])
 }
 
-/// Goes at the top of each function that has a probe, and sets `%uvmprof_tags`.
+/// Sets `%uvmprof_arena`. It must run before a function's probes.
 pub fn function_prologue() -> String {
     fill_one_line(template!("prologue"), &[])
 }
 
-/// Works out the other registers that probes need, from `%uvmprof_tags`.
-pub fn probe_context() -> String {
-    fill_one_line(template!("context"), &[("grid", template!("grid"))])
-}
+/// Declares the registers that [`probe_context`] sets.
+pub const CONTEXT_REGISTERS: &str =
+    ".reg .pred %uvmprof_off, %uvmprof_counting, %uvmprof_marking; .reg .b64 %uvmprof_grid;";
 
-pub fn detail_function() -> String {
-    fill_one_line(template!("detail"), &[("publish", template!("publish"))])
+/// Works out what else probes need, from `%uvmprof_arena`.
+pub fn probe_context(is_detailed: bool) -> String {
+    match is_detailed {
+        true => fill_one_line(template!("context_with_detail"), &[]),
+        false => fill_one_line(template!("context"), &[("grid", template!("grid"))]),
+    }
 }
 
 /// The number by which a record names a source line.
@@ -74,8 +78,8 @@ mod tests {
         for code in [
             collector_module(),
             function_prologue(),
-            probe_context(),
-            detail_function(),
+            probe_context(false),
+            probe_context(true),
             claim(Pool::Heap, "p"),
         ] {
             assert!(!code.contains("${"), "{code}");

@@ -1,11 +1,12 @@
-//! The arena: one block of device memory for each context, aligned to [`TAG_BYTES`].
+//! The arena: one block of device memory for each context.
 //!
 //! ```text
-//! 0                 DIRECTORY         CONTROL LAST_USES       UNITS
-//! | table, table, … | entry, entry, … | words | generations   | unit 0 (strays) | unit 1 | …
+//!                              DIRECTORY         CONTROL LAST_USES       UNITS
+//! … tally, tally | tag, tag, … | entry, entry, … | words | generations   | unit 0 (strays) | unit 1 | …
 //! ```
 //!
-//! Each SM has a *table* of *tags*, which name pages that a grid has marked lately.
+//! Its address is that of the directory, because an instruction's offset reaches only 8 MiB either way.
+//! A *tag* names a page that a grid has marked.
 //!
 //! The address space is cut into *granules*. A *unit* is one copy of one granule's bitmap, after a
 //! header. The directory has an *entry* for each granule: its first unit, and its last copy. A zero
@@ -15,11 +16,14 @@
 //! low half, writes in its high half. The collector numbers a granule's cells with all copies of a
 //! column side by side, and merges neighbouring lanes.
 //!
+//! There are *tallies* only while accesses are counted. They are a hash table, whose keys are 32
+//! pages and a [`crate::Site`]. Each has a count for each page, and a bit for each four bytes.
+//!
 //! Probes are compiled into users' programs. Any change here needs a new [`VERSION`].
 
 use crate::Pool;
 
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 pub const PAGE_SHIFT: u32 = 12;
 pub const PAGES_PER_WORD: u32 = 16;
@@ -32,17 +36,27 @@ pub const COLUMN_BITS: u32 = GRANULE_SHIFT - COLUMN_SHIFT;
 pub const CELLS_PER_UNIT: u32 = 1 << COLUMN_BITS;
 /// In a granule's first unit: its entry, for the collector (`u32`).
 pub const OWN_ENTRY: u32 = 0;
-pub const BITMAP: u32 = 32;
+/// A collector skips the *segments* of a granule that were not used.
+pub const SEGMENT_SHIFT: u32 = 21;
+/// In a granule's first unit: as [`LAST_USES`], for each segment (`u32`).
+pub const SEGMENT_USES: u32 = 32;
+pub const BITMAP: u32 = SEGMENT_USES + (4 << (GRANULE_SHIFT - SEGMENT_SHIFT));
 pub const UNIT_BYTES: u32 = BITMAP + CELLS_PER_UNIT * CELL_BYTES;
 
-pub const TABLE_SHIFT: u32 = 12;
-/// SMs whose ids have the same low bits share a table.
-pub const TABLE_BITS: u32 = 7;
-pub const TAG_BYTES: u32 = 1 << (TABLE_SHIFT + TABLE_BITS);
-/// For each [`crate::Access`]: where in a table its tags start, and how many there are.
-pub const TAG_PARTS: [(u32, u32); 3] = [(0, 256), (2048, 128), (3072, 128)];
+pub const TAG_BYTES: u32 = 4 << 20;
+/// For each [`crate::Access`]: where its tags start, and log2 of how many there are.
+pub const TAG_PARTS: [(i32, u32); 3] = [(-4 << 20, 18), (-2 << 20, 17), (-1 << 20, 17)];
 
-pub const DIRECTORY: u32 = TAG_BYTES;
+pub const TALLY_SHIFT: u32 = PAGE_SHIFT + 5;
+/// After the key, which is 0 in a free tally (`u64` each).
+pub const TALLY_COUNTS: u32 = 32;
+/// A word for each line of 128 bytes.
+pub const TALLY_WORDS: u32 = TALLY_COUNTS + 32 * 8;
+pub const TALLY_BYTES: u32 = TALLY_WORDS + (1 << TALLY_SHIFT) / 32;
+/// The others are below it.
+pub const FIRST_TALLY: i32 = -((TAG_BYTES + TALLY_BYTES) as i32);
+
+pub const DIRECTORY: u32 = 0;
 /// User addresses have 47 bits. Higher ones share one more entry, which stays zero.
 pub const GRANULES: u32 = 1 << (47 - GRANULE_SHIFT);
 /// An entry has the first unit from this bit up, and below it the number of copies less one.
@@ -58,16 +72,20 @@ const CONTROL: u32 = DIRECTORY + (FIRST_STAND_IN + Pool::ALL.len() as u32 * STAN
 pub const RING_HEAD: u32 = CONTROL;
 /// The last unit with an [`OWN_ENTRY`] (`u32`).
 pub const LAST_FIRST_UNIT: u32 = CONTROL + 8;
-/// Whether probes built with detail report each access (`u32`).
-pub const DETAIL_IS_ON: u32 = CONTROL + 12;
 /// Where the GPU finds the ring (`u64`).
 pub const RING_ADDRESS: u32 = CONTROL + 16;
+/// How many tallies there are (`u32`).
+pub const TALLY_SLOTS: u32 = CONTROL + 24;
 /// Log2 of a time slice in nanoseconds, or 0 if there are none (`u32`).
-pub const SLICE_SHIFT: u32 = CONTROL + 24;
+pub const SLICE_SHIFT: u32 = TALLY_SLOTS + 4;
 /// For each pool, its anchor, and how many stand-ins were given out (`u32` each).
 pub const POOLS: u32 = CONTROL + 32;
 /// When the latest launch was opened, on the GPU's clock (`u64`).
 pub const OPENED_NS: u32 = CONTROL + 48;
+/// A tail that the host's ring has had (`u64`).
+pub const RING_TAIL: u32 = CONTROL + 56;
+/// How many openers have run, and in the low half how many blocks are taking tallies (`u64`).
+pub const VISITS: u32 = CONTROL + 64;
 /// Starts at [`FIRST_GENERATION`], and each collector raises it (`u32`). Probes read it, so it has a cache
 /// line to itself.
 pub const GENERATION: u32 = CONTROL + 128;
@@ -77,6 +95,7 @@ pub const LAST_USES: u32 = CONTROL + 256;
 /// The collector reads up to 160 last uses beyond the last unit's.
 pub const UNITS: u32 = LAST_USES + 4 * (MAX_ARENA_BYTES / UNIT_BYTES + 160).next_multiple_of(32);
 
+/// These sizes leave out the tags and the tallies.
 pub const MIN_ARENA_BYTES: u32 = 6 << 20;
 pub const DEFAULT_ARENA_BYTES: u32 = 32 << 20;
 /// A probe packs a word's offset and a page within it into 32 bits.

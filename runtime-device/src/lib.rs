@@ -14,18 +14,21 @@
 #![forbid(unsafe_code)]
 
 mod code;
+mod detail;
 pub mod layout;
 mod manifest;
 mod planner;
 mod pool;
 mod probes;
 pub mod ring;
+pub mod scout;
 mod template;
 
 pub use code::{
-    BLOCK_THREADS, CLOSE_KERNEL, OPEN_KERNEL, RECORDER_VARIABLE, claim, collector_module,
-    detail_function, function_prologue, line_number, module_prologue, probe_context,
+    BLOCK_THREADS, CLOSE_KERNEL, CONTEXT_REGISTERS, OPEN_KERNEL, RECORDER_VARIABLE, TWIN_SUFFIX,
+    claim, collector_module, function_prologue, line_number, module_prologue, probe_context,
 };
+pub use detail::Site;
 pub use manifest::Manifest;
 pub use planner::{Placement, Planner};
 pub use pool::{Anchors, Pool};

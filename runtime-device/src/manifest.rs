@@ -7,6 +7,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hasher};
+use std::ops::Range;
 
 use crate::Pool;
 use crate::layout::VERSION;
@@ -33,6 +34,9 @@ pub struct Manifest {
     pub follows_pointers: bool,
     /// Whether it may loop until another thread, GPU or the CPU has written something.
     pub polls: bool,
+    /// If the kernel has a twin: the parts of its arguments that, with its grid and block, decide all
+    /// its accesses. Each is a parameter's index, and bytes of it. A merge leaves them as they are.
+    pub key: Option<Vec<(usize, Range<usize>)>>,
 }
 
 impl Manifest {
@@ -112,6 +116,15 @@ impl Manifest {
                 Some(("callee", name)) => manifest.callees.extend([name.into()]),
                 Some(("line", line)) => manifest.lines.extend([line.into()]),
                 Some(("parameter", bytes)) => manifest.parameters.extend(bytes.parse::<u32>()),
+                Some(("key", parts)) => {
+                    let numbers = Vec::from_iter(parts.split(' ').flat_map(str::parse));
+                    let parts = numbers.as_chunks().0.iter();
+                    manifest.key = Some(
+                        parts
+                            .map(|&[index, start, end]| (index, start..end))
+                            .collect(),
+                    );
+                }
                 Some(("option", "detail")) => manifest.detailed = true,
                 Some(("never", "follows")) => manifest.follows_pointers = false,
                 Some(("never", "polls")) => manifest.polls = false,
@@ -129,7 +142,13 @@ impl Manifest {
             let line = |value| format!("{key} {value}\n");
             values.into_iter().map(line).collect()
         }
+        let key = self.key.as_ref().map(|parts| {
+            let part =
+                |(index, bytes): &(_, Range<_>)| format!("{index} {} {} ", bytes.start, bytes.end);
+            String::from_iter(parts.iter().map(part))
+        });
         [
+            lines("key", key),
             lines("option", self.detailed.then_some("detail")),
             lines("never", (!self.follows_pointers).then_some("follows")),
             lines("never", (!self.polls).then_some("polls")),
@@ -175,10 +194,12 @@ mod tests {
             parameters: vec![8, 4, 8, 24],
             follows_pointers: true,
             polls: false,
+            key: Some(vec![(0, 0..8), (3, 4..12)]),
         };
         let bare = Manifest {
             follows_pointers: true,
             polls: true,
+            key: Some(Vec::new()),
             ..Manifest::default()
         };
         let kinds = [full, bare, Manifest::default()];

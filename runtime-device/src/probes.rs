@@ -1,11 +1,8 @@
 //! Probes, each as a single line of PTX.
 //!
 //! ```text
-//! hit path    is the page in this SM's table of tags?           tag.ptx
-//! miss path   find its bitmap, set its bit, store its tag       miss.ptx, mark.ptx
-//!
-//! hit path    is its neighbouring thread on the same page?      for an access that has a step
-//! miss path   find its bitmap, set its bit                      lead.ptx
+//! hit path    does the page have this grid's tag?               tag.ptx
+//! miss path   store its tag, find its bitmap, set its bit       miss.ptx
 //! ```
 
 use crate::layout::{PAGE_SHIFT, PAGES_PER_WORD, TAG_PARTS, VERSION};
@@ -34,7 +31,7 @@ pub enum Style {
     AllCalled,
 }
 
-/// Accesses at constant offsets from one register, at most [`Self::WIDEST`] bytes apart.
+/// Accesses at constant offsets from one register, which leave out no page between their ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct AccessRange<'a> {
     pub access: Access,
@@ -45,14 +42,26 @@ pub struct AccessRange<'a> {
     pub guard: Option<(&'a str, bool)>,
     /// Whether the address may lie in another state space.
     pub generic: bool,
-    /// Unless `%uvmprof_alone` is set, the thread before this one makes them too, this many bytes
-    /// lower. Such a range needs no [`crate::function_prologue`].
-    pub step: Option<u32>,
 }
 
 impl AccessRange<'_> {
     /// Lanes seldom cross a page within this many bytes, so the far end needs no look-up of its own.
     pub const WIDEST: u64 = 512;
+
+    /// Puts its first address in `%uvmprof_address`, unless the lane makes no access.
+    pub fn locate(&self) -> String {
+        let mut code = self.guard.map_or_else(String::new, |(guard, negated)| {
+            format!(
+                "@{}{guard} bra $uvmprof_done; ",
+                if negated { "" } else { "!" }
+            )
+        });
+        code += &format!("add.s64 %uvmprof_address, {}, {};", self.base, self.first);
+        if self.generic {
+            code += " isspacep.global %uvmprof_skip, %uvmprof_address; @!%uvmprof_skip bra $uvmprof_done;";
+        }
+        code
+    }
 }
 
 /// One address of a range, and the code that sets `${missed}` for it.
@@ -63,25 +72,28 @@ struct Test<'a> {
 }
 
 /// The filled templates for one kind of access.
-struct Parts {
-    function: String,
+pub(crate) struct Parts {
+    /// What the names of its functions start with.
+    pub name: String,
     tag: String,
     miss: String,
-    lead: String,
-    with_detail: String,
+    pub mark_row: String,
+    pub mark_now: String,
 }
 
 /// For one architecture.
 pub struct Probes {
-    by_access: [Parts; 3],
+    pub(crate) sm: u32,
+    pub(crate) by_access: [Parts; 3],
     frame: String,
-    span: String,
+    pub(crate) span: String,
 }
 
 impl Probes {
     pub fn new(sm: u32) -> Self {
         let accesses = [Access::Read, Access::Write, Access::Update];
         Self {
+            sm,
             by_access: accesses.map(|access| Parts::new(access, sm)),
             frame: fill_one_line(template!("probe"), &[("scratch", template!("scratch"))]),
             span: fill_one_line(template!("span"), &[]),
@@ -91,19 +103,18 @@ impl Probes {
     /// What a module needs for probes of this style.
     pub fn functions(&self, style: Style) -> String {
         let function = |parts: &Parts| {
-            let body = match style {
+            let page = match style {
                 Style::AllCalled => parts.check(Style::InPlace),
                 _ => parts.miss.clone(),
             };
-            let (scratch, grid) = (template!("scratch"), template!("grid"));
             let arguments = [
-                ("name", &*parts.function),
-                ("scratch", scratch),
-                ("grid", grid),
-                ("body", &body),
-                ("lead", &parts.lead),
+                ("name", &*parts.name),
+                ("scratch", template!("scratch")),
+                ("grid", template!("grid")),
+                ("page", &page),
+                ("row", &parts.mark_row),
             ];
-            fill_one_line(template!("function"), &arguments)
+            fill_one_line(template!("functions"), &arguments)
         };
         self.by_access.each_ref().map(function).join(" ")
     }
@@ -123,21 +134,11 @@ impl Probes {
         self.framed(&format!("{UNLESS_OFF} {locate} {span}"))
     }
 
-    /// Like [`Self::span`], and can also report the access from the source line numbered `source`,
-    /// and choose a bitmap by the clock. It needs sm_70, and [`crate::detail_function`].
-    pub fn detailed(&self, access: Access, locate: &str, source: u32) -> String {
-        let code = &self.by_access[access as usize].with_detail;
-        let code = code.replace("${source}", &source.to_string());
-        self.framed(&format!("{UNLESS_OFF} {locate} {code}"))
-    }
-
-    /// Probes them all. Their look-ups overlap, and while all hit they share one branch.
+    /// Probes them all. Their look-ups overlap, and while all hit they share one branch. None may be
+    /// wider than [`AccessRange::WIDEST`].
     pub fn group(&self, ranges: &[AccessRange<'_>], style: Style) -> String {
         let tests: Vec<_> = ranges.iter().map(|each| self.tests(each)).collect();
-        let mut body = format!(".reg .pred %uvmprof_missed<{TESTS_PER_BRANCH}>;");
-        if ranges.iter().any(|range| range.step.is_none()) {
-            body += UNLESS_OFF;
-        }
+        let mut body = format!(".reg .pred %uvmprof_missed<{TESTS_PER_BRANCH}>; {UNLESS_OFF}");
         let mut batch = Vec::new();
         for tests in tests {
             if batch.len() + tests.len() > TESTS_PER_BRANCH {
@@ -154,19 +155,13 @@ impl Probes {
             offset,
             code,
         };
-        if let Some(step) = range.step {
-            let mut ends = vec![range.first, range.last];
-            ends.dedup();
-            let leads = |offset| test(offset, leads(range, offset, step));
-            return ends.into_iter().map(leads).collect();
-        }
         let (add, address) = address_of(range, range.first);
         let tag = self.by_access[range.access as usize].tag(address);
         let mut tests = vec![test(range.first, add + &tag)];
         if range.last != range.first {
             let (page, width) = (1 << PAGE_SHIFT, range.last - range.first);
             let crosses = format!(
-                "and.b32 %uvmprof_t, %uvmprof_low, {}; setp.ge.u32 ${{missed}}, %uvmprof_t, {};",
+                "and.b64 %uvmprof_at, {address}, {}; setp.ge.u64 ${{missed}}, %uvmprof_at, {};",
                 page - 1,
                 page - width
             );
@@ -196,11 +191,7 @@ impl Probes {
                 any = "%uvmprof_skip";
             }
             let (add, address) = address_of(range, test.offset);
-            let parts = &self.by_access[range.access as usize];
-            let miss = match range.step {
-                Some(_) => parts.lead(style, address),
-                None => parts.miss(style, address),
-            };
+            let miss = self.by_access[range.access as usize].miss(style, address);
             miss_path.push(match tests.len() {
                 1 => format!("{add}{miss}"),
                 _ => format!("{{ @!{missed} bra $uvmprof_hit; {add}{miss} $uvmprof_hit: }}"),
@@ -210,7 +201,7 @@ impl Probes {
         format!(" {{ {hit_path} @!{any} bra $uvmprof_all_hit; {miss_path} $uvmprof_all_hit: }}")
     }
 
-    fn framed(&self, body: &str) -> String {
+    pub(crate) fn framed(&self, body: &str) -> String {
         self.frame.replace("${body}", body)
     }
 }
@@ -224,19 +215,6 @@ fn address_of<'a>(range: &AccessRange<'a>, offset: i64) -> (String, &'a str) {
             "%uvmprof_address",
         ),
     }
-}
-
-/// The code that sets `${missed}` unless the thread before this one is on the same page.
-fn leads(range: &AccessRange<'_>, offset: i64, step: u32) -> String {
-    if step == 0 {
-        return "mov.pred ${missed}, %uvmprof_alone;".into();
-    }
-    let (add, address) = address_of(range, offset);
-    format!(
-        "{add}cvt.u32.u64 %uvmprof_t, {address}; and.b32 %uvmprof_t, %uvmprof_t, {}; \
-         setp.lt.or.u32 ${{missed}}, %uvmprof_t, {step}, %uvmprof_alone;",
-        (1 << PAGE_SHIFT) - 1
-    )
 }
 
 impl Parts {
@@ -261,9 +239,12 @@ impl Parts {
                 template!("elect_before_sm70"),
             ],
         };
-        let (first_tag, slots) = TAG_PARTS[access as usize];
-        let numbers = [bits, first_tag, 32 - slots.ilog2(), access as u32];
-        let [bits, first_tag, hash_shift, kind] = numbers.map(|it| it.to_string());
+        let (first_tag, slot_bits) = TAG_PARTS[access as usize];
+        let (first_tag, [bits, slot_bits]) = (
+            first_tag.to_string(),
+            [bits, slot_bits].map(|it| it.to_string()),
+        );
+        let name = format!("__uvmprof_v{VERSION}_mark_{name}");
         let shared = [
             ("load", load),
             ("store", store),
@@ -271,30 +252,27 @@ impl Parts {
             ("elect", elect),
             ("bits", &bits),
             ("first_tag", &first_tag),
-            ("hash_shift", &hash_shift),
-            ("kind", &kind),
+            ("slot_bits", &slot_bits),
+            ("name", &name),
+            ("scratch", template!("scratch")),
             ("slot", template!("slot")),
-            ("mark", template!("mark")),
-            ("find_bits", template!("find_bits")),
+            ("find_leader", template!("find_leader")),
+            ("find_bit", template!("find_bit")),
+            ("find_word", template!("find_word")),
+            ("set_if_clear", template!("set_if_clear")),
         ];
         let fill = |template, own: &[_]| fill_one_line(template, &[own, &shared].concat());
         let by_sm = [
             ("address", "%uvmprof_address"),
             ("choose_copy", "mov.u32 %uvmprof_t, %smid;"),
-            ("choose_blind", template!("choose_blind")),
         ];
-        let by_clock = [
-            ("choose_copy", template!("choose_slice")),
-            ("choose_blind", "mov.pred %uvmprof_p, 0;"),
-        ];
-        let mark_by_clock = fill(template!("mark_with_detail"), &by_clock);
-        let with_detail = [template!("report_detail"), template!("span")].concat();
+        let by_clock = [("choose_copy", template!("choose_slice"))];
         Self {
-            function: format!("__uvmprof_v{VERSION}_mark_{name}"),
             tag: fill(template!("tag"), &[]),
             miss: fill(template!("miss"), &by_sm),
-            lead: fill(template!("lead"), &by_sm),
-            with_detail: fill(&with_detail, &[("mark", &mark_by_clock)]),
+            mark_row: fill(template!("mark_row"), &by_sm),
+            mark_now: fill(template!("mark_now"), &by_clock),
+            name,
         }
     }
 
@@ -315,17 +293,10 @@ impl Parts {
     }
 
     fn miss(&self, style: Style, address: &str) -> String {
-        let name = &self.function;
+        let name = &self.name;
         match style {
             Style::InPlace => format!("mov.b64 %uvmprof_address, {address}; {}", self.miss),
-            _ => format!("call {name}, ({address}, %uvmprof_tags);"),
-        }
-    }
-
-    fn lead(&self, style: Style, address: &str) -> String {
-        match style {
-            Style::InPlace => format!("mov.b64 %uvmprof_address, {address}; {}", self.lead),
-            _ => format!("call {}_blindly, ({address});", self.function),
+            _ => format!("call {name}_page, (%uvmprof_arena, {address});"),
         }
     }
 }
@@ -333,6 +304,7 @@ impl Parts {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{Site, scout};
 
     #[test]
     fn every_placeholder_is_filled() {
@@ -343,17 +315,26 @@ mod tests {
             last: 4,
             guard: None,
             generic: true,
-            step: None,
         };
-        let step = Some(4);
+        let site = Site {
+            access: Access::Update,
+            source: 7,
+        };
         for (sm, style) in [(52, Style::InPlace), (80, Style::MissCalled)] {
             let probes = Probes::new(sm);
             for code in [
                 probes.functions(style),
                 probes.one_page(Access::Read, style, ""),
                 probes.span(Access::Read, style, ""),
-                probes.detailed(Access::Update, "", 7),
-                probes.group(&[range, range, AccessRange { step, ..range }], style),
+                probes.detail_functions(),
+                probes.detailed(site, "", None, false),
+                probes.group(&[range; 3], style),
+                probes.mark_run(&range, 4, style),
+                scout::frame(
+                    &scout::shorten("s32", &[("a", 1), ("b", 0)], &["lt"]),
+                    true,
+                    true,
+                ),
             ] {
                 assert!(!code.contains("${"), "{code}");
             }

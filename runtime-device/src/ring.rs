@@ -5,13 +5,14 @@
 //! | tail | anchor, anchor | slot, slot, … | placement, placement, …
 //! ```
 //!
-//! The GPU fills a slot and then releases its last word, the slot's position plus one. Only the
-//! host writes the tail, and the placements, which the opening kernel copies to the directory.
+//! A slot has four words, each with 48 bits of a record and then the number of the ring's lap. Only
+//! the host writes the tail, and the placements, which the opening kernel copies to the directory.
 
-use crate::Access;
-use crate::layout::{PAGES_PER_WORD, WORDS_PER_CELL};
+use crate::Site;
+use crate::layout::{PAGE_SHIFT, PAGES_PER_WORD, WORDS_PER_CELL};
 
-pub const SLOTS: u64 = 1 << 14;
+pub(crate) const SLOT_BITS: u32 = 14;
+pub const SLOTS: u64 = 1 << SLOT_BITS;
 pub const SLOT_BYTES: u64 = 32;
 pub const ANCHORS_START: u64 = 64;
 pub const SLOTS_START: u64 = 128;
@@ -20,7 +21,12 @@ pub const PLACEMENTS_START: u64 = SLOTS_START + SLOTS * SLOT_BYTES;
 /// Stand where a record otherwise has the index of its cell.
 pub(crate) const OPENED: u32 = u32::MAX;
 pub(crate) const CLOSED: u32 = u32::MAX - 1;
-pub(crate) const TOUCHED: u32 = u32::MAX - 2;
+/// These three are parts of a tally, and have a page or a line of it added.
+pub(crate) const COUNT: u32 = 0xffff_0000;
+pub(crate) const WORDS: u32 = COUNT + 1024;
+pub(crate) const WHOLE_PAGES: u32 = WORDS + 1024;
+/// Added too, by a probe that found no room for a tally.
+pub(crate) const NO_TICKET: u32 = 4096;
 
 /// Ties records to the launch that they follow. It wraps around.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,48 +40,62 @@ pub enum Record {
     Cell { index: u32, bits: CellBits },
     /// One block of the collector is done. It began when the ring's head was at `began_at`.
     Closed { gpu_ns: u64, began_at: u64 },
-    /// From a probe with detail, which does not know its launch's ticket.
-    Touched(Touch),
+    /// A part of a tally. One that comes straight from a probe has no ticket.
+    Tally(Site, Tallied),
 }
 
-/// What some lanes of a warp did to one 128-byte line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Touch {
-    pub address: u64,
-    pub access: Access,
-    /// None if their accesses were counted in an earlier line of the page.
-    pub lanes: u8,
-    /// A bit for each four bytes.
-    pub words: u32,
-    pub source: u32,
+pub enum Tallied {
+    /// How many accesses the page at `address` had.
+    Count { address: u64, count: u64 },
+    /// A bit for each four bytes from `address`.
+    Words { address: u64, bits: u32 },
+    /// A bit for each page from `address`, if all its words were touched.
+    WholePages { address: u64, bits: u32 },
 }
 
 impl Record {
-    /// Reads a slot's first three words.
-    pub fn decode([low, high, tag]: [u64; 3]) -> (Ticket, Self) {
+    /// Gives `None` unless all words of the slot are those of `position`.
+    pub fn decode(slot: [u64; 4], position: u64) -> Option<(Option<Ticket>, Self)> {
+        let lap = (position / SLOTS + 1) as u16;
+        if slot.iter().any(|word| (word >> 48) as u16 != lap) {
+            return None;
+        }
+        let [low, high, tag] =
+            [0, 1, 2].map(|at| slot[at] << 16 >> 16 | slot[3] >> (16 * at) << 48);
+        let mut ticket = Some(Ticket((tag >> 32) as u32));
         let record = match tag as u32 {
             OPENED => Self::Opened { gpu_ns: low },
             CLOSED => Self::Closed {
                 gpu_ns: low,
                 began_at: high,
             },
-            TOUCHED => Self::Touched(Touch {
-                address: (low & ((1 << 40) - 1)) << 7,
-                access: match low >> 48 & 3 {
-                    0 => Access::Read,
-                    1 => Access::Write,
-                    _ => Access::Update,
-                },
-                lanes: (low >> 56) as u8,
-                words: high as u32,
-                source: (high >> 32) as u32,
-            }),
+            tag @ COUNT.. => {
+                ticket = ticket.filter(|_| tag & NO_TICKET == 0);
+                let (site, first) = Site::from_key(high);
+                let (index, bits) = (u64::from(tag % 1024), low as u32);
+                let tallied = match tag & !NO_TICKET {
+                    ..WORDS => Tallied::Count {
+                        address: first + (index << PAGE_SHIFT),
+                        count: low,
+                    },
+                    WORDS..WHOLE_PAGES => Tallied::Words {
+                        address: first + 128 * index,
+                        bits,
+                    },
+                    _ => Tallied::WholePages {
+                        address: first,
+                        bits,
+                    },
+                };
+                Self::Tally(site, tallied)
+            }
             index => {
                 let bits = CellBits([low, low >> 32, high, high >> 32].map(|word| word as u32));
                 Self::Cell { index, bits }
             }
         };
-        (Ticket((tag >> 32) as u32), record)
+        Some((ticket, record))
     }
 }
 
@@ -95,5 +115,27 @@ impl CellBits {
     fn halves(self, shift: u32) -> u64 {
         let half = |word: &u32| u64::from((word >> shift) as u16);
         (self.0.iter().rev()).fold(0, |pages, word| pages << PAGES_PER_WORD | half(word))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_is_taken_only_when_all_its_words_have_arrived() {
+        let position = 3 * SLOTS + 7;
+        let slot = [1, 2, 9 << 32 | u64::from(CLOSED), 0xc_000b_000a].map(|word| word | 4 << 48);
+        let record = Record::Closed {
+            gpu_ns: 0xa << 48 | 1,
+            began_at: 0xb << 48 | 2,
+        };
+        let ticket = Some(Ticket(0xc_0009));
+        assert_eq!(Record::decode(slot, position), Some((ticket, record)));
+        for late in 0..4 {
+            let mut slot = slot;
+            slot[late] -= 1 << 48;
+            assert_eq!(Record::decode(slot, position), None);
+        }
     }
 }

@@ -36,12 +36,16 @@ macro_rules! default {
     (LOAD_MIB) => {
         2
     };
+    (COUNTS_MIB) => {
+        256
+    };
     (ARENA_MIB) => {
         32
     };
 }
 pub const DEFAULT_LOAD_MIB: u32 = default!(LOAD_MIB);
 pub const DEFAULT_ARENA_MIB: u32 = default!(ARENA_MIB);
+pub const DEFAULT_COUNTS_MIB: u32 = default!(COUNTS_MIB);
 pub const MAX_VIRTUAL_GPUS: u32 = 16;
 
 settings! {
@@ -84,9 +88,15 @@ settings! {
         summary: "Give each node of a graph its own epoch, by running the nodes one at a time",
         conflicts_with: Some(&NO_PROBES),
     }
+    PROBE_EVERY_LAUNCH {
+        flags: &["probe-every-launch"],
+        summary: "Probe even the launches that are proven to touch the same pages as an earlier one",
+        details: "The pages are the same either way, and the run is slower.",
+        conflicts_with: Some(&NO_PROBES),
+    }
     DETAIL {
         flags: &["detail"],
-        summary: "Also count every access, by page, word and source line; far slower",
+        summary: "Also count every access, by page, word and source line; slower",
         details: "Build with `uvmprof-cc --uvmprof-detail`.",
         conflicts_with: Some(&NO_PROBES),
     }
@@ -139,6 +149,11 @@ settings! {
         summary: concat!("Use this many MiB of GPU memory for each context's bitmaps [default: ", default!(ARENA_MIB), "]"),
         details: "The default covers over 320 GiB of addresses, and the report says if it ran out.",
     }
+    COUNTS_MIB {
+        kind: Kind::Number(1, 1 << 16),
+        summary: concat!("With --detail, use this many MiB of GPU memory for each context's counts [default: ", default!(COUNTS_MIB), "]"),
+        details: "Each source line takes 3.4% of the memory that it touches in a launch. What does not fit is counted far more slowly.",
+    }
     CUPTI {
         kind: Kind::Path,
         summary: "Measure with this CUPTI library, or measure nothing if it is `off`",
@@ -169,6 +184,7 @@ pub const STORED_IN_TRACES: &[Setting] = &[
     NO_PROBES,
     SERIALISE_STREAMS,
     SPLIT_GRAPHS,
+    PROBE_EVERY_LAUNCH,
     KERNEL,
     LAUNCHES,
     PROFILER_API,

@@ -27,6 +27,18 @@ __global__ void stencil(float *after, const float *before, int side) {
   after[cell] = 0.2f * (before[cell] + before[cell - 1] + before[cell + 1] + before[cell - side] + before[cell + side]);
 }
 
+// A step of a solver, whose top and bottom rows wrap around. Now and then it also sums its change.
+__global__ void jacobi(float *after, const float *before, float *change, int side, bool sums) {
+  int x = blockIdx.x * blockDim.x + threadIdx.x + 1, y = blockIdx.y * blockDim.y + threadIdx.y + 1;
+  if (x >= side - 1 || y >= side - 1) return;
+  int cell = y * side + x;
+  float mean = (before[cell - 1] + before[cell + 1] + before[cell - side] + before[cell + side]) / 4;
+  after[cell] = mean;
+  if (y == 1) after[(side - 1) * side + x] = mean;
+  if (y == side - 2) after[x] = mean;
+  if (sums) atomicAdd(change, fabsf(mean - before[cell]));
+}
+
 __global__ void matmul(float *c, const float *a, const float *b, int side) {
   __shared__ float left[TILE][TILE], right[TILE][TILE];
   int x = threadIdx.x, y = threadIdx.y, row = blockIdx.y * TILE + y, column = blockIdx.x * TILE + x;
@@ -121,6 +133,16 @@ struct Workloads {
     time(after, cells, [&] { stencil<<<grid, block>>>(after, before, side); });
   }
 
+  void run_jacobi() const {
+    int side = int(std::sqrt(n)) / WARP * WARP, cells = side * side, step = 0;
+    float *after = array<float>(cells, zero), *before = array<float>(cells, small), *change = array<float>(1, zero);
+    dim3 block(WARP, WARP), grid(side / WARP, side / WARP);
+    time(after, cells, [&] {
+      jacobi<<<grid, block>>>(after, before, change, side, step++ % 25 == 0);
+      std::swap(after, before);
+    });
+  }
+
   void run_matmul() const {
     int tiles = int(std::sqrt(n / 16)) / TILE, side = tiles * TILE, cells = side * side;
     float *c = array<float>(cells, zero), *a = array<float>(cells, small), *b = array<float>(cells, small);
@@ -175,7 +197,7 @@ int main(int argc, char **argv) {
   } choices[] = {{"triad", &Workloads::run_triad},   {"stencil", &Workloads::run_stencil},
                  {"matmul", &Workloads::run_matmul}, {"spmv", &Workloads::run_spmv},
                  {"gather", &Workloads::run_gather}, {"traversal", &Workloads::run_traversal},
-                 {"sort", &Workloads::run_sort}};
+                 {"sort", &Workloads::run_sort},     {"jacobi", &Workloads::run_jacobi}};
   for (const auto &choice : choices)
     if (!strcmp(choice.name, argv[1])) {
       (workloads.*choice.run)();

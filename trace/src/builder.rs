@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use crate::{
     Allocation, AllocationId, Collection, Epoch, Event, Evidence, Frame, Gpu, GpuId, Kernel,
-    KernelId, Launch, LaunchId, Memory, NameId, Names, Nanos, Page, Probes, Process, Site, SiteId,
-    StreamId, Trace, Transfer, Writer,
+    KernelId, Launch, LaunchId, Memory, NameId, Names, Nanos, Page, Probes, Process, Repeat, Site,
+    SiteId, StreamId, Trace, Transfer, Writer,
 };
 
 /// Makes the trace of a program that does one thing at a time.
@@ -105,6 +105,20 @@ impl Builder {
             call: None,
             shapes: Vec::new(),
             evidence,
+            repeats: None,
+        }));
+        id
+    }
+
+    /// Adds a launch that repeats another. An [`Event::Ended`] or a later epoch must confirm it.
+    pub fn repeat(&mut self, original: LaunchId) -> LaunchId {
+        let id = LaunchId(take_next(&mut self.launches));
+        self.events.push(Event::Repeat(Repeat {
+            id,
+            original,
+            stream: StreamId(1),
+            submitted: self.now(),
+            call: None,
         }));
         id
     }

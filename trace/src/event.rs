@@ -71,6 +71,9 @@ pub enum Event {
     /// The first memory is known to other processes by the second id.
     Export(MemoryId, MemoryId),
     Topology(Topology),
+    Repeat(Repeat),
+    /// A [`Repeat`] had ended by then, as had those before it on its stream.
+    Ended(LaunchId, Nanos),
 }
 
 /// An allocation shows physical memory that may be mapped elsewhere too.
@@ -257,6 +260,18 @@ pub struct Launch {
     /// One for each kernel, or none if they are not known.
     pub shapes: Vec<Shape>,
     pub evidence: Evidence,
+    /// The probed launch whose pages it has. In the file, it is then a [`Repeat`].
+    pub repeats: Option<LaunchId>,
+}
+
+/// A launch that is proven to make the accesses of an earlier one, which tells all else about it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Repeat {
+    pub id: LaunchId,
+    pub original: LaunchId,
+    pub stream: StreamId,
+    pub submitted: Nanos,
+    pub call: Option<CallId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -277,6 +292,17 @@ pub enum Evidence {
     Repeated,
     /// They follow from the arguments of a library call.
     Arguments,
+}
+
+impl Evidence {
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Probed => "probed",
+            Self::Repeated => "repeated",
+            Self::Arguments => "arguments",
+        }
+    }
 }
 
 /// The 4 KiB pages that one GPU touched in one epoch.

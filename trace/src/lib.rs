@@ -33,6 +33,7 @@ mod page_set;
 mod pages;
 mod relocation;
 mod renaming;
+mod repeats;
 mod retime;
 mod symbols;
 mod table;
@@ -45,7 +46,8 @@ pub use calls::{Call, Range, RangeKind};
 pub use detail::{Counts, Detail, Slice, WORD_BYTES};
 pub use event::{
     Allocation, Collection, Event, Evidence, Frame, Gpu, HostClock, HostEpoch, Kernel, Launch,
-    Link, Mapping, Memory, Probes, Process, Shape, Site, Topology, Transfer, Window, WindowKind,
+    Link, Mapping, Memory, Probes, Process, Repeat, Shape, Site, Topology, Transfer, Window,
+    WindowKind,
 };
 pub use faulted::FaultedEpoch;
 pub use ids::{

@@ -122,8 +122,11 @@ impl Event {
             Self::Gpu(it) => check!(it.id),
             Self::Allocate(it) => size(it.bytes).and(check!(it.gpu, it.start)),
             Self::Free(_, time) | Self::End(time) | Self::RangeEnd(_, time) => check!(time),
-            Self::Overhead(_, time) | Self::AllocationName(_, time, _) => check!(time),
+            Self::Overhead(_, time) | Self::AllocationName(_, time, _) | Self::Ended(_, time) => {
+                check!(time)
+            }
             Self::Launch(it) | Self::Skipped(it) => check!(it.gpu, it.submitted),
+            Self::Repeat(it) => check!(it.submitted),
             Self::Collect(it) => check!(it.start, it.end, it.launch_start),
             Self::Transfer(it) => check!(it.start, it.end, it.work),
             Self::HostEpoch(it) => check!(it.start, it.end),

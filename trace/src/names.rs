@@ -1,6 +1,6 @@
 //! Text that a trace holds once, however often it is used.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use crate::{Event, NameId};
 

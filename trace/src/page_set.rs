@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::ops::{BitAnd, BitOrAssign, RangeInclusive};
+use std::sync::Arc;
 
 use either::Either;
 use roaring::RoaringTreemap;
@@ -16,7 +17,9 @@ enum Form {
     Bitmap(RoaringTreemap),
     /// Each run's distance from the last and its length, as varints. A trace's many small sets
     /// are read into this: as bitmaps they would take six times their size in the file.
-    Packed(Box<[u8]>),
+    Packed(Arc<[u8]>),
+    /// The others are read into this, so that repeated launches need no copies.
+    Shared(Arc<RoaringTreemap>),
 }
 
 /// What the allocator spends on the smallest bitmap, and on each of its containers.
@@ -25,9 +28,9 @@ const CONTAINER_OVERHEAD: usize = 64;
 
 impl PageSet {
     pub fn len(&self) -> u64 {
-        match &self.0 {
-            Form::Bitmap(bitmap) => bitmap.len(),
-            Form::Packed(_) => self.runs().map(|run| run.end().0 - run.start().0 + 1).sum(),
+        match self.form() {
+            Either::Left(bitmap) => bitmap.len(),
+            Either::Right(_) => self.runs().map(|run| run.end().0 - run.start().0 + 1).sum(),
         }
     }
 
@@ -36,9 +39,9 @@ impl PageSet {
     }
 
     pub fn last(&self) -> Option<Page> {
-        match &self.0 {
-            Form::Bitmap(bitmap) => bitmap.max().map(Page),
-            Form::Packed(_) => self.runs().last().map(|run| *run.end()),
+        match self.form() {
+            Either::Left(bitmap) => bitmap.max().map(Page),
+            Either::Right(_) => self.runs().last().map(|run| *run.end()),
         }
     }
 
@@ -72,9 +75,14 @@ impl PageSet {
 
     /// The longest runs of consecutive pages, in order.
     pub fn runs(&self) -> impl Iterator<Item = RangeInclusive<Page>> {
+        self.form().map_either(runs_of, unpack)
+    }
+
+    fn form(&self) -> Either<&RoaringTreemap, &[u8]> {
         match &self.0 {
-            Form::Bitmap(bitmap) => Either::Left(runs_of(bitmap)),
-            Form::Packed(bytes) => Either::Right(unpack(bytes)),
+            Form::Bitmap(bitmap) => Either::Left(bitmap),
+            Form::Shared(bitmap) => Either::Left(bitmap),
+            Form::Packed(bytes) => Either::Right(bytes),
         }
     }
 
@@ -94,7 +102,7 @@ impl PageSet {
     }
 
     pub(crate) fn bitmap(&self) -> Cow<'_, RoaringTreemap> {
-        if let Form::Bitmap(bitmap) = &self.0 {
+        if let Either::Left(bitmap) = self.form() {
             return Cow::Borrowed(bitmap);
         }
         let mut bitmap = RoaringTreemap::new();
@@ -105,12 +113,12 @@ impl PageSet {
     }
 
     fn bitmap_mut(&mut self) -> &mut RoaringTreemap {
-        if let Cow::Owned(bitmap) = self.bitmap() {
-            self.0 = Form::Bitmap(bitmap);
+        if !matches!(self.0, Form::Bitmap(_)) {
+            self.0 = Form::Bitmap(self.bitmap().into_owned());
         }
         match &mut self.0 {
             Form::Bitmap(bitmap) => bitmap,
-            Form::Packed(_) => unreachable!("it was just unpacked"),
+            _ => unreachable!("it was just unpacked"),
         }
     }
 }
@@ -135,7 +143,7 @@ fn runs_of(bitmap: &RoaringTreemap) -> impl Iterator<Item = RangeInclusive<Page>
 }
 
 /// `None` if the bitmap is smaller.
-fn pack(bitmap: &RoaringTreemap) -> Option<Box<[u8]>> {
+fn pack(bitmap: &RoaringTreemap) -> Option<Arc<[u8]>> {
     let containers = bitmap.bitmaps().map(|(_, it)| it.statistics().n_containers);
     let most = bitmap.serialized_size()
         + BITMAP_OVERHEAD
@@ -176,7 +184,7 @@ impl PartialEq for PageSet {
 
 impl From<RoaringTreemap> for PageSet {
     fn from(bitmap: RoaringTreemap) -> Self {
-        Self(pack(&bitmap).map_or(Form::Bitmap(bitmap), Form::Packed))
+        Self(pack(&bitmap).map_or_else(|| Form::Shared(bitmap.into()), Form::Packed))
     }
 }
 
@@ -215,7 +223,7 @@ mod tests {
     fn a_set_is_read_into_the_smaller_form() {
         let every = |step| PageSet::from_iter((0..60_000).step_by(step).map(Page));
         assert!(matches!(stored(&every(1)).0, Form::Packed(bytes) if bytes.len() == 4));
-        assert!(matches!(stored(&every(2)).0, Form::Bitmap(_)));
+        assert!(matches!(stored(&every(2)).0, Form::Shared(_)));
     }
 
     proptest! {

@@ -33,7 +33,7 @@ impl<F: Fn(Range<u64>, Nanos) -> Vec<Move>> Relocation<F> {
             }
         }
         for (epoch, detail) in &mut trace.details {
-            let time = time_of(*epoch);
+            let (time, detail) = (time_of(*epoch), std::sync::Arc::make_mut(detail));
             self.pages(
                 [&mut detail.words_read, &mut detail.words_written],
                 WORD_BYTES,

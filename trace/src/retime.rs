@@ -7,11 +7,14 @@ use std::collections::HashMap;
 
 use crate::{LaunchId, Nanos, Trace, Work};
 
-pub(crate) fn retime(trace: &mut Trace) {
+/// When each launch's first kernel began and its last ended, where the driver timed them.
+pub(crate) type Spans = HashMap<LaunchId, (Nanos, Nanos)>;
+
+pub(crate) fn measured_spans(trace: &Trace) -> Spans {
+    let mut spans = Spans::new();
     if trace.collections.is_empty() {
-        return;
+        return spans;
     }
-    let mut spans: HashMap<LaunchId, (Nanos, Nanos)> = HashMap::new();
     for timing in trace.timings.iter() {
         if let Work::Kernel {
             launch: Some(launch),
@@ -22,6 +25,10 @@ pub(crate) fn retime(trace: &mut Trace) {
             (*start, *end) = (timing.start.min(*start), timing.end.max(*end));
         }
     }
+    spans
+}
+
+pub(crate) fn retime(trace: &mut Trace, spans: &Spans) {
     if spans.is_empty() {
         return;
     }

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use crate::faulted::{FaultedEpoch, faulted_epochs};
 use crate::job::Job;
 use crate::mappings::fold_mappings;
 use crate::renaming::rename;
-use crate::retime::retime;
+use crate::repeats::{add_epochs, add_launches};
+use crate::retime::{measured_spans, retime};
 use crate::wire::{Tables, read_chunks, read_version};
 use crate::{
     Allocation, AllocationId, Call, CallId, Collection, Contention, Damage, Detail, Epoch, Event,
@@ -53,7 +54,7 @@ pub struct Trace {
     pub transfers: Vec<Transfer>,
     pub windows: Vec<Window>,
     pub lines: BTreeMap<LineId, String>,
-    pub details: BTreeMap<(GpuId, Epoch), Detail>,
+    pub details: BTreeMap<(GpuId, Epoch), Arc<Detail>>,
     pub slices: BTreeMap<(GpuId, Epoch), Vec<Slice>>,
     pub host_epochs: Vec<HostEpoch>,
     /// See [`Self::faulted_epochs`].
@@ -93,6 +94,7 @@ impl Trace {
         let mut begun = false;
         let mut allocation_names = Vec::new();
         let mut range_ends = BTreeMap::new();
+        let (mut repeats, mut repeat_ends) = (Vec::new(), BTreeMap::new());
         let mut tables = Tables::default();
         let mut accept = |event| match event {
             Event::Process(process) => (trace.process, begun) = (process, true),
@@ -117,7 +119,9 @@ impl Trace {
             Event::End(time) => trace.end = Some(time),
             Event::Recording(kind, state) => drop(trace.recordings.insert(kind, state)),
             Event::Line(id, line) => drop(trace.lines.insert(id, line)),
-            Event::Detail(gpu, epoch, detail) => drop(trace.details.insert((gpu, epoch), detail)),
+            Event::Detail(gpu, epoch, detail) => {
+                drop(trace.details.insert((gpu, epoch), detail.into()))
+            }
             Event::Slices(gpu, epoch, slices) => drop(trace.slices.insert((gpu, epoch), slices)),
             Event::Imported(tool) => trace.imported_from = Some(tool),
             Event::HostEpoch(epoch) => trace.host_epochs.push(epoch),
@@ -130,6 +134,8 @@ impl Trace {
             Event::AllocationName(at, time, name) => allocation_names.push((at, time, name)),
             Event::Skipped(launch) => trace.skipped.push(launch),
             Event::RangeEnd(id, time) => drop(range_ends.insert(id, time)),
+            Event::Repeat(repeat) => repeats.push(repeat),
+            Event::Ended(id, time) => drop(repeat_ends.insert(id, time)),
             Event::Mapping(mapping) => trace.mappings.push(mapping),
             Event::Export(memory, handle) => drop(trace.exports.insert(handle, memory)),
             Event::Topology(topology) => trace.topology = topology,
@@ -174,9 +180,12 @@ impl Trace {
                 .filter(|id| **id != closer && announced.get(id) == Some(&closer));
             trace.merged.extend(merged.map(|id| (*id, closer)));
         }
+        add_launches(&mut trace, repeats).map_err(ReadError::Inconsistent)?;
         trace.check().map_err(ReadError::Inconsistent)?;
         rename(&mut trace, allocation_names);
-        retime(&mut trace);
+        let spans = measured_spans(&trace);
+        retime(&mut trace, &spans);
+        add_epochs(&mut trace, &spans, &repeat_ends);
         fold_mappings(&mut trace);
         Ok(trace)
     }

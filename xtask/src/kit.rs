@@ -50,6 +50,8 @@ const BUILDS: &[(&str, &str, Option<&str>)] = &[
     ("hardware/cases", "detail", Some("--uvmprof-detail")),
     ("harness/hazards", "", None),
     ("harness/hazards", "plain", None),
+    ("harness/repeats", "", None),
+    ("harness/repeats", "plain", None),
     ("harness/shared_memory", "", None),
     ("virtual/cooperative", "", None),
     ("harness/sweep", "", Some("--uvmprof-host")),
@@ -168,7 +170,11 @@ fn build_programs(shell: &Shell, bin: &Path, programs: &Path) -> Result<()> {
             "{nvcc} {LINK_FLAGS...} --no-device-link -cudart=shared {object} -o {program}"
         );
         Ok(link
-            .args((name == "hazards" || name == "shared_memory").then_some("-lcuda"))
+            .args(
+                ["hazards", "repeats", "shared_memory"]
+                    .contains(&name)
+                    .then_some("-lcuda"),
+            )
             .arg("-Wno-deprecated-gpu-targets")
             .arg("-Xlinker=--allow-shlib-undefined")
             .quiet()

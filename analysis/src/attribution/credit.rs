@@ -150,8 +150,12 @@ impl<'t> Creditor<'t> {
 
     /// Empty unless they were counted.
     fn words(&self, activity: &Activity<'_>, kind: Kind) -> Vec<RangeInclusive<Page>> {
-        let detail =
-            (activity.collection).and_then(|it| self.trace.details.get(&(it.gpu, it.epoch)));
+        let detail = (activity.collection).and_then(|it| {
+            self.trace
+                .details
+                .get(&(it.gpu, it.epoch))
+                .map(AsRef::as_ref)
+        });
         let words = detail.map(|it| match kind {
             Kind::Read => &it.words_read,
             Kind::Write => &it.words_written,

@@ -12,7 +12,7 @@ mod with_clang;
 
 #[cfg(feature = "llvm")]
 #[path = "../clang/mod.rs"]
-mod clang;
+pub mod clang;
 
 use std::fs;
 use std::os::unix::fs::symlink;

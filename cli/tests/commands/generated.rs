@@ -2,6 +2,7 @@
 
 mod streaming;
 
+use std::cell::RefCell;
 use std::fs;
 
 use proptest::prelude::*;
@@ -187,33 +188,58 @@ fn kernel() -> impl Strategy<Value = String> {
     .prop_map(|parts| TEMPLATE.replace("// BODY", &parts.concat()))
 }
 
-#[test]
-fn random_kernels_match_the_access_log_and_assemble() {
-    assert!(compare_random_kernels(kernel(), 48, false) > 2000);
+/// Of whole warps.
+fn one_launch() -> impl Strategy<Value = String> {
+    (1..4, 1..3).prop_map(|(blocks, warps)| format!("{blocks},1,{}", 32 * warps))
 }
 
 #[test]
-fn threads_that_leave_marks_to_neighbours_lose_none() {
-    assert!(compare_random_kernels(streaming::kernel(), 96, false) > 400);
+fn random_kernels_match_the_access_log_and_assemble() {
+    assert!(compare_random_kernels((kernel(), one_launch()), 48, false).accesses > 2000);
+}
+
+#[test]
+fn scouts_spans_and_twins_lose_no_page_and_add_none() {
+    let compared = compare_random_kernels((streaming::kernel(), streaming::launches()), 160, false);
+    assert!(
+        compared.accesses > 4000 && compared.repeats > 50,
+        "{compared:?}"
+    );
+    assert!(compared.scouts > 40 && compared.spans > 20, "{compared:?}");
 }
 
 #[test]
 fn counts_and_slices_of_random_kernels_match_the_access_log() {
-    assert!(compare_random_kernels(kernel(), 24, true) > 2000);
+    assert!(compare_random_kernels((kernel(), one_launch()), 24, true).accesses > 2000);
 }
 
-/// Returns how many page accesses it compared, or with `detail` how many accesses.
-fn compare_random_kernels(kernel: impl Strategy<Value = String>, cases: u32, detail: bool) -> u64 {
-    let mut bench = bench();
-    bench.run("nvcc -cudart=shared -x c++ @/harness/load_ptx.cu -lcuda -o load");
+#[test]
+fn scouts_and_twins_count_each_access_once() {
+    let compared = compare_random_kernels((streaming::kernel(), streaming::launches()), 40, true);
+    assert!(compared.scouts > 3 && compared.repeats > 5, "{compared:?}");
+}
+
+#[derive(Debug, Default)]
+struct Compared {
+    /// Of pages, or with detail of lanes.
+    accesses: u64,
+    repeats: usize,
+    /// How many kernels had any.
+    scouts: usize,
+    spans: usize,
+}
+
+/// With `detail`, a kernel that runs once also has time slices, and every other has few tallies.
+fn compare_random_kernels(
+    kernels: impl Strategy<Value = (String, String)>,
+    cases: u32,
+    detail: bool,
+) -> Compared {
+    let bench = RefCell::new(bench());
     bench
-        .environment
-        .push(("UVMPROF_VIRTUAL_PROPERTIES", "major=9"));
-    if detail {
-        bench
-            .environment
-            .extend([("UVMPROF_DETAIL", "1"), ("UVMPROF_SLICE_US", "200")]);
-    }
+        .borrow()
+        .run("nvcc -cudart=shared -x c++ @/harness/load_ptx.cu -lcuda -o load");
+    let compared = RefCell::new(Compared::default());
     let config = Config {
         cases,
         rng_seed: RngSeed::Fixed(1),
@@ -221,50 +247,74 @@ fn compare_random_kernels(kernel: impl Strategy<Value = String>, cases: u32, det
         max_shrink_iters: 60,
         ..Config::default()
     };
-    let compared = std::cell::Cell::new(0);
-    let cases = (kernel, 1..4, 1..3, prop::bool::weighted(0.25));
-    let verdict = TestRunner::new(config).run(&cases, |(plain, blocks, warps, relocatable)| {
-        let probed = instrument(
-            &plain,
-            &Options {
-                detail,
-                relocatable,
-                ..Default::default()
-            },
-        )
-        .unwrap();
-        prop_assert_eq!(probed.unprobed, []);
-        fs::write(bench.path("plain.ptx"), plain).unwrap();
-        fs::write(bench.path("probed.ptx"), probed.text).unwrap();
-        bench.run(&format!(
-            "{}/bin/ptxas -O0 -arch=sm_90 probed.ptx",
-            bench.toolkit.display()
-        ));
-        let shape = format!("{blocks} {}", 32 * warps);
-        let (_, log) = bench.log(&format!("./load plain.ptx {shape}"), 1);
-        let (_, trace) = bench.record(&format!("./load probed.ptx {shape}"), 1);
-        let pages = log.truth_for(&trace).and_then(|truth| {
-            let pages = truth.check(&trace)?;
-            if detail {
-                truth.check_counts(&trace)
+    let cases = (kernels, any::<[bool; 2]>(), prop::bool::weighted(0.25));
+    let verdict = TestRunner::new(config).run(
+        &cases,
+        |((plain, shape), [interleaves, is_cramped], relocatable)| {
+            let (mut bench, mut compared) = (bench.borrow_mut(), compared.borrow_mut());
+            let is_sliced = detail && !shape.contains(' ');
+            let properties = if interleaves {
+                "major=9,interleavedWarps=1"
             } else {
-                Ok(pages)
+                "major=9"
+            };
+            bench.environment = vec![("UVMPROF_VIRTUAL_PROPERTIES", properties)];
+            if detail {
+                let mebibytes = if is_cramped { "1" } else { "16" };
+                bench
+                    .environment
+                    .extend([("UVMPROF_DETAIL", "1"), ("UVMPROF_COUNTS_MIB", mebibytes)]);
+                bench
+                    .environment
+                    .extend(is_sliced.then_some(("UVMPROF_SLICE_US", "200")));
             }
-        });
-        if detail {
-            let mut sliced = [PageSet::default(), PageSet::default()];
-            for slice in trace.slices.values().flatten() {
-                sliced[0] |= &slice.reads;
-                sliced[1] |= &slice.writes;
+            let probed = instrument(
+                &plain,
+                &Options {
+                    detail,
+                    relocatable,
+                    ..Default::default()
+                },
+            )
+            .unwrap();
+            prop_assert_eq!(probed.unprobed, []);
+            compared.scouts += usize::from(probed.text.contains("$uvmprof_scouted"));
+            compared.spans += usize::from(probed.text.contains("add.u64 %uvmprof_trips"));
+            fs::write(bench.path("plain.ptx"), plain).unwrap();
+            fs::write(bench.path("probed.ptx"), probed.text).unwrap();
+            bench.run(&format!(
+                "{}/bin/ptxas -O0 -arch=sm_90 probed.ptx",
+                bench.toolkit.display()
+            ));
+            let (_, log) = bench.log(&format!("./load plain.ptx {shape}"), 1);
+            let (_, trace) = bench.record(&format!("./load probed.ptx {shape}"), 1);
+            let pages = log.truth_for(&trace).and_then(|truth| {
+                let pages = truth.check(&trace)?;
+                if detail {
+                    truth.check_counts(&trace)
+                } else {
+                    Ok(pages)
+                }
+            });
+            if is_sliced {
+                let mut sliced = [PageSet::default(), PageSet::default()];
+                for slice in trace.slices.values().flatten() {
+                    sliced[0] |= &slice.reads;
+                    sliced[1] |= &slice.writes;
+                }
+                let whole = &trace.collections[0];
+                prop_assert!(sliced[0].runs().eq(whole.reads.runs()));
+                prop_assert!(sliced[1].runs().eq(whole.writes.runs()));
             }
-            let whole = &trace.collections[0];
-            prop_assert!(sliced[0].runs().eq(whole.reads.runs()));
-            prop_assert!(sliced[1].runs().eq(whole.writes.runs()));
-        }
-        compared
-            .set(compared.get() + pages.map_err(|error| TestCaseError::fail(error.to_string()))?);
-        Ok(())
-    });
+            compared.accesses += pages.map_err(|error| TestCaseError::fail(error.to_string()))?;
+            compared.repeats += trace
+                .launches
+                .values()
+                .filter(|it| it.repeats.is_some())
+                .count();
+            Ok(())
+        },
+    );
     verdict.unwrap();
-    compared.get()
+    compared.into_inner()
 }

@@ -20,6 +20,7 @@ mod probing;
 mod processes;
 mod python;
 mod recording;
+mod repeating;
 mod reporting;
 mod skipping;
 

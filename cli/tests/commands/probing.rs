@@ -167,3 +167,55 @@ fn the_newest_ptxas_knows_our_opcodes_and_one_that_we_lack_is_named() {
         [("k".into(), vec!["`teleport` instructions".into()])]
     );
 }
+
+#[test]
+fn a_load_that_ptxas_drops_is_neither_probed_nor_logged() {
+    let bench = bench();
+    bench.run("nvcc -cudart=shared @/harness/load_ptx.cu -lcuda -o load");
+    let machine_code = |body: &str| {
+        let ptx = format!(
+            ".version 8.0\n.target sm_80\n.address_size 64\n.entry forms(.param .u64 pages) {{ .reg .b64 a, b; \
+             .reg .b32 v; ld.param.u64 a, [pages]; {body} st.global.u32 [a+8192], 1; ret; }}"
+        );
+        fs::write(bench.path("k.ptx"), ptx).unwrap();
+        bench.run("nvcc -arch=sm_80 -cubin k.ptx");
+        fs::read(bench.path("k.cubin")).unwrap()
+    };
+    let without = machine_code("");
+    for (loads, pages_read) in [
+        ("ld.global.u32 v, [a];", 0),
+        ("ld.relaxed.gpu.u32 v, [a];", 0),
+        (
+            "ld.global.u64 b, [a]; add.u64 b, b, a; ld.global.nc.u32 v, [b+4096];",
+            0,
+        ),
+        ("ld.volatile.global.u32 v, [a];", 1),
+        ("ld.acquire.gpu.global.u32 v, [a];", 1),
+    ] {
+        assert_eq!(machine_code(loads) == without, pages_read == 0, "{loads}");
+        let (_, log) = bench.log("./load k.ptx", 1);
+        let (_, trace) = bench.record("./load k.ptx", 1);
+        assert_eq!(
+            log.truth_for(&trace).unwrap().check(&trace).unwrap(),
+            1 + pages_read,
+            "{loads}"
+        );
+    }
+}
+
+#[test]
+fn a_loop_that_a_scout_marks_is_unrolled_as_before() {
+    let bench = bench();
+    let source = "__global__ void sum(float *a, int n) { float s = 0; int i = threadIdx.x; \
+                  for (int k = 0; k < n; k++) s += a[k * n + i]; a[i] = s; }";
+    fs::write(bench.path("k.cu"), source).unwrap();
+    bench.run("nvcc -arch=sm_80 -ptx k.cu");
+    let plain = fs::read_to_string(bench.path("k.ptx")).unwrap();
+    let probed = instrument(&plain, &Default::default()).unwrap().text;
+    let code = &plain[plain.find("ld.param").unwrap()..];
+    assert_eq!(
+        probed.matches(code.trim_end()).count(),
+        2,
+        "the kernel and its twin"
+    );
+}

@@ -41,6 +41,8 @@ impl Assembler<'_> {
             registers: registers.used(),
             relocatable,
             detail,
+            plain: (fs::read(plain).ok().filter(|plain| plain != text))
+                .map(|plain| String::from_utf8_lossy(&plain).into()),
         };
         let mut probed = rewrite(text, &options)?;
         if relocatable && probed.text != text {

@@ -42,7 +42,7 @@ pub struct Prober<'c> {
     function: FunctionValue<'c>,
     provenance: Provenance<'c>,
     probes: Probes,
-    tags: Option<BasicValueEnum<'c>>,
+    arena: Option<BasicValueEnum<'c>>,
 }
 
 impl<'c> Prober<'c> {
@@ -60,7 +60,7 @@ impl<'c> Prober<'c> {
             function,
             provenance,
             probes: Probes::new(cpu.and_then(sm).unwrap_or(OLDEST_SM)),
-            tags: None,
+            arena: None,
         }
     }
 
@@ -85,18 +85,18 @@ impl<'c> Prober<'c> {
         for touch in touches {
             let reach = self.provenance.of(Value::of(touch.pointer));
             if reach != Reach::Elsewhere {
-                let tags = self.tags()?;
+                let arena = self.arena()?;
                 self.builder.position_before(&before);
-                self.build_probe(tags, touch, reach)?;
+                self.build_probe(arena, touch, reach)?;
             }
         }
         Ok(())
     }
 
     /// Loaded once, at the top of the function.
-    fn tags(&mut self) -> Result<BasicValueEnum<'c>, BuilderError> {
-        if let Some(tags) = self.tags {
-            return Ok(tags);
+    fn arena(&mut self) -> Result<BasicValueEnum<'c>, BuilderError> {
+        if let Some(arena) = self.arena {
+            return Ok(arena);
         }
         let entry = self.function.get_first_basic_block().into_iter();
         let first = entry
@@ -105,15 +105,16 @@ impl<'c> Prober<'c> {
         self.builder
             .position_before(&first.expect("a block ends in a terminator"));
         let prologue = escape(&device::function_prologue());
-        let code = format!("{{ {prologue} mov.b64 $0, %uvmprof_tags; }}");
+        let code =
+            format!("{{ .reg .b64 %uvmprof_arena; {prologue} mov.b64 $0, %uvmprof_arena; }}");
         let signature = self.context.i64_type().fn_type(&[], false);
         let call = self.build_assembly(signature, code, "=l", &[])?;
-        Ok(*self.tags.insert(call.try_as_basic_value().unwrap_basic()))
+        Ok(*self.arena.insert(call.try_as_basic_value().unwrap_basic()))
     }
 
     fn build_probe(
         &self,
-        tags: BasicValueEnum<'c>,
+        arena: BasicValueEnum<'c>,
         touch: &Touch<'c>,
         reach: Reach,
     ) -> Result<(), BuilderError> {
@@ -133,7 +134,7 @@ impl<'c> Prober<'c> {
                        cvta.to.global.u64 %uvmprof_address, %uvmprof_address; ";
         }
 
-        let mut operands = vec![tags, pointer.into()];
+        let mut operands = vec![arena, pointer.into()];
         let mut constraints = String::from("l,l");
         let mut add_operand = |value: IntValue<'c>, ty, constraint| {
             let value = self
@@ -161,9 +162,11 @@ impl<'c> Prober<'c> {
         // The IR has no way to share a function that is written in PTX.
         let probe = template(&self.probes, touch.access, Style::InPlace, "${locate}");
         let probe = escape(&probe).replace("$${locate}", &locate);
-        let context = escape(&device::probe_context());
-        let code =
-            format!("{{ .reg .b64 %uvmprof_tags; mov.b64 %uvmprof_tags, $0; {context} {probe} }}");
+        let context = escape(&device::probe_context(false));
+        let registers = device::CONTEXT_REGISTERS;
+        let code = format!(
+            "{{ .reg .b64 %uvmprof_arena; mov.b64 %uvmprof_arena, $0; {registers} {context} {probe} }}"
+        );
         let types: Vec<_> = operands.iter().map(|it| it.get_type().into()).collect();
         let signature = self.context.void_type().fn_type(&types, false);
         self.build_assembly(signature, code, &constraints, &operands)

@@ -2,8 +2,11 @@
 
 use std::collections::HashSet;
 
-use uvmprof_ptx::{Function, FunctionKind, Instruction, Module, Operand};
+use uvmprof_ptx::{Analysis, Function, FunctionKind, Instruction, Linkage, Module, Operand};
 use uvmprof_runtime_device::Pool;
+
+use super::classify::{Effect, classify};
+use super::no_access::no_access;
 
 /// The driver supplies these.
 pub const SYSTEM_CALLS: [&str; 4] = ["vprintf", "malloc", "free", "__assertfail"];
@@ -20,6 +23,52 @@ pub fn call_target<'m>(instruction: &Instruction<'m>) -> Option<&'m str> {
 pub fn call_targets<'m>(function: &Function<'m>) -> impl Iterator<Item = &'m str> {
     let instructions = function.body.iter().flat_map(|body| body.instructions());
     instructions.filter_map(|(_, instruction)| call_target(instruction))
+}
+
+/// What all the functions that a kernel calls may do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Callees {
+    /// None reaches global memory.
+    Inert,
+    Active,
+}
+
+/// Gives `None` if one of them is unknown, or may end its thread.
+pub fn callees_of(
+    module: &Module<'_>,
+    kernel: &Function<'_>,
+    is_relocatable: bool,
+) -> Option<Callees> {
+    let (mut found, mut visited) = (Callees::Inert, HashSet::new());
+    let mut to_visit = Vec::from_iter(call_targets(kernel));
+    while let Some(name) = to_visit.pop() {
+        if !visited.insert(name) {
+            continue;
+        }
+        let Some((function, body)) = module
+            .functions()
+            .find_map(|it| (it.name == name).then_some((it, it.body.as_ref()?)))
+        else {
+            if !["vprintf", "__assertfail"].contains(&name) {
+                found = is_builtin(name).then_some(Callees::Active)?;
+            }
+            continue;
+        };
+        // The linker may take another file's.
+        if is_relocatable && function.linkage == Linkage::Weak {
+            return None;
+        }
+        let no_access = no_access(module, function, &Analysis::of(body));
+        for at in (0..body.statements.len()).filter(|at| !no_access.contains(at)) {
+            match body.instruction(at) {
+                Some(it) if it.opcode == "exit" => return None,
+                Some(it) if !matches!(classify(it), Effect::None) => found = Callees::Active,
+                _ => {}
+            }
+        }
+        to_visit.extend(call_targets(function));
+    }
+    Some(found)
 }
 
 /// The device functions whose address is taken.

@@ -55,13 +55,7 @@ fn classify_in<'i>(family: Family, instruction: &'i Instruction<'i>) -> Option<E
         })),
         _ => None,
     };
-    let one_page = || {
-        let modifiers = || instruction.modifiers.iter();
-        let lanes = modifiers().find_map(|name| name.strip_prefix('v')?.parse().ok());
-        Extent::OnePage(
-            lanes.unwrap_or(1) * modifiers().find_map(|name| type_bytes(name)).unwrap_or(1),
-        )
-    };
+    let one_page = || Extent::OnePage(access_bytes(instruction));
     let before_policy = operands.len().saturating_sub(has("L2::cache_hint").into());
 
     match family {
@@ -105,6 +99,13 @@ fn classify_in<'i>(family: Family, instruction: &'i Instruction<'i>) -> Option<E
             touch(Access::Read, 1, Extent::OnePage(bytes as u32), limit)
         }
     }
+}
+
+/// Of a load, store or atomic.
+pub fn access_bytes(instruction: &Instruction<'_>) -> u32 {
+    let modifiers = || instruction.modifiers.iter();
+    let lanes = modifiers().find_map(|name| name.strip_prefix('v')?.parse().ok());
+    lanes.unwrap_or(1) * modifiers().find_map(|name| type_bytes(name)).unwrap_or(1)
 }
 
 fn classify_call<'i>(call: &'i Instruction<'i>) -> Effect<'i> {

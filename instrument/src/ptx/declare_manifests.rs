@@ -7,7 +7,6 @@ use uvmprof_runtime_device::Manifest;
 
 use super::calls::{STORED_RESULTS, call_targets, is_builtin, pointed_at};
 use super::printing::{Literals, PRINTED_STRINGS};
-use super::trace_values::Tracer;
 use super::unit::Unit;
 
 /// What a name at module scope adds to a manifest, and the names that it leads to.
@@ -23,7 +22,7 @@ pub fn declare_manifests(unit: &mut Unit<'_, '_>) {
         (unit.module, unit.options.relocatable, unit.is_detailed());
     let bodies = std::mem::take(&mut unit.own_manifests);
     let pointed_at = pointed_at(module);
-    let (symbols, tracer) = (symbols(module, bodies, &pointed_at), Tracer::new(module));
+    let (symbols, tracer) = (symbols(module, bodies, &pointed_at), &unit.tracer);
     let manifest_of = |name| {
         let mut manifest = reachable_from(name, &symbols);
         manifest.detailed = detailed;
@@ -44,6 +43,7 @@ pub fn declare_manifests(unit: &mut Unit<'_, '_>) {
         (manifest.unprobed).extend(findings.lends_memory.then(|| STORED_RESULTS.into()));
         if is_kernel {
             manifest.parameters = function.parameters.iter().map(bytes_of).collect();
+            manifest.key = symbols[name].manifest.key.clone();
             kernels.push((name, manifest));
         } else {
             others.push((name, manifest));
@@ -63,7 +63,7 @@ pub fn declare_manifests(unit: &mut Unit<'_, '_>) {
     unit.unprobed = unprobed.collect();
 }
 
-fn bytes_of(parameter: &Variable<'_>) -> u32 {
+pub fn bytes_of(parameter: &Variable<'_>) -> u32 {
     // A texture, sampler or surface is passed as a handle.
     let element = type_bytes(parameter.ty).unwrap_or(8) * parameter.vector;
     let counts = parameter.dimensions.iter().map(|it| it.unwrap_or(0) as u32);

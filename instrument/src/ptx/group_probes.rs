@@ -130,7 +130,6 @@ fn uses(access: &AccessRange<'_>, name: &str) -> bool {
 
 /// Leaves the fewest ranges that touch the same pages.
 fn merge<'m>(mut accesses: Vec<AccessRange<'m>>) -> Vec<AccessRange<'m>> {
-    let lanes = |it: &AccessRange<'m>| (it.base, it.guard, it.generic, it.step);
     let are_within = |a: &AccessRange<'m>, b: &AccessRange<'m>, bytes| {
         (lanes(a), a.access) == (lanes(b), b.access) && a.first.abs_diff(b.first) <= bytes
     };
@@ -150,15 +149,38 @@ fn merge<'m>(mut accesses: Vec<AccessRange<'m>>) -> Vec<AccessRange<'m>> {
         }
         joins
     });
-    kept.sort_by_key(|it| (lanes(it), it.first, it.last));
-    kept.dedup_by(|next, range| {
+    join_reads_and_writes(kept)
+}
+
+/// As [`merge`], for probes that mark every page between a range's ends.
+pub fn join_ranges(mut accesses: Vec<AccessRange<'_>>) -> Vec<AccessRange<'_>> {
+    accesses.sort_by_key(|it| (lanes(it), it.access as u8, it.first));
+    accesses.dedup_by(|next, range| {
+        let joins = (lanes(next), next.access) == (lanes(range), range.access)
+            && next.first.abs_diff(range.last) <= 1 << PAGE_SHIFT;
+        if joins {
+            range.last = next.last;
+        }
+        joins
+    });
+    join_reads_and_writes(accesses)
+}
+
+fn join_reads_and_writes(mut ranges: Vec<AccessRange<'_>>) -> Vec<AccessRange<'_>> {
+    ranges.sort_by_key(|it| (lanes(it), it.first, it.last));
+    ranges.dedup_by(|next, range| {
         let joins = (lanes(next), next.first, next.last) == (lanes(range), range.first, range.last);
         if joins {
             range.access = Access::Update;
         }
         joins
     });
-    kept
+    ranges
+}
+
+/// Accesses can share a probe only if these are equal.
+fn lanes<'m>(access: &AccessRange<'m>) -> (&'m str, Option<(&'m str, bool)>, bool) {
+    (access.base, access.guard, access.generic)
 }
 
 #[cfg(test)]
@@ -187,7 +209,6 @@ mod tests {
             last: offset,
             guard: None,
             generic: false,
-            step: None,
         }
     }
 

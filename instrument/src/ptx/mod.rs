@@ -1,22 +1,26 @@
-//! The PTX rewriter. It only inserts, and adds no line.
+//! The PTX rewriter. It only inserts, and adds no line before the last function's end.
 
 mod calls;
 mod classify;
 pub mod cubin;
 mod declare_manifests;
 mod declare_recorder;
-mod follow_neighbours;
+mod dependence;
 mod group_probes;
 mod insert_probes;
 mod limit_for_linker;
 mod limit_registers;
 mod locate;
-mod never_global;
+mod loop_spans;
+mod make_twins;
+mod no_access;
 mod opcodes;
 mod printing;
 mod reach;
 mod scopes;
+mod scouts;
 mod source_lines;
+mod steps;
 pub(crate) mod stray_loads;
 mod tile;
 mod trace_values;
@@ -34,13 +38,15 @@ use self::reach::Reach;
 #[cfg(feature = "llvm")]
 pub use self::stray_loads::pass_guessed_right;
 pub use self::tile::Tile;
+use self::trace_values::Tracer;
 pub use self::unit::Options;
 use self::unit::Unit;
 
 /// In order. Each is in the file of its name; the other files are what they need to know.
-const PASSES: [fn(&mut Unit<'_, '_>); 4] = [
+const PASSES: [fn(&mut Unit<'_, '_>); 5] = [
     declare_recorder::declare_recorder,
     insert_probes::insert_probes,
+    make_twins::make_twins,
     declare_manifests::declare_manifests,
     limit_registers::limit_registers,
 ];
@@ -107,8 +113,15 @@ fn rewrite<'s>(
             unprobed: Vec::new(),
         });
     }
+    let plain = options
+        .plain
+        .as_deref()
+        .map(uvmprof_ptx::parse)
+        .transpose()?;
     let mut unit = Unit {
         module: &module,
+        plain: plain.as_ref(),
+        tracer: Tracer::new(&module),
         options,
         sm: architecture(&module).ok_or(Error::NoTarget)?,
         reach,

@@ -1,13 +1,13 @@
 //! Checks the LLVM pass's guesses against the PTX. The back end may keep a load whose value is unused,
 //! drop one, or move one to another branch than the pass expected, or than it does without probes.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use uvmprof_ptx::{Analysis, Module, Operand, Span, StatementKind};
 use uvmprof_runtime_device::Access;
 
 use super::classify::{Effect, Extent, classify};
-use super::never_global::never_global;
+use super::no_access::no_access;
 use super::trace_values::is_probe;
 
 /// The pass writes one of these just after the instruction that takes a read's address.
@@ -59,7 +59,7 @@ fn all_reads<'m>(module: &'m Module<'m>) -> impl Iterator<Item = Reads<'m>> {
         Some(reads_of(
             module.source,
             &analysis,
-            &never_global(function, &analysis),
+            &no_access(module, function, &analysis),
         ))
     })
 }
@@ -82,7 +82,7 @@ pub fn pass_guessed_right(plain: &[u8], probed: &[u8]) -> bool {
     pairs.all(|(plain, probed)| blocks(&plain) == blocks(&probed) && !probed.has_idle_probe())
 }
 
-fn reads_of<'m>(source: &str, analysis: &Analysis<'m>, in_stack: &HashSet<&str>) -> Reads<'m> {
+fn reads_of<'m>(source: &str, analysis: &Analysis<'m>, no_access: &BTreeSet<usize>) -> Reads<'m> {
     let mut reads = Reads::default();
     // Probes have labels and branches too, in scopes of their own.
     let (mut block, mut depth) = (0, 0);
@@ -111,8 +111,7 @@ fn reads_of<'m>(source: &str, analysis: &Analysis<'m>, in_stack: &HashSet<&str>)
                 if touch.access == Access::Read && !is_probe(instruction) =>
             {
                 let place = (touch.address.base.unwrap_or_default(), touch.address.offset);
-                if let (Extent::OnePage(bytes), false) = (touch.extent, in_stack.contains(place.0))
-                {
+                if let (Extent::OnePage(bytes), false) = (touch.extent, no_access.contains(&at)) {
                     let span = statement.span.clone();
                     reads.loads.push((
                         block,

@@ -85,7 +85,7 @@ impl<'m> Tracer<'m> {
             let reader = Reader {
                 functions: &numbers,
                 variables: &variables,
-                is_debug: module.target().contains(&"debug"),
+                is_debug: module.is_debug(),
                 registers: HashMap::new(),
                 parameters: HashSet::new(),
                 pointers: HashSet::new(),

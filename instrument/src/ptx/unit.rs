@@ -6,6 +6,7 @@ use uvmprof_ptx::{Module, Rewrite};
 use uvmprof_runtime_device::Manifest;
 
 use super::reach::Reach;
+use super::trace_values::Tracer;
 
 #[derive(Default)]
 pub struct Options {
@@ -15,11 +16,16 @@ pub struct Options {
     pub relocatable: bool,
     /// Whether to add the probes for counts and time slices.
     pub detail: bool,
+    /// If the LLVM pass has put probes in: the PTX without them, from which twins are made.
+    pub plain: Option<String>,
 }
 
 /// One PTX module on its way through the passes. They all read the original, and add edits.
 pub struct Unit<'m, 's> {
     pub module: &'m Module<'m>,
+    /// What [`Options::plain`] holds.
+    pub plain: Option<&'m Module<'m>>,
+    pub tracer: Tracer<'m>,
     pub options: &'m Options,
     /// The 90 of `.target sm_90a`.
     pub sm: u32,

@@ -12,10 +12,12 @@ pub type Block = usize;
 pub struct ControlFlow {
     /// The first statement of each block, and then the number of statements.
     starts: Vec<usize>,
-    successors: Vec<Vec<Block>>,
-    predecessors: Vec<Vec<Block>>,
+    pub(super) successors: Vec<Vec<Block>>,
+    pub(super) predecessors: Vec<Vec<Block>>,
     /// Each branch with each label that it may go to, in the order of the branches.
     jumps: Vec<(usize, usize)>,
+    /// The blocks from which a lane may leave the function.
+    pub(super) exits: Vec<Block>,
 }
 
 impl ControlFlow {
@@ -39,7 +41,16 @@ impl ControlFlow {
             successors: no_edges.clone(),
             predecessors: no_edges,
             jumps: jumps(body),
+            exits: Vec::new(),
         };
+        let leaves = |block: &Block| {
+            let end = flow.starts[block + 1];
+            match (end.checked_sub(1)).and_then(|last| body.instruction(last)) {
+                Some(last) if last.is_branch() => end == count && last.guard.is_some(),
+                last => end == count || last.is_some_and(Instruction::ends_block),
+            }
+        };
+        flow.exits = flow.blocks().filter(leaves).collect();
 
         let falls_through = |next: &Block| {
             let last = body.instruction(flow.starts[*next] - 1);
@@ -94,23 +105,37 @@ impl ControlFlow {
         (self.jumps.iter().copied()).filter(|(branch, label)| label < branch)
     }
 
+    /// The blocks that the branch at this statement may jump to.
+    pub fn targets(&self, branch: usize) -> impl Iterator<Item = Block> {
+        let first = self.jumps.partition_point(|(from, _)| *from < branch);
+        let jumps = self.jumps[first..]
+            .iter()
+            .take_while(move |(from, _)| *from == branch);
+        jumps.map(|(_, label)| self.block_of(*label))
+    }
+
     /// The blocks that can be reached, each before its successors unless the edge closes a loop.
     pub fn reverse_postorder(&self) -> Vec<Block> {
-        let (mut order, mut is_seen) = (Vec::new(), vec![false; self.blocks().len()]);
-        let mut path = vec![(0, self.successors[0].iter())];
-        is_seen[0] = true;
-        while let Some((block, successors)) = path.last_mut() {
-            if let Some(&next) = successors.find(|next| !is_seen[**next]) {
-                is_seen[next] = true;
-                path.push((next, self.successors[next].iter()));
-            } else {
-                order.push(*block);
-                path.pop();
-            }
-        }
-        order.reverse();
-        order
+        reverse_postorder(&self.successors)
     }
+}
+
+/// Of any graph, from node 0.
+pub(super) fn reverse_postorder(edges: &[Vec<Block>]) -> Vec<Block> {
+    let (mut order, mut is_seen) = (Vec::new(), vec![false; edges.len()]);
+    let mut path = vec![(0, edges[0].iter())];
+    is_seen[0] = true;
+    while let Some((block, successors)) = path.last_mut() {
+        if let Some(&next) = successors.find(|next| !is_seen[**next]) {
+            is_seen[next] = true;
+            path.push((next, edges[next].iter()));
+        } else {
+            order.push(*block);
+            path.pop();
+        }
+    }
+    order.reverse();
+    order
 }
 
 /// A label is visible throughout its scope, also before it, and hides those of outer scopes.

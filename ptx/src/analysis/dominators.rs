@@ -16,7 +16,7 @@ impl Dominators {
     /// Builds the tree.
     pub fn of(flow: &ControlFlow) -> Self {
         let order = flow.reverse_postorder();
-        let parents = immediate_dominators(flow, &order);
+        let parents = immediate_dominators(&flow.predecessors, &order);
         let with_parent = || {
             order[1..]
                 .iter()
@@ -54,8 +54,11 @@ impl Dominators {
     }
 }
 
-fn immediate_dominators(flow: &ControlFlow, order: &[Block]) -> Vec<Option<Block>> {
-    let mut ranks = vec![0; flow.blocks().len()];
+pub(super) fn immediate_dominators(
+    predecessors: &[Vec<Block>],
+    order: &[Block],
+) -> Vec<Option<Block>> {
+    let mut ranks = vec![0; predecessors.len()];
     (order.iter().enumerate()).for_each(|(rank, block)| ranks[*block] = rank);
     let mut parents = vec![None; ranks.len()];
     parents[0] = Some(0);
@@ -74,7 +77,7 @@ fn immediate_dominators(flow: &ControlFlow, order: &[Block]) -> Vec<Option<Block
                 one
             };
             // The latest first, so that a long chain of branches to one block is walked once.
-            let predecessors = flow.predecessors(block).iter().rev().copied();
+            let predecessors = predecessors[block].iter().rev().copied();
             let parent = (predecessors.filter(|it| parents[*it].is_some())).reduce(common_ancestor);
             has_changed |= std::mem::replace(&mut parents[block], parent) != parent;
         }

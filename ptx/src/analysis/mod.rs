@@ -1,10 +1,14 @@
 //! Control flow, dominators and def-use. A statement is known by its index in its body.
 
+mod control_dependence;
 mod control_flow;
+mod dead_loads;
 mod def_use;
 mod dominators;
 
+pub use self::control_dependence::ControlDependence;
 pub use self::control_flow::{Block, ControlFlow};
+pub use self::dead_loads::dead_loads;
 pub use self::def_use::DefUse;
 pub use self::dominators::Dominators;
 use crate::Body;

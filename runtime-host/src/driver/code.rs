@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString};
 use std::ptr;
 
-use uvmprof_cuda_abi::{Error, PointerList};
+use uvmprof_cuda_abi::{Error, FunctionAttribute, PointerList};
 
 use super::call::{Result, call, text_at};
 use super::context::version;
@@ -77,6 +77,32 @@ impl Function {
     /// The function of a `CUkernel` in the current context. Any other handle crashes the driver.
     pub fn in_current_context(self) -> Result<Self> {
         call!(cuKernelGetFunction(out, self.0)).map(Self)
+    }
+
+    /// Of a `CUfunction`. Drivers before CUDA 12.4 do not tell, and load one as it is looked up.
+    pub fn is_loaded(self) -> bool {
+        call!(cuFuncIsLoaded(out, self.0)).ok() != Some(0)
+    }
+
+    /// Gives a `CUfunction` all the attributes that a program can have set on another.
+    pub fn copy_attributes(self, from: Self) -> Result<()> {
+        use FunctionAttribute::*;
+        for attribute in [
+            MaxDynamicSharedSizeBytes,
+            PreferredSharedMemoryCarveout,
+            NonPortableClusterSizeAllowed,
+            RequiredClusterWidth,
+            RequiredClusterHeight,
+            RequiredClusterDepth,
+            ClusterSchedulingPolicyPreference,
+        ] {
+            let get =
+                |function: Self| call!(cuFuncGetAttribute(out, attribute as u32, function.0)).ok();
+            if let Some(value) = get(from).filter(|value| get(self) != Some(*value)) {
+                call!(cuFuncSetAttribute(self.0, attribute as u32, value))?;
+            }
+        }
+        Ok(())
     }
 
     /// Whether it is a `CUfunction` or a `CUkernel` that the current context could launch.

@@ -6,8 +6,8 @@ use uvmprof_cuda_abi::node_type::{
     ALLOCATE, CHILD, CONDITIONAL, COPY, FREE, HOST, KERNEL, MEMSET, WORD_OPERATIONS,
 };
 use uvmprof_cuda_abi::{
-    ConditionalNodeParams, CopyNodeParams, Handle, KernelNodeParams, Memset, NodeParams, Shape,
-    WordNodeParams,
+    ConditionalNodeParams, CopyNodeParams, Handle, KernelCall, KernelNodeParams, Memset,
+    NodeParams, Shape, WordNodeParams,
 };
 use uvmprof_trace::Memory;
 
@@ -134,7 +134,15 @@ impl Node {
         })
     }
 
-    pub fn twin_in(self, clone: Graph) -> Result<Self> {
+    /// Of a kernel node in one of our own clones.
+    pub fn set_function(self, function: Function) -> Result<()> {
+        let mut node: KernelNodeParams =
+            output(|place| call!(cuGraphKernelNodeGetParams_v2(self.0, place)))?;
+        node.call.function = function.0;
+        call!(cuGraphKernelNodeSetParams_v2(self.0, &node.call.into()))
+    }
+
+    pub fn copy_in(self, clone: Graph) -> Result<Self> {
         call!(cuGraphNodeFindInClone(out, self.0, clone.0)).map(Self)
     }
 
@@ -159,8 +167,8 @@ impl Graph {
         call!(cuGraphClone(out, self.0)).map(Self)
     }
 
-    pub fn instantiate(self) -> Result<Executable> {
-        call!(cuGraphInstantiateWithFlags(out, self.0, 0)).map(Executable)
+    pub fn instantiate(self, flags: u64) -> Result<Executable> {
+        call!(cuGraphInstantiateWithFlags(out, self.0, flags)).map(Executable)
     }
 
     pub fn destroy(self) {
@@ -169,6 +177,39 @@ impl Graph {
 }
 
 impl Executable {
+    pub fn flags(self) -> Result<u64> {
+        output(|flags| call!(cuGraphExecGetFlags(self.0, flags)))
+    }
+
+    pub fn update(self, graph: Graph) -> Result<()> {
+        output(|report| call!(cuGraphExecUpdate_v2(self.0, graph.0, report))).map(drop)
+    }
+
+    pub fn enable(self, node: Node, is_enabled: bool) -> Result<()> {
+        call!(cuGraphNodeSetEnabled(self.0, node.0, is_enabled.into()))
+    }
+
+    /// Takes parameters that the driver has just accepted.
+    pub fn set_kernel(
+        self,
+        node: Node,
+        function: Function,
+        given: Parameters,
+        shape: Shape,
+    ) -> Result<()> {
+        let call = KernelCall {
+            function: function.0,
+            shape,
+            arguments: given.each.cast(),
+            extra: given.extra.cast(),
+        };
+        call!(cuGraphExecKernelNodeSetParams_v2(
+            self.0,
+            node.0,
+            &call.into()
+        ))
+    }
+
     pub fn destroy(self) {
         let _ = call!(cuGraphExecDestroy(self.0));
     }

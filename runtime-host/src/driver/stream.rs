@@ -113,12 +113,25 @@ impl Stream {
     /// An event after all that is queued so far. The stream's context must be current.
     pub fn mark(self) -> Result<Event> {
         let event = call!(cuEventCreate(out, UNTIMED)).map(Event)?;
-        call!(cuEventRecord(event.0, self.0)).inspect_err(|_| event.destroy())?;
+        event.record(self).inspect_err(|_| event.destroy())?;
         Ok(event)
     }
 }
 
 impl Event {
+    /// One of the current context that takes the time.
+    pub fn timed() -> Result<Self> {
+        call!(cuEventCreate(out, 0)).map(Self)
+    }
+
+    pub fn record(self, stream: Stream) -> Result<()> {
+        call!(cuEventRecord(self.0, stream.0))
+    }
+
+    pub fn milliseconds_since(self, earlier: Self) -> Result<f32> {
+        call!(cuEventElapsedTime(out, earlier.0, self.0))
+    }
+
     /// Fails until the work before it has ended.
     pub fn query(self) -> Result<()> {
         call!(cuEventQuery(self.0))

@@ -35,8 +35,12 @@ pub fn now() -> Nanos {
     static LATEST: AtomicU64 = AtomicU64::new(0);
     let origin = ORIGIN.monotonic_ns;
     let elapsed = monotonic_ns() - origin;
-    LATEST.fetch_max(elapsed, Ordering::Relaxed);
-    Nanos(LATEST.fetch_add(1, Ordering::Relaxed))
+    let after = |latest: u64| elapsed.max(latest + 1);
+    Nanos(after(LATEST.update(
+        Ordering::Relaxed,
+        Ordering::Relaxed,
+        after,
+    )))
 }
 
 /// A stamp was taken after its work was submitted and before we saw it. The offset starts from the

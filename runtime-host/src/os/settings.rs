@@ -9,8 +9,9 @@ use std::sync::LazyLock;
 
 use uvmprof_runtime_device::layout::{DEFAULT_ARENA_BYTES, MAX_ARENA_BYTES, MIN_ARENA_BYTES};
 use uvmprof_settings::{
-    ARENA_MIB, DEFAULT_ARENA_MIB, DEFAULT_LOAD_MIB, DETAIL, Invalid, Kind, LOAD_MIB, NO_PROBES,
-    OUTPUT, SERIALISE_STREAMS, SLICE_US, SPLIT_GRAPHS, STORED_IN_TRACES, Setting,
+    ARENA_MIB, COUNTS_MIB, DEFAULT_ARENA_MIB, DEFAULT_COUNTS_MIB, DEFAULT_LOAD_MIB, DETAIL,
+    Invalid, Kind, LOAD_MIB, NO_PROBES, OUTPUT, PROBE_EVERY_LAUNCH, SERIALISE_STREAMS, SLICE_US,
+    SPLIT_GRAPHS, STORED_IN_TRACES, Setting,
 };
 
 use super::stderr::warn;
@@ -25,6 +26,9 @@ pub struct Settings {
     pub split_graphs: bool,
     pub detail: DetailOptions,
     pub arena_bytes: u32,
+    pub counts_bytes: u64,
+    /// Whether twins run in the place of launches that repeat.
+    pub uses_twins: bool,
 }
 
 /// What is recorded beyond pages.
@@ -48,6 +52,12 @@ impl Settings {
             split_graphs: is_on(&SPLIT_GRAPHS) && probes_are_on(),
             detail: detail(),
             arena_bytes: number_or(&ARENA_MIB, DEFAULT_ARENA_MIB) << 20,
+            counts_bytes: match detail().counts {
+                true => u64::from(number_or(&COUNTS_MIB, DEFAULT_COUNTS_MIB)) << 20,
+                false => 0,
+            },
+            // Time slices differ from one launch to the next.
+            uses_twins: !is_on(&PROBE_EVERY_LAUNCH) && detail().slice_shift.is_none(),
         }
     }
 }

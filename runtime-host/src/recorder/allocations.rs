@@ -10,6 +10,7 @@ use uvmprof_trace::{
     Window, WindowKind,
 };
 
+use super::arguments::Words;
 use super::block::MemoryBlock;
 use super::identity::{self, Identity};
 use crate::driver::windows::TO_THE_END;
@@ -69,9 +70,9 @@ impl Allocations {
     }
 
     /// Those of `words` that point into allocations, if one of those may share a page.
-    pub fn pointers_if_packed(&self, mut words: Vec<u64>) -> Option<Vec<u64>> {
+    pub fn pointers_if_packed(&self, mut words: Words) -> Option<Vec<u64>> {
         let (mut table, mut is_packed) = (self.table.lock(), false);
-        words.retain(|&word| {
+        words.retain(|&mut word| {
             // One past the end is still the allocation's own pointer.
             let found = table
                 .below(word)
@@ -81,9 +82,11 @@ impl Allocations {
                 block.is_some_and(|it| (it.address | it.bytes) % PageSize::KiB4.bytes() != 0);
             block.is_some()
         });
-        words.sort_unstable();
-        words.dedup();
-        is_packed.then_some(words)
+        is_packed.then(|| {
+            words.sort_unstable();
+            words.dedup();
+            words.into_vec()
+        })
     }
 
     pub fn add_window(&self, kind: WindowKind, address: u64, mut bytes: u64) {
@@ -301,7 +304,7 @@ mod tests {
         allocations.add(block, Origin::Known(Site::default()), None, |_| None);
         let found = [4095, 4195, 4196].map(|at| allocations.device_address_of(at));
         assert_eq!(found, [None, Some(4195), None]);
-        let pointers = allocations.pointers_if_packed(vec![4197, 4196, 4095, 4096]);
+        let pointers = allocations.pointers_if_packed([4197, 4196, 4095, 4096][..].into());
         assert_eq!(pointers, Some(vec![4096, 4196]));
 
         for (status, frees) in [(Status(1), 0), (SUCCESS, 1), (SUCCESS, 1)] {

@@ -1,10 +1,9 @@
 //! The program's contexts, each with its recorder.
 
 use std::collections::hash_map::Entry;
-use std::collections::{HashMap, HashSet};
-
 use std::sync::{Arc, OnceLock};
 
+use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use uvmprof_trace::{Event, GpuId, StreamId};
 

@@ -9,18 +9,22 @@
 
 mod set_up;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use uvmprof_runtime_device::layout::FIRST_GENERATION;
 use uvmprof_runtime_device::{BLOCK_THREADS, Placement};
 use uvmprof_trace::{Event, Evidence, Launch, LaunchId, StreamId};
 
+use super::arguments::Key;
 use super::directory::Directory;
 use super::drain::{Message, SharedRing};
+use super::end_marks::EndMarks;
 use super::epochs::{Submission, ticket_of};
+use super::flight::{Flight, Original, Role};
 use super::kernels::LoadedKernel;
 use super::manifests::ManifestCache;
 use super::part::{LaunchPart, LaunchingStream};
@@ -30,6 +34,16 @@ use super::switches::Switches;
 use crate::driver::{self, Context, Function, StagingBuffer, Stream, StreamKind};
 use crate::os::clock;
 use crate::sink::calls;
+
+/// A program whose arguments never repeat would otherwise fill the host's memory with keys.
+const MAX_KEY_BYTES: usize = 8 << 20;
+/// Tags hold 29 bits of a grid's id, and an epoch has far fewer grids than the rest of those allow.
+const EPOCHS_BETWEEN_CLEARINGS: u64 = 1 << 16;
+/// A collector gets a block for so many threads of its launch, or records of the kernel's last one.
+const THREADS_PER_BLOCK: u64 = 1 << 15;
+const RECORDS_PER_BLOCK: u32 = 16;
+const MIN_BLOCKS: u32 = 2;
+const MIN_BLOCKS_FOR_TALLIES: u32 = 16;
 
 pub struct DeviceRecorder {
     services: &'static Services,
@@ -53,8 +67,11 @@ pub struct DeviceRecorder {
     streams: Mutex<HashMap<StreamId, Arc<KnownStream>>>,
     /// Those with a collector to queue or to wait for, and that no thread is queuing work on.
     pub unfinished: Mutex<HashMap<StreamId, Arc<KnownStream>>>,
-    /// The order of all launches in flight, if they have one.
-    sole_order: Mutex<Option<StreamId>>,
+    pub flight: Flight,
+    pub end_marks: EndMarks,
+    /// How many of each have been queued.
+    openers: AtomicU64,
+    collectors: AtomicU64,
 }
 
 #[derive(Default)]
@@ -62,24 +79,23 @@ struct Code {
     unloads: u64,
     kernels: HashMap<Function, Arc<LoadedKernel>>,
     manifests: Arc<ManifestCache>,
+    originals: HashMap<Key, Arc<Original>>,
+    key_bytes: usize,
 }
 
 /// A launch that the drain expects, and that must be confirmed or cancelled.
 pub struct Opened {
     pub launch: Launch,
-    kernels: Vec<Arc<LoadedKernel>>,
+    pub original: Option<Arc<Original>>,
     is_sliced: bool,
+    collector_blocks: u32,
+    clears_tags: bool,
     pub has_opener: bool,
 }
 
 impl Opened {
     pub fn id(&self) -> LaunchId {
         self.launch.id
-    }
-
-    /// Whether any of its kernels is in a module with probes.
-    pub fn uses_recorder(&self) -> bool {
-        self.kernels.iter().any(|kernel| kernel.variable.is_some())
     }
 }
 
@@ -110,6 +126,45 @@ impl DeviceRecorder {
             .collect()
     }
 
+    /// Unless the program has destroyed it.
+    pub fn known_stream(&self, id: StreamId) -> Option<Arc<KnownStream>> {
+        self.streams.lock().get(&id).cloned()
+    }
+
+    /// Whether all launches that were recorded are known to have ended.
+    pub fn is_idle(&self) -> bool {
+        self.switches.is_none()
+            && self.shared.in_flight.load(Ordering::SeqCst) == 0
+            && self.end_marks.pending.count() == 0
+            && self.unfinished.lock().is_empty()
+    }
+
+    pub fn original(&self, key: &Key) -> Option<Arc<Original>> {
+        self.code.lock().originals.get(key).cloned()
+    }
+
+    /// It holds until code is unloaded. Freeing memory changes no address that a kernel works out.
+    pub fn remember(&self, key: Key, original: Arc<Original>) {
+        let mut code = self.code.lock();
+        code.key_bytes += key.len() + size_of::<(Key, Original)>();
+        if code.key_bytes > MAX_KEY_BYTES {
+            (code.originals, code.key_bytes) = Default::default();
+        }
+        code.originals.insert(key, original);
+    }
+
+    /// Records the ends of the repeated launches that have ended.
+    pub fn read_end_marks(&self) {
+        if self.end_marks.pending.count() > 0 {
+            let read = || {
+                self.end_marks.read(self.services.sink);
+                Ok(())
+            };
+            // If the context is gone, they count as lost.
+            _ = driver::with_relaxed_capture(|| self.context.enter(read));
+        }
+    }
+
     pub fn forget_streams(&self, is_gone: impl Fn(&KnownStream) -> bool) {
         self.streams.lock().retain(|_, stream| !is_gone(stream));
     }
@@ -118,6 +173,7 @@ impl DeviceRecorder {
         let mut code = self.code.lock();
         code.unloads += 1;
         code.kernels.clear();
+        code.originals.clear();
         code.manifests = Arc::default();
     }
 
@@ -128,20 +184,24 @@ impl DeviceRecorder {
         part: &LaunchPart,
         stream: &KnownStream,
         state: &mut StreamState,
-        look_up: impl Fn(Function) -> driver::Result<Arc<LoadedKernel>>,
+        kernels: &[Arc<LoadedKernel>],
+        role: Role,
     ) -> driver::Result<Opened> {
         let unloads = self.code.lock().unloads;
         if std::mem::replace(&mut state.unloads, unloads) != unloads {
             state.armed.clear();
         }
-        let kernels = (part.functions.iter()).map(|function| look_up(*function));
-        let kernels = kernels.collect::<driver::Result<Vec<_>>>()?;
         let variables = kernels.iter().filter_map(|kernel| kernel.variable);
         let mut unarmed: HashSet<_> = variables.filter(|it| !state.armed.contains(it)).collect();
 
         let joins = state.uncollected.as_ref().map(|epoch| epoch.first);
         // Before planning: an allocation must find this launch in flight, or be found by it.
-        let overlaps = joins.is_none() && !self.enter_flight(state.order);
+        self.shared
+            .in_flight
+            .fetch_add(joins.is_none().into(), Ordering::SeqCst);
+        let id = self.services.next_launch();
+        let mut entered = self.flight.enter(id, state.order, joins.is_some(), role);
+        let overlaps = joins.is_none() && entered.has_company;
         let stand_ins = kernels
             .iter()
             .flat_map(|kernel| kernel.stand_ins.iter().copied());
@@ -152,7 +212,7 @@ impl DeviceRecorder {
             unarmed.insert(0);
         }
         let launch = Launch {
-            id: self.services.next_launch(),
+            id,
             gpu: self.shared.gpu,
             stream: stream.id,
             kernels: kernels.iter().map(|kernel| kernel.id).collect(),
@@ -163,8 +223,17 @@ impl DeviceRecorder {
                 true => Evidence::Probed,
                 false => Evidence::None,
             },
+            repeats: None,
         };
-        let Launch { id, submitted, .. } = launch;
+        let submitted = launch.submitted;
+        let clears_tags = part.is_graph || kernels.iter().any(|kernel| kernel.has_children);
+        let collector_blocks = match (clears_tags, self.shared.detail.counts) {
+            (true, _) => self.sm_count,
+            (_, true) => blocks_for(part, kernels)
+                .max(MIN_BLOCKS_FOR_TALLIES)
+                .min(self.sm_count),
+            _ => blocks_for(part, kernels).min(self.sm_count),
+        };
         let events = usize::from(part.is_graph) + usize::from(stream.kind == StreamKind::PerThread);
         let entries = unarmed.len() + joins.map_or(1 + events, |_| 0);
         let polls = kernels.iter().any(|kernel| kernel.polls);
@@ -174,13 +243,15 @@ impl DeviceRecorder {
             submitted,
             announced: !unarmed.is_empty(),
             slice_shift,
-            collector_blocks: self.sm_count,
+            collector_blocks,
+            records: kernels.first().map(|kernel| kernel.records.clone()),
             joins,
             guards: [
                 state.queued.add(entries),
                 self.services.polling_launches.add(polls.into()),
             ]
             .into_iter()
+            .chain(std::mem::take(&mut entered.guards))
             .chain(part.launcher.as_ref().map(LaunchingStream::count_events))
             .collect(),
         };
@@ -188,51 +259,57 @@ impl DeviceRecorder {
             .drain
             .send(Message::Submitted(self.shared.context, submission));
 
+        if polls {
+            drop(self.services.loading.lock());
+        }
+        entered
+            .wait_on(part.queue.stream)
+            .inspect_err(|_| self.cancel(id))?;
         let has_opener = !unarmed.is_empty();
         for variable in unarmed {
             let [arena, ring, ticket] = self.arguments(joins.unwrap_or(id));
             let [first, end] = [state.installed, placed].map(|count| count as u64);
             let arguments = [arena, ring, ticket, first, end, variable];
-            (self
-                .open
-                .launch(self.sm_count, BLOCK_THREADS, part.queue.stream, arguments))
-            .inspect_err(|_| self.cancel(id))?;
+            self.openers.fetch_add(1, Ordering::SeqCst);
+            self.open
+                .launch(1, 32, part.queue.stream, arguments)
+                .inspect_err(|_| {
+                    self.openers.fetch_sub(1, Ordering::SeqCst);
+                    self.cancel(id)
+                })?;
             state.installed = placed;
             state.armed.insert(variable);
         }
         Ok(Opened {
             launch,
-            kernels,
+            original: entered.original,
             is_sliced: slice_shift.is_some(),
+            collector_blocks,
+            clears_tags,
             has_opener,
         })
     }
 
     /// Records a launch that the driver accepted. Its collector is still to be queued.
-    pub fn confirm(
-        &self,
-        opened: Opened,
-        part: &LaunchPart,
-        pointers_if_packed: impl FnOnce(Vec<u64>) -> Option<Vec<u64>>,
-        state: &mut StreamState,
-    ) {
+    pub fn confirm(&self, opened: Opened, part: &LaunchPart, state: &mut StreamState) {
         let Launch { id, submitted, .. } = opened.launch;
         self.services.sink.record(Event::Launch(opened.launch));
-        let words = part.arguments.words(&opened.kernels);
-        if let Some(pointers) = words.and_then(pointers_if_packed) {
-            self.services.sink.record(Event::Arguments(id, pointers));
-        }
+        // Its collector will tell that they have ended.
+        state.unmarked = None;
         let epoch = state.uncollected.get_or_insert(Uncollected {
             first: id,
             launches: 0,
             latest_submitted: submitted,
             is_sliced: opened.is_sliced,
+            collector_blocks: opened.collector_blocks,
+            clears_tags: false,
             end: None,
             is_overtaken: false,
             is_proxied: part.launcher.is_some(),
             followers: Vec::new(),
         });
         epoch.launches += 1;
+        epoch.clears_tags |= opened.clears_tags;
         // Only now is it certain to be covered by a wait that begins.
         epoch.latest_submitted = clock::now();
         epoch.is_overtaken = false;
@@ -243,6 +320,10 @@ impl DeviceRecorder {
     /// epoch. If that fails, the trace has launches with no epoch: lost ones.
     pub fn collect(&self, of: &KnownStream, state: &mut StreamState, on: Stream) {
         static NEXT_ORDER: AtomicU64 = AtomicU64::new(u64::MAX);
+        if let Some(mut after) = state.unmarked.take() {
+            after.entries.push(state.queued.add(1));
+            _ = of.context.enter(|| self.end_marks.add(of.id, on, after));
+        }
         let Some(epoch) = state.uncollected.take() else {
             return;
         };
@@ -252,6 +333,11 @@ impl DeviceRecorder {
         let next_generation =
             (u64::from(FIRST_GENERATION) + epoch.first.0 + 1).min(u32::MAX.into());
         let merges = !epoch.is_sliced;
+        let number = self.collectors.fetch_add(1, Ordering::Relaxed) + 1;
+        let clears_tags = epoch.clears_tags || number.is_multiple_of(EPOCHS_BETWEEN_CLEARINGS);
+        // Counted first: a launch that the next line does not see has an opener that this count lacks.
+        let openers = self.openers.load(Ordering::SeqCst);
+        let is_alone = self.shared.detail.counts && self.flight.others(state.order).0.is_empty();
         let arguments = [
             arena,
             ring,
@@ -259,9 +345,11 @@ impl DeviceRecorder {
             merges.into(),
             state.generation,
             next_generation,
+            clears_tags.into(),
+            if is_alone { openers } else { u64::MAX },
         ];
         let queued = of.context.enter(|| {
-            (self.close).launch(self.sm_count, BLOCK_THREADS, on, arguments)?;
+            (self.close).launch(epoch.collector_blocks, BLOCK_THREADS, on, arguments)?;
             for place in epoch.followers.iter().filter_map(|place| place.upgrade()) {
                 let earlier = std::mem::replace(&mut *place.lock(), on.mark().ok());
                 earlier.inspect(|event| event.destroy());
@@ -324,12 +412,18 @@ impl DeviceRecorder {
         self.code.lock().kernels.insert(function, loaded.clone());
         Ok(loaded)
     }
+}
 
-    /// Counts an epoch as in flight, and says whether all others in flight are ordered before it.
-    fn enter_flight(&self, order: StreamId) -> bool {
-        let mut sole = self.sole_order.lock();
-        let idle = self.shared.in_flight.fetch_add(1, Ordering::SeqCst) == 0;
-        *sole = (idle || *sole == Some(order)).then_some(order);
-        sole.is_some()
-    }
+/// Each block costs instructions even if it finds nothing, and too few take long over much.
+fn blocks_for(part: &LaunchPart, kernels: &[Arc<LoadedKernel>]) -> u32 {
+    let threads = part
+        .shapes
+        .iter()
+        .flatten()
+        .map(|it| it.grid.volume().saturating_mul(it.block.volume()));
+    let by_threads = threads.map(|it| u32::try_from(it / THREADS_PER_BLOCK).unwrap_or(u32::MAX));
+    let by_records = kernels
+        .iter()
+        .map(|it| it.records.load(Ordering::Relaxed) / RECORDS_PER_BLOCK);
+    by_threads.chain(by_records).fold(MIN_BLOCKS, u32::max)
 }

@@ -29,8 +29,8 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(1);
 /// Even with no launch in flight, records come from what was queued for a refused one.
 const IDLE_PAUSE: Duration = Duration::from_millis(100);
 /// A kernel may have faulted or spin for ever, so waits for collectors are bounded.
-const LONGEST_STALL: Duration = Duration::from_secs(2);
-const LONGEST_WAIT: Duration = Duration::from_secs(10);
+pub const LONGEST_STALL: Duration = Duration::from_secs(2);
+pub const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 /// What one context's launching threads share with the drain.
 pub struct SharedRing {

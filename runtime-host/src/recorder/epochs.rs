@@ -9,12 +9,14 @@
 //! ```
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use uvmprof_runtime_device::ring::{CellBits, Record, Ticket};
 use uvmprof_runtime_device::{Anchors, Placement};
 use uvmprof_trace::{Collection, Detail, Epoch, Event, GpuId, LaunchId, Nanos, PageSet, StreamId};
 
-use super::detail::{Slicer, count_access};
+use super::detail::{Slicer, add_tallied, finish_detail};
 use super::ring::add_pages;
 use crate::os::clock::GpuClock;
 use crate::os::counter::CounterGuard;
@@ -31,6 +33,8 @@ pub struct Submission {
     pub announced: bool,
     pub slice_shift: Option<u32>,
     pub collector_blocks: u32,
+    /// Is told how many records the collector published.
+    pub records: Option<Arc<AtomicU32>>,
     /// The first launch of the epoch that it is merged into, if it is not that itself.
     pub joins: Option<LaunchId>,
     /// Dropped when its epoch closes.
@@ -50,6 +54,8 @@ struct Pending {
     opened_ns: Option<u64>,
     slicer: Option<Slicer>,
     blocks_done: u32,
+    records: u32,
+    detail: Detail,
     /// The collector's earliest stamp and ring position.
     collector_began: (u64, u64),
     reads: PageSet,
@@ -79,6 +85,7 @@ pub struct EpochBuilder {
     pub anchors: Anchors,
     /// The merges, detail and slices of the epoch that has just closed.
     pub extras: Vec<Event>,
+    /// What probes have sent themselves since the last epoch.
     detail: Detail,
     placements: Vec<Placement>,
     pending: HashMap<Ticket, Pending>,
@@ -119,6 +126,8 @@ impl EpochBuilder {
             submission,
             merged: Vec::new(),
             blocks_done: 0,
+            records: 0,
+            detail: Detail::default(),
             collector_began: (u64::MAX, u64::MAX),
 
             reads: PageSet::default(),
@@ -145,18 +154,23 @@ impl EpochBuilder {
     /// Gives an epoch if this record completes one.
     pub fn accept(
         &mut self,
-        (position, ticket, record): (u64, Ticket, Record),
+        (position, ticket, record): (u64, Option<Ticket>, Record),
         seen: Nanos,
         timeline: &mut Timeline,
     ) -> Option<Collection> {
-        if let Record::Touched(touch) = record {
-            count_access(&mut self.detail, touch);
+        let Some(ticket) = ticket else {
+            if let Record::Tally(site, tallied) = record {
+                add_tallied(&mut self.detail, site, tallied);
+            }
             return None;
-        }
+        };
         let pending = self.pending.get_mut(&ticket)?;
         let submitted = pending.submission.submitted;
         match record {
-            Record::Touched(_) => {}
+            Record::Tally(site, tallied) => {
+                pending.records = pending.records.saturating_add(1);
+                add_tallied(&mut pending.detail, site, tallied)
+            }
             Record::Opened { .. } if pending.start.is_some() && !pending.merged.is_empty() => {}
             Record::Opened { gpu_ns } => {
                 pending.opened_ns = Some(gpu_ns);
@@ -164,6 +178,7 @@ impl EpochBuilder {
                 pending.note_start(&mut self.running);
             }
             Record::Cell { index, bits } => {
+                pending.records = pending.records.saturating_add(1);
                 pending.add_cell(index, bits, &self.placements, &self.anchors)
             }
             Record::Closed { gpu_ns, began_at } => {
@@ -223,10 +238,21 @@ impl EpochBuilder {
         let epoch = timeline.next;
         timeline.next.0 += 1;
         timeline.latest_end = end.max(start).max(launch_start);
-        let (gpu, mut detail) = (timeline.gpu, std::mem::take(&mut self.detail));
-        if !detail.counts.is_empty() {
-            detail.words_read.compact();
-            detail.words_written.compact();
+        closed
+            .submission
+            .records
+            .inspect(|records| records.store(closed.records, Ordering::Relaxed));
+        let (gpu, mut detail) = (timeline.gpu, closed.detail);
+        if [&detail, &self.detail]
+            .into_iter()
+            .any(|it| *it != Detail::default())
+        {
+            finish_detail(
+                &mut detail,
+                std::mem::take(&mut self.detail),
+                &mut closed.reads,
+                &mut closed.writes,
+            );
             self.extras.push(Event::Detail(gpu, epoch, detail));
         }
         // Another launch would have restarted the slices' clock.

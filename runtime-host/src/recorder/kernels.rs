@@ -1,6 +1,8 @@
 //! What a launch handle stands for: which kernel, with what probes, and what it needs.
 
 use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 
 use parking_lot::Mutex;
 use uvmprof_runtime_device::layout::Granule;
@@ -10,6 +12,7 @@ use uvmprof_trace::{Event, GpuId, Kernel, KernelId, LineId, Probes};
 use super::load;
 use super::manifests::{ManifestCache, linked_manifest};
 use super::services::Services;
+use super::twins::KernelTwin;
 use crate::driver::{self, Context, Function, Module, StagingBuffer, functions};
 use crate::os::stderr::warn;
 
@@ -30,6 +33,11 @@ pub struct LoadedKernel {
     /// The bytes of each parameter, if it reaches memory only through those and `variables`.
     pub parameters: Option<Vec<u32>>,
     pub variables: Vec<u64>,
+    pub twin: Option<KernelTwin>,
+    /// Whether it may launch grids of its own, whose ids may repeat.
+    pub has_children: bool,
+    /// How many records its last collector published.
+    pub records: Arc<AtomicU32>,
 }
 
 /// Numbers the process's kernels.
@@ -50,7 +58,7 @@ impl KernelTable {
         add_variable: impl Fn(&str, u64, u64),
     ) -> driver::Result<LoadedKernel> {
         let (sink, detail) = (services.sink, services.settings.detail);
-        let (symbol, module) = functions::identify(function)?;
+        let (symbol, module, resolved) = functions::identify(function)?;
         let mut variable = recorder_variable(module)?;
         // A kernel of another GPU would fault on this one's arena.
         if variable
@@ -77,6 +85,18 @@ impl KernelTable {
         let parameters = whole
             .filter(|it| !it.follows_pointers)
             .map(|it| it.parameters.clone());
+        // A kernel of another GPU has no variable here.
+        let twin = whole
+            .filter(|_| services.settings.uses_twins && variable.is_some())
+            .and_then(|it| {
+                Some(KernelTwin::new(
+                    it.key.clone()?,
+                    it.parameters.clone(),
+                    (symbol.clone(), module, resolved),
+                ))
+            });
+        let has_children =
+            whole.is_none_or(|it| it.pools.contains(&Pool::ChildArguments)) && variable.is_some();
         let detailed = manifest.as_ref().is_some_and(|manifest| manifest.detailed);
         if let Some(manifest) = &manifest {
             if detail.any() && !detailed {
@@ -102,6 +122,9 @@ impl KernelTable {
         let has_probes = manifest.is_some();
         if !has_probes {
             load::explain_refusals(sink);
+            if module.variable("__uvmprof_v1_recorder")?.is_some() {
+                sink.gap("some kernels have the probes of uvmprof 0.1.0, which this version cannot use; build them again");
+            }
         }
         let probes = manifest.map_or(Probes::Absent, |manifest| Probes::Present {
             except: Vec::from_iter(manifest.unprobed),
@@ -125,6 +148,9 @@ impl KernelTable {
             polls,
             parameters,
             variables: addresses,
+            twin,
+            has_children,
+            records: Arc::default(),
         })
     }
 

@@ -1,15 +1,22 @@
 //! The path of a launch. Whatever fails on our side, the program's own call is made, once.
 
+use std::sync::Arc;
+
+use smallvec::SmallVec;
 use uvmprof_cuda_abi::{Error, Shape};
 use uvmprof_trace::Event;
 
 use super::arguments::Arguments;
 use super::collectors::{self, LockedStream};
+use super::device::{DeviceRecorder, Opened};
+use super::flight::Role;
+use super::kernels::LoadedKernel;
 use super::observer::Submitted;
 use super::part::LaunchPart;
+use super::repeats::{Candidate, Outcome, Twin};
 use super::selection::Selection;
 use super::session::Session;
-use super::streams::ContextStream;
+use super::streams::{ContextStream, KnownStream};
 use crate::driver::{self, Function, SUCCESS, Status, Stream, StreamKind};
 use crate::os::settings;
 use crate::sink::Sink;
@@ -47,14 +54,14 @@ pub struct KernelLaunch {
 /// A captured launch has no part: it does not run now, and is collected when its graph does.
 pub fn parts_of(
     kernels: impl IntoIterator<Item = KernelLaunch>,
-) -> driver::Result<Vec<LaunchPart>> {
+) -> driver::Result<SmallVec<[LaunchPart; 1]>> {
     let running = kernels
         .into_iter()
         .filter(|kernel| kernel.stream.executes());
     let parts = running.map(|kernel| {
         Ok(LaunchPart {
-            functions: vec![kernel.function],
-            shapes: vec![kernel.shape],
+            functions: [kernel.function].into(),
+            shapes: [kernel.shape].into(),
             queue: ContextStream::of(kernel.stream)?,
             launcher: None,
             arguments: kernel.arguments,
@@ -68,16 +75,20 @@ pub fn parts_of(
 /// Opens each part, makes the call, and closes each.
 pub fn launch(
     session: &'static Session,
-    mut parts: Vec<LaunchPart>,
+    parts: &mut [LaunchPart],
     call: &dyn Fn() -> Status,
+    twin: Option<Twin<'_>>,
 ) -> Status {
     if !settings::probes_are_on() {
         return call();
     }
+    if let [part @ LaunchPart { launcher: None, .. }] = parts {
+        return record(session, part, call, twin);
+    }
     // Every thread takes the parts' locks in one order.
     parts.sort_by_key(|part| (part.launcher.is_some(), part.queue.context.0.0));
-    let status = nest(session, &parts, call);
-    for part in &parts {
+    let status = nest(session, parts, call);
+    for part in parts {
         if let Some(launcher) = part.launcher.as_ref().filter(|launcher| launcher.is_full) {
             collectors::leave_to(session, launcher, part.queue);
         }
@@ -90,21 +101,27 @@ fn nest(session: &'static Session, parts: &[LaunchPart], call: &dyn Fn() -> Stat
         return call();
     };
     let Some(launcher) = part.launcher.as_ref().filter(|launcher| !launcher.is_full) else {
-        return record(session, part, &|| nest(session, rest, call));
+        return record(session, part, &|| nest(session, rest, call), None);
     };
     let (proxy, launcher) = (part.queue, launcher.queue);
     proxy.follow(session.sink, launcher);
-    let status = record(session, part, &|| {
+    let between = || {
         launcher.follow(session.sink, proxy);
         let status = nest(session, rest, call);
         proxy.follow(session.sink, launcher);
         status
-    });
+    };
+    let status = record(session, part, &between, None);
     launcher.follow(session.sink, proxy);
     status
 }
 
-fn record(session: &'static Session, part: &LaunchPart, call: &dyn Fn() -> Status) -> Status {
+fn record(
+    session: &'static Session,
+    part: &LaunchPart,
+    call: &dyn Fn() -> Status,
+    twin: Option<Twin<'_>>,
+) -> Status {
     let ContextStream { context, stream } = part.queue;
     let known = match session.contexts.get(context) {
         Ok(known) => known,
@@ -136,53 +153,75 @@ fn record(session: &'static Session, part: &LaunchPart, call: &dyn Fn() -> Statu
     if let Some(selection) = selection.as_ref().filter(|selection| selection.skips()) {
         return selection.skip(session, known.gpu, known_stream.id, call);
     }
-    let opened = context.enter(|| {
+    // Nothing may come between a kernel and its dependent, and after the exit nothing reads an end mark.
+    let may_repeat = !is_dependent
+        && collectors::may_defer(session)
+        && !selection.as_ref().is_some_and(Selection::overlaps);
+    let prepared = context.enter(|| {
         if let Some(&Some(previous)) = last_collector.as_deref() {
             stream.wait_for(previous)?;
         }
-        recorder.open(part, &known_stream, &mut locked, |function| {
-            session.kernel(recorder, function)
-        })
+        let kernels = part
+            .functions
+            .iter()
+            .map(|function| session.kernel(recorder, *function));
+        let kernels = kernels.collect::<driver::Result<SmallVec<[_; 1]>>>()?;
+        let candidate = Candidate {
+            session,
+            recorder,
+            part,
+            kernels: &kernels,
+            stream: &known_stream,
+            locked: &mut locked,
+        };
+        let (key, role) = match twin
+            .filter(|_| may_repeat)
+            .map(|twin| candidate.repeat_if_possible(twin))
+        {
+            Some(Outcome::Repeated) => return Ok(None),
+            Some(Outcome::Probe(key, role)) => (key, role),
+            None => (None, Role::default()),
+        };
+        let opened = recorder.open(part, &known_stream, &mut locked, &kernels, role)?;
+        Ok(Some((opened, kernels, key, role)))
     });
-    let opened = match opened {
-        Ok(opened) => opened,
+    let status = match prepared {
         Err(error) => return unrecorded(session.sink, error, call),
-    };
-
-    let full_launcher = part.launcher.as_ref().filter(|launcher| launcher.is_full);
-    if let Some(launcher) = full_launcher.filter(|_| opened.has_opener) {
-        launcher.queue.follow(session.sink, part.queue);
-    }
-
-    let launch = Submitted {
-        id: opened.id(),
-        gpu: known.gpu,
-        stream: known_stream.id,
-    };
-    let status = session.services.observer.launching(launch, call);
-    if status == SUCCESS {
-        session
-            .services
-            .observer
-            .launched(session.sink, opened.id());
-        let pointers = |words| session.allocations.pointers_if_packed(words);
-        recorder.confirm(opened, part, pointers, &mut locked);
-    } else {
-        let is_one_of = |errors: &[Error]| errors.iter().any(|error| error.status() == status);
-        if opened.uses_recorder() && is_one_of(&REGISTER_SHORTAGES) {
-            session.sink.gap(
-                "a launch was refused for its size; if it works without probes, they took the \
-                 registers that it needs, and -maxrregcount gives them back",
+        Ok(None) => SUCCESS,
+        Ok(Some((opened, kernels, key, role))) => {
+            let original = opened.original.clone();
+            let status = probe(
+                session,
+                recorder,
+                part,
+                &known_stream,
+                &mut locked,
+                (opened, &kernels),
+                call,
             );
+            if let Some((key, original)) = key.zip(original).filter(|_| status == SUCCESS) {
+                // Or the next launch on another stream would undo its isolation.
+                if role.isolation.is_some() {
+                    _ = context.enter(|| {
+                        Ok(collectors::protect(
+                            session,
+                            recorder,
+                            &known_stream,
+                            &mut locked,
+                            &original,
+                        ))
+                    });
+                }
+                recorder.remember(key, original);
+            }
+            status
         }
-        let id = opened.id();
-        // A launch that blocks gives its kernel's fault. That kernel ran, and its epoch is lost.
-        if is_one_of(&FAULTS) {
-            session.sink.record(Event::Launch(opened.launch));
-        }
-        recorder.cancel(id);
-    }
-    if full_launcher.is_some() {
+    };
+    if part
+        .launcher
+        .as_ref()
+        .is_some_and(|launcher| launcher.is_full)
+    {
         return status;
     }
     // In these cases work of ours follows at once, or the collector tells the kernel's end.
@@ -191,6 +230,12 @@ fn record(session: &'static Session, part: &LaunchPart, call: &dyn Fn() -> Statu
         locked.collect();
     } else if selection.is_some() || is_sliced {
         locked.collect_if_room();
+    } else if known_stream.kind == StreamKind::PerThread
+        && locked.unmarked.is_some()
+        && locked.has_room()
+    {
+        // No other thread can ask about this stream.
+        locked.collect();
     }
     // An event would come between a kernel and its dependent, too.
     if known_stream.kind == StreamKind::PerThread
@@ -207,6 +252,57 @@ fn record(session: &'static Session, part: &LaunchPart, call: &dyn Fn() -> Statu
             .replace(ended)
             .inspect(|previous| previous.destroy());
     }
+    status
+}
+
+/// Makes the program's call for a launch that has been opened, and confirms or cancels that.
+fn probe(
+    session: &'static Session,
+    recorder: &DeviceRecorder,
+    part: &LaunchPart,
+    stream: &KnownStream,
+    locked: &mut LockedStream<'_>,
+    (opened, kernels): (Opened, &[Arc<LoadedKernel>]),
+    call: &dyn Fn() -> Status,
+) -> Status {
+    if let Some(launcher) = part
+        .launcher
+        .as_ref()
+        .filter(|launcher| launcher.is_full && opened.has_opener)
+    {
+        launcher.queue.follow(session.sink, part.queue);
+    }
+    let (id, gpu, observer) = (
+        opened.id(),
+        recorder.shared().gpu,
+        session.services.observer,
+    );
+    let status = observer.launching(
+        Submitted {
+            id,
+            gpu,
+            stream: stream.id,
+        },
+        call,
+    );
+    if status == SUCCESS {
+        observer.launched(session.sink, id);
+        recorder.confirm(opened, part, locked);
+        session.record_arguments(id, part, kernels);
+        return status;
+    }
+    let is_one_of = |errors: &[Error]| errors.iter().any(|error| error.status() == status);
+    if kernels.iter().any(|kernel| kernel.variable.is_some()) && is_one_of(&REGISTER_SHORTAGES) {
+        session.sink.gap(
+            "a launch was refused for its size; if it works without probes, they took the \
+             registers that it needs, and -maxrregcount gives them back",
+        );
+    }
+    // A launch that blocks gives its kernel's fault. That kernel ran, and its epoch is lost.
+    if is_one_of(&FAULTS) {
+        session.sink.record(Event::Launch(opened.launch));
+    }
+    recorder.cancel(id);
     status
 }
 

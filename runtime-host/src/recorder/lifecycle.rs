@@ -121,6 +121,10 @@ fn settle(session: &Session, contexts: &[Arc<KnownContext>]) {
     }
     let rings = (contexts.iter()).filter_map(|known| Some(known.recorder()?.shared().clone()));
     drain::settle(&Vec::from_iter(rings));
+    contexts
+        .iter()
+        .filter_map(|known| known.recorder())
+        .for_each(collectors::settle_repeats);
 }
 
 /// Its handles and its variables' addresses may be given out again.

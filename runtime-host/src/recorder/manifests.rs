@@ -65,27 +65,21 @@ pub fn linked_manifest(
     cache: &ManifestCache,
 ) -> driver::Result<Option<Manifest>> {
     let all = cache.of(module, staging)?;
-    let read = |function: &str| -> driver::Result<Vec<Arc<Manifest>>> {
-        if let Some(found) = all.get(function) {
-            return Ok(found.clone());
-        }
-        // Code from release 0.1 has a variable for each function.
-        let Some((address, bytes)) = module.variable(&(Manifest::prefix() + function))? else {
-            return Ok(Vec::new());
-        };
-        let table = Manifest::read_table(&staging.read(address, bytes)?);
-        Ok(table.into_iter().map(|(_, it)| it.into()).collect())
-    };
-    let Some(mut linked) = read(kernel)?.first().map(|it| Manifest::clone(it)) else {
+    let read = |function: &str| all.get(function).map_or(&[][..], Vec::as_slice);
+    let Some(mut linked) = read(kernel).first().map(|it| Manifest::clone(it)) else {
         return Ok(None);
     };
+    // The linker may have taken the kernel from any of these files.
+    if read(kernel).iter().any(|it| it.key != linked.key) {
+        linked.key = None;
+    }
     let (mut visited, mut unprobed) = (BTreeSet::new(), BTreeSet::new());
     while let Some(callee) = linked.callees.pop_first() {
         if !visited.insert(callee.clone()) {
             continue;
         }
-        let manifests = read(&callee)?;
-        for manifest in &manifests {
+        let manifests = read(&callee);
+        for manifest in manifests {
             linked.merge(manifest);
             linked.detailed &= manifest.detailed;
         }

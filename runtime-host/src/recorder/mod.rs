@@ -6,7 +6,8 @@
 //! |---|---|
 //! | `ring`, `epochs`, `drain` | from the records that a GPU publishes to epochs |
 //! | `services`, `device`, `contexts` | a recorder for each context, and what they share |
-//! | `allocations`, `identity`, `kernels`, `peers` | tables of what the program has made |
+//! | `flight`, `end_marks` | which launches overlap, and when those without a collector end |
+//! | `allocations`, `identity`, `kernels`, `twins`, `peers` | tables of what the program has made |
 //! | `session` | all of those together |
 //! | the rest | what each kind of driver call does to a session |
 
@@ -20,8 +21,10 @@ mod detail;
 mod device;
 mod directory;
 mod drain;
+mod end_marks;
 mod epochs;
 pub mod filter;
+mod flight;
 pub mod graphs;
 pub mod hints;
 pub mod identity;
@@ -34,14 +37,17 @@ mod observer;
 mod part;
 mod peers;
 mod poller;
+mod repeats;
 mod ring;
 mod selection;
 mod services;
 mod session;
 mod streams;
 mod switches;
+mod twins;
 
 pub use self::arguments::Arguments;
 pub use self::block::MemoryBlock;
 pub use self::observer::{Observer, Submitted};
+pub use self::repeats::Twin;
 pub use self::session::Session;

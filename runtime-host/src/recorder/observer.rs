@@ -24,6 +24,9 @@ pub trait Observer: Sync {
     /// The driver has accepted a launch that is recorded.
     fn launched(&self, sink: &dyn Sink, launch: LaunchId);
 
+    /// Whether the trace gets the time of each kernel from another source.
+    fn times_kernels(&self) -> bool;
+
     /// A context is about to be destroyed or reset.
     fn context_ending(&self, sink: &dyn Sink);
 

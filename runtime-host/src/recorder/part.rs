@@ -1,5 +1,6 @@
 //! What one call launches in one context.
 
+use smallvec::SmallVec;
 use uvmprof_cuda_abi::Shape;
 use uvmprof_trace as trace;
 
@@ -28,9 +29,9 @@ impl LaunchingStream {
 
 /// The kernels that one call runs in one context.
 pub struct LaunchPart {
-    pub functions: Vec<Function>,
+    pub functions: SmallVec<[Function; 1]>,
     /// Of each function. `None` if that is unknown, or a graph runs it in several shapes.
-    pub shapes: Vec<Option<Shape>>,
+    pub shapes: SmallVec<[Option<Shape>; 1]>,
     /// Where its collector goes.
     pub queue: ContextStream,
     /// Where the kernels are really queued, if that is a stream of another context.

@@ -32,16 +32,13 @@ impl Ring {
     }
 
     /// Takes the next record, with its position, if the GPU has published it. For one reader only.
-    pub fn pop(&self) -> Option<(u64, Ticket, Record)> {
+    pub fn pop(&self) -> Option<(u64, Option<Ticket>, Record)> {
         let tail = self.word(0);
         let position = tail.load(Ordering::Relaxed);
         let slot = SLOTS_START + position % SLOTS * SLOT_BYTES;
-        if self.word(slot + 24).load(Ordering::Acquire) != position + 1 {
-            return None;
-        }
-        let words = [0, 8, 16].map(|offset| self.word(slot + offset).load(Ordering::Relaxed));
+        let words = [0, 8, 16, 24].map(|offset| self.word(slot + offset).load(Ordering::Acquire));
+        let (ticket, record) = Record::decode(words, position)?;
         tail.store(position + 1, Ordering::Release);
-        let (ticket, record) = Record::decode(words);
         Some((position, ticket, record))
     }
 

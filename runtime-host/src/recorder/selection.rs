@@ -46,7 +46,7 @@ impl<'r> Selection<'r> {
                 switches,
                 lease: switches.acquire(variables, stream, is_wanted),
                 queue: part.queue,
-shapes: part.known_shapes(),
+                shapes: part.known_shapes(),
                 kernels: kernels.into_iter().map(|(_, id)| id).collect(),
             };
             if selection.lease.overlaps {
@@ -68,6 +68,11 @@ shapes: part.known_shapes(),
 
     pub fn skips(&self) -> bool {
         !self.lease.is_on
+    }
+
+    /// Whether skipped launches may run beside it.
+    pub fn overlaps(&self) -> bool {
+        self.lease.overlaps
     }
 
     pub fn skip(
@@ -92,6 +97,7 @@ shapes: part.known_shapes(),
                 call: calls::current(),
                 shapes: self.shapes.clone(),
                 evidence: Evidence::None,
+                repeats: None,
             }));
         }
         status

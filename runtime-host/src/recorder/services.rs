@@ -22,6 +22,8 @@ pub struct Services {
     pub drain: Drain,
     /// Launches in flight that may wait for the host.
     pub polling_launches: Counter,
+    /// Held while a twin is loaded, which waits for running kernels. None of those may start to poll.
+    pub loading: Mutex<()>,
     next_launch: AtomicU64,
     /// Those that need bitmaps, in the order first needed and as a set. Like the directories that
     /// mirror the list, it only grows.
@@ -36,6 +38,7 @@ impl Services {
             drain: Drain::start(sink)?,
             settings: Settings::from_environment(),
             polling_launches: Counter::default(),
+            loading: Mutex::default(),
             next_launch: AtomicU64::new(0),
             granules: Mutex::default(),
         })

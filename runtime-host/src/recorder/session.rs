@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use uvmprof_trace::{Frame, MAX_BYTES, Memory, Site};
+use uvmprof_trace::{Event, Frame, LaunchId, MAX_BYTES, Memory, Site};
 
 use super::allocations::Allocations;
 use super::block::MemoryBlock;
@@ -12,6 +12,7 @@ use super::device::DeviceRecorder;
 use super::identity::PhysicalHandles;
 use super::kernels::{KernelTable, LoadedKernel};
 use super::observer::Observer;
+use super::part::LaunchPart;
 use super::peers::Peers;
 use super::poller::Poller;
 use super::services::Services;
@@ -113,6 +114,19 @@ impl Session {
             };
             (block.memory != Memory::Device).then(watch)
         });
+    }
+
+    /// Notes the pointers of a launch that the driver has accepted, if any is to packed memory.
+    pub(super) fn record_arguments(
+        &self,
+        launch: LaunchId,
+        part: &LaunchPart,
+        kernels: &[Arc<LoadedKernel>],
+    ) {
+        let words = part.arguments.words(kernels);
+        if let Some(pointers) = words.and_then(|words| self.allocations.pointers_if_packed(words)) {
+            self.sink.record(Event::Arguments(launch, pointers));
+        }
     }
 
     /// What a launch handle stands for. The context of `recorder` must be current.

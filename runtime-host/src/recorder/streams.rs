@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use uvmprof_runtime_device::layout::FIRST_GENERATION;
 use uvmprof_trace::{LaunchId, Nanos, StreamId, ThreadId};
 
+use super::end_marks::Unmarked;
 use crate::driver::{self, Context, DriverError, Event, Stream, StreamKind};
 use crate::os::counter::Counter;
 use crate::os::threads;
@@ -25,14 +26,16 @@ impl ContextStream {
         Ok(Self { context, stream })
     }
 
+    pub fn try_to_follow(self, earlier: Self) -> driver::Result<()> {
+        let event = earlier.context.enter(|| earlier.stream.mark())?;
+        let waiting = self.context.enter(|| self.stream.wait_for(event));
+        event.destroy();
+        waiting
+    }
+
     /// Makes what is queued here from now on wait for all that `earlier` holds.
     pub fn follow(self, sink: &dyn Sink, earlier: Self) {
-        let waiting = (earlier.context.enter(|| earlier.stream.mark())).and_then(|event| {
-            let waiting = self.context.enter(|| self.stream.wait_for(event));
-            event.destroy();
-            waiting
-        });
-        if let Err(error) = waiting {
+        if let Err(error) = self.try_to_follow(earlier) {
             sink.gap(format_args!(
                 "accesses of a graph that spans GPUs may be in the wrong epoch: {error}"
             ));
@@ -69,6 +72,7 @@ pub struct StreamState {
     pub is_stalled: bool,
     pub has_programmatic_launches: bool,
     pub uncollected: Option<Uncollected>,
+    pub unmarked: Option<Unmarked>,
     /// Our streams in other contexts that have uncollected epochs of the graphs that it launched.
     pub proxies: Vec<ContextStream>,
     /// The end of a collector that the program knows nothing of, and so does not wait for.
@@ -82,6 +86,9 @@ pub struct Uncollected {
     pub launches: u32,
     pub latest_submitted: Nanos,
     pub is_sliced: bool,
+    pub collector_blocks: u32,
+    /// Whether its grids' ids may come again, so that their tags must go.
+    pub clears_tags: bool,
     /// For a per-thread stream, which no other thread can ask about.
     pub end: Option<Event>,
     /// Whether other streams have had work since that its stream would wait for.
@@ -102,6 +109,11 @@ impl StreamState {
             .take_if(is_over)
             .inspect(|end| end.destroy());
         self.collecting.is_none()
+    }
+
+    /// A collector, or an event in the place of one.
+    pub fn owes_anything(&self) -> bool {
+        self.owes_collector() || self.unmarked.is_some()
     }
 
     pub fn owes_collector(&self) -> bool {
@@ -134,6 +146,7 @@ impl KnownStream {
                 is_stalled: false,
                 has_programmatic_launches: false,
                 uncollected: None,
+                unmarked: None,
                 proxies: Vec::new(),
                 collecting: None,
             }),

@@ -27,7 +27,7 @@ const MAX_STREAMS: usize = 256;
 
 pub struct Switches {
     disarm: Function,
-    /// LockedStream while waiting, so that other threads cannot prolong the wait. True once one was in vain.
+    /// Held while waiting, so that other threads cannot prolong the wait. True once one was in vain.
     has_given_up: Mutex<bool>,
     by_variable: Mutex<HashMap<u64, Switch>>,
 }

@@ -9,6 +9,7 @@
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+use uvmprof_cuda_abi::Status;
 use uvmprof_trace::{CallId, Nanos};
 
 use super::journal::{Entry, Journal, TimedCall};
@@ -47,6 +48,8 @@ struct Running {
 
 thread_local! {
     static RUNNING: Cell<Option<Running>> = const { Cell::new(None) };
+    /// Whether a call of ours has done the work of the one that this thread is in.
+    pub static IS_REPLACED: Cell<bool> = const { Cell::new(false) };
 }
 
 static CUPTI_HAS_STOPPED: AtomicBool = AtomicBool::new(false);
@@ -68,6 +71,10 @@ pub fn programs_own() -> Option<CallId> {
 }
 
 pub fn begin(seen_by: SeenBy) {
+    begin_at(seen_by, now());
+}
+
+fn begin_at(seen_by: SeenBy, start: Nanos) {
     static NEXT: AtomicU64 = AtomicU64::new(0);
 
     let is_stale =
@@ -76,7 +83,7 @@ pub fn begin(seen_by: SeenBy) {
         RUNNING.set(Some(Running {
             id: CallId(NEXT.fetch_add(1, Ordering::Relaxed)),
             seen_by,
-            start: now(),
+            start,
             overhead: Nanos(0),
             ours_since: None,
         }));
@@ -84,6 +91,10 @@ pub fn begin(seen_by: SeenBy) {
 }
 
 pub fn end(journal: &Journal, seen_by: SeenBy, symbol: &'static str) {
+    end_at(journal, seen_by, symbol, now());
+}
+
+fn end_at(journal: &Journal, seen_by: SeenBy, symbol: &'static str, end: Nanos) {
     let Some(call) = RUNNING.get().filter(|call| call.seen_by == seen_by) else {
         return;
     };
@@ -94,7 +105,7 @@ pub fn end(journal: &Journal, seen_by: SeenBy, symbol: &'static str) {
             id: call.id,
             name,
             start: call.start,
-            end: now(),
+            end,
             overhead: call.overhead,
         };
         journal.record(Entry::Call(threads::this_thread(), call));
@@ -104,31 +115,39 @@ pub fn end(journal: &Journal, seen_by: SeenBy, symbol: &'static str) {
 /// Runs one of our hooks. Its time is ours, but for what it spends in [`for_program`].
 /// Gives `None` if it panics.
 pub fn in_hook<T>(journal: &Journal, symbol: &'static str, hook: impl FnOnce() -> T) -> Option<T> {
-    begin(SeenBy::Hook);
-    set_ours(true);
+    let start = now();
+    begin_at(SeenBy::Hook, start);
+    set_ours(true, start);
     let result = panics::contain(hook);
-    set_ours(false);
-    end(journal, SeenBy::Hook, symbol);
+    let end = now();
+    set_ours(false, end);
+    end_at(journal, SeenBy::Hook, symbol, end);
     result
 }
 
 pub fn for_program<T>(call: impl FnOnce() -> T) -> T {
     let was_ours = RUNNING.get().is_some_and(|call| call.ours_since.is_some());
-    set_ours(false);
+    set_ours(false, now());
     let result = call();
-    set_ours(was_ours);
+    set_ours(was_ours, now());
     result
+}
+
+/// If `call` succeeds, the program's own is not made.
+pub fn in_place_of_programs(call: impl FnOnce() -> Status) -> Status {
+    let status = for_program(call);
+    IS_REPLACED.set(status == Status::SUCCESS);
+    status
 }
 
 /// Keeps whatever this thread calls from now on out of the trace.
 pub fn disown_thread() {
     begin(SeenBy::Hook);
-    set_ours(true);
+    set_ours(true, now());
 }
 
-fn set_ours(is_ours: bool) {
+fn set_ours(is_ours: bool, now: Nanos) {
     if let Some(mut call) = RUNNING.get() {
-        let now = now();
         call.overhead.0 += call.ours_since.map_or(0, |since| now.0 - since.0);
         call.ours_since = is_ours.then_some(now);
         RUNNING.set(Some(call));

@@ -27,6 +27,10 @@ impl Observer for Sources {
         python::note_launch(sink, launch);
     }
 
+    fn times_kernels(&self) -> bool {
+        cupti::times_kernels()
+    }
+
     fn context_ending(&self, sink: &dyn Sink) {
         cupti::flush(sink);
     }

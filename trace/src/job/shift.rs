@@ -103,6 +103,7 @@ impl Shift {
             kernels: it.kernels.iter().map(|id| self.kernels[id]).collect(),
             submitted: self.time(it.submitted),
             call: it.call.map(|id| self.call_id(id)),
+            repeats: it.repeats.map(|id| self.launch_id(id)),
             ..it
         }
     }

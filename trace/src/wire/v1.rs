@@ -148,7 +148,7 @@ structs! {
     }
     Kernel { symbol: String, probes: Probes }
     Launch { id: u64, gpu: u32, stream: u64, kernels: Vec<u32>, submitted: u64, call: Option<u64> }
-        + { shapes: Vec::new(), evidence: model::Evidence::None }
+        + { shapes: Vec::new(), evidence: model::Evidence::None, repeats: None }
     Collection {
         gpu: u32, epoch: u64, start: u64, end: u64, launch: u64, launch_start: u64,
         overlapping: Vec<u64>, reads: RoaringTreemap, writes: RoaringTreemap, stray_pages: u64

@@ -53,6 +53,7 @@ pub enum Entry<'a> {
         /// Each is a page, then the bytes written to it.
         bytes_written: Vec<(&'a u64, &'a u64)>,
         instructions: u64,
+        warps: u64,
     },
     Fault {
         gpu: i32,

@@ -38,6 +38,8 @@ pub struct Launch<'a> {
     pub print: &'a (dyn Fn(&[u8]) + Sync),
     /// Whether to fill [`Outcome::pages`].
     pub log_pages: bool,
+    /// Whether a warp gives way to the others of its block at each load of global memory, as on a GPU.
+    pub interleaves_warps: bool,
 }
 
 /// What a finished grid did.

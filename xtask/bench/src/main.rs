@@ -7,8 +7,10 @@ mod cpu_time;
 mod executed;
 mod import;
 mod interpreter;
+mod launch_cost;
 mod occupancy;
 mod page;
+mod ptxas;
 mod report;
 mod row;
 mod sass;
@@ -28,7 +30,9 @@ type Measure = fn(&Bench) -> Result<Vec<Row>>;
 
 const MEASURES: &[(&str, Measure)] = &[
     ("sass", sass::measure),
-    ("executed", executed::measure),
+    ("executed", executed::first),
+    ("repeated", executed::repeated),
+    ("launch", launch_cost::measure),
     ("occupancy", occupancy::measure),
     ("collector", collector::measure),
     ("compile", compile_time::measure),

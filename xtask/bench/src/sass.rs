@@ -22,7 +22,7 @@ struct Counts {
 }
 
 pub fn measure(bench: &Bench) -> Result<Vec<Row>> {
-    // No thread can leave these accesses to its neighbour.
+    // No scout can stand in for these accesses.
     let chain = |name, links| {
         format!(
             "extern \"C\" __global__ void {name}(int *a) {{ int i = threadIdx.x ^ 1; {} a[i] = 0; }}\n",
@@ -110,7 +110,7 @@ fn count(code: &str) -> Counts {
     counts
 }
 
-/// How many lines `branch` skips, if they call the recorder and do nothing else with memory.
+/// How many lines `branch` skips, if they are a miss path or a scout, and so run seldom.
 fn miss_path(branch: &str, rest: &[&str]) -> Option<usize> {
     let length = match (branch.starts_with('@'), opcode(branch)) {
         (true, "BRA") => {
@@ -122,8 +122,15 @@ fn miss_path(branch: &str, rest: &[&str]) -> Option<usize> {
         _ => return None,
     };
     let skipped = &rest[..length];
-    let calls = skipped.iter().any(|line| line.contains("__uvmprof_"));
-    (calls && !skipped.iter().any(|line| is_access(line))).then_some(length)
+    let marks = skipped
+        .iter()
+        .any(|line| line.contains("__uvmprof_") || line.contains("RED.E.OR.STRONG"));
+    // All of the recorder's are strong, but for a scout's load of the recorder's variable.
+    let is_scout = skipped.iter().any(|line| line.contains("SR_TID.Z"));
+    let weak = skipped
+        .iter()
+        .filter(|line| is_access(line) && !line.contains(".STRONG"));
+    (marks && weak.count() == usize::from(is_scout)).then_some(length)
 }
 
 fn is_access(line: &str) -> bool {

@@ -2,9 +2,10 @@
 
 use anyhow::{Context, Result};
 
-pub const WORKLOADS: [&str; 7] = [
+pub const WORKLOADS: [&str; 8] = [
     "triad",
     "stencil",
+    "jacobi",
     "matmul",
     "spmv",
     "traversal",

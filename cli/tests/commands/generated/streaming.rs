@@ -1,4 +1,4 @@
-//! Random kernels in which threads may leave their marks to their neighbours.
+//! Random kernels whose accesses a scout, a loop's span or a twin may stand in for, and launches of them.
 
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -6,7 +6,7 @@ use proptest::sample::select;
 const TEMPLATE: &str = include_str!("../../../../testdata/ptx/streaming.ptx");
 
 /// Each sets `TO` from `FROM`. The last few have no step.
-const ARITHMETIC: [&str; 14] = [
+const ARITHMETIC: [&str; 22] = [
     "mov.u32 TO, FROM",
     "add.s32 TO, FROM, 1009",
     "add.s32 TO, FROM, %thread",
@@ -17,6 +17,14 @@ const ARITHMETIC: [&str; 14] = [
     "mul.lo.s32 TO, FROM, 7",
     "mad.lo.s32 TO, FROM, 3, %block",
     "mad.lo.s32 TO, %one, 5, FROM",
+    "mad.lo.s32 TO, %row, 3001, FROM",
+    "mad.lo.s32 TO, %one, 2000, FROM",
+    "mul.lo.s32 TO, FROM, 1100",
+    "not.b32 TO, FROM",
+    "setp.gt.u32 %again, %lane, 6; add.s32 TO, FROM, 7000; selp.b32 TO, TO, FROM, %again",
+    "mad.lo.s32 TO, %step, 5000, FROM",
+    "ld.global.u32 %data#, [%start]; mad.lo.s32 TO, %data#, 5000, FROM",
+    "mov.u32 TO, %laneid; mad.lo.s32 TO, TO, 5000, FROM",
     "mul.lo.s32 TO, FROM, FROM",
     "xor.b32 TO, FROM, 4100",
     "add.u16x2 TO, FROM, FROM",
@@ -30,7 +38,7 @@ const WIDENINGS: [&str; 5] = [
     "mad.wide.u32 %wide#, %index#, 1, 4000",
 ];
 /// Where `ACCESS` runs, given `%p#`.
-const CONTROL: [&str; 8] = [
+const CONTROL: [&str; 15] = [
     "ACCESS",
     "ACCESS",
     "@%p# ACCESS",
@@ -40,6 +48,19 @@ const CONTROL: [&str; 8] = [
     "{ .reg .pred %p#; setp.lt.u32 %p#, %thread, 3; @%p# bra over#; } ACCESS over#:",
     "mov.u32 %rounds, 0; bra in#; again#: ACCESS in#: add.u32 %rounds, %rounds, 1; \
      and.b32 %value, %thread, 3; setp.lt.u32 %again, %rounds, %value; @%again bra again#;",
+    "ld.global.u32 %data#, [%start]; setp.eq.u32 %again, %data#, 2; @%again bra over#; ACCESS over#:",
+    "ld.global.u32 %data#, [%start]; setp.eq.u32 %again, %data#, 2; @%again bra over#; \
+     add.u32 %value, %value, 1; over#: ACCESS",
+    "setp.eq.u32 %again, %row, 1; @%again bra over#; ACCESS bra end#; over#: add.s64 %at#, %at#, 65536; ACCESS end#:",
+    // A loop over the grid, and loops that walk forward and back for as long as data says.
+    "mov.u32 %data#, %thread; again#: ACCESS add.s64 %at#, %at#, 9000; add.s32 %data#, %data#, 50; \
+     setp.lt.s32 %p#, %data#, 170; @%p# bra again#;",
+    "ld.global.u32 %data#, [%start]; again#: ACCESS add.s64 %at#, %at#, 3000; sub.s32 %data#, %data#, 1; \
+     setp.ge.s32 %again, %data#, -2; @%again bra again#;",
+    "ld.global.u32 %data#, [%start]; again#: add.s64 %at#, %at#, -4096; @%p# bra over#; ACCESS over#: \
+     st.global.u8 [%at#+70000], 1; sub.s32 %data#, %data#, 1; setp.ge.s32 %again, %data#, 0; @%again bra again#;",
+    "and.b32 %data#, %thread, 7; mov.u64 %walk#, 0; again#: add.s64 %at#, %walk#, %pages#; add.s64 %walk#, %walk#, 1500; \
+     ACCESS sub.s32 %data#, %data#, 1; setp.ge.s32 %again, %data#, 0; @%again bra again#;",
 ];
 
 /// One access, with `#` for its number.
@@ -58,12 +79,13 @@ fn part() -> impl Strategy<Value = String> {
         .prop_map(|(relation, value, bound)| format!("setp.{relation} %p#, {value}, {bound};"));
     let forms = [
         "ld.global.u8 %value, [%at#+?];",
-        "st.global.u8 [%at#+?], 1;",
+        "st.global.u8 [%at#+?], %step;",
+        "ld.u8 %value, [%at#+?];",
     ];
     let access = (
         select(forms.to_vec()),
         -40..40_i32,
-        select(&[0, 60, 5000][..]),
+        select(&[0, 60, 4096, 9000][..]),
     );
     let shape = (select(&WIDENINGS[..]), select(&CONTROL[..]));
     (index, condition, access, shape).prop_map(|(index, condition, access, (widening, control))| {
@@ -77,12 +99,31 @@ fn part() -> impl Strategy<Value = String> {
 }
 
 pub fn kernel() -> impl Strategy<Value = String> {
-    prop::collection::vec(part(), 1..6).prop_map(|parts| {
+    prop::collection::vec(part(), 1..4).prop_map(|parts| {
         // Pages of its own, so that no part marks what another missed.
         let numbered = parts.iter().enumerate().map(|(number, part)| {
-            let own = format!("add.s64 %pages#, %middle, {};\n{part}", number << 26);
+            let own = format!("add.s64 %pages#, %middle, {};\n{part}", (number + 1) << 28);
             own.replace('#', &number.to_string())
         });
         TEMPLATE.replace("// BODY", &numbered.collect::<String>())
+    })
+}
+
+/// A few shapes and arguments, each of which may come several times.
+pub fn launches() -> impl Strategy<Value = String> {
+    let grid = select(&["1,1", "3,2", "35,1"][..]);
+    let block = select(&["1,1,1", "7,3,2", "32,2,1", "100,1,1", "16,5,1"][..]);
+    let kinds = prop::collection::vec((grid, block), 1..3);
+    let choice = (
+        any::<prop::sample::Index>(),
+        select(&[0, 0, 3500][..]),
+        select(&[1, 1, 4][..]),
+    );
+    (kinds, prop::collection::vec(choice, 3..8)).prop_map(|(kinds, choices)| {
+        let launch = |(kind, offset, one): &(prop::sample::Index, _, _)| {
+            let (grid, block) = kind.get(&kinds);
+            format!("{grid},{block},{offset},{one} ")
+        };
+        choices.iter().map(launch).collect()
     })
 }

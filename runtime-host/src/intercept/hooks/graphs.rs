@@ -18,12 +18,12 @@ fn after(call: Call<'_>, record: impl FnOnce(&Graphs)) -> Status {
 fn set_node(
     [executable, node]: [Handle; 2],
     call: Call<'_>,
-    repeat: impl FnOnce(Handle, Handle) -> Status,
+    repeat: impl Fn(Handle, Handle) -> Status,
     task: impl FnOnce() -> Task,
 ) -> Status {
     after(call, |graphs| {
-        graphs.node_updated(Executable(executable), Node(node), task(), |other, twin| {
-            repeat(other.0, twin.0)
+        graphs.node_updated(Executable(executable), Node(node), task(), |other, node| {
+            repeat(other.0, node.0)
         })
     })
 }

@@ -10,16 +10,26 @@ use crate::driver::{Function, Parameters, Status, Stream};
 use crate::intercept::process;
 use crate::os::settings;
 use crate::recorder::launches::{self, KernelLaunch};
-use crate::recorder::{Arguments, filter};
+use crate::recorder::{Arguments, Twin, filter};
 
-fn launch(kernels: impl IntoIterator<Item = KernelLaunch>, call: Call<'_>) -> Status {
+/// `with` makes the program's call with another kernel.
+fn launch_one(kernel: KernelLaunch, call: Call<'_>, with: &dyn Fn(Function) -> Status) -> Status {
+    launch([kernel], call, Some(Twin::Kernel(with)))
+}
+
+fn launch(
+    kernels: impl IntoIterator<Item = KernelLaunch>,
+    call: Call<'_>,
+    twin: Option<Twin<'_>>,
+) -> Status {
     if !settings::probes_are_on() {
         return call();
     }
     match launches::parts_of(kernels) {
         Ok(parts) if parts.is_empty() => call(),
-        Ok(parts) => process::session_or_start()
-            .map_or_else(call, |session| launches::launch(session, parts, call)),
+        Ok(mut parts) => process::session_or_start().map_or_else(call, |session| {
+            launches::launch(session, &mut parts, call, twin)
+        }),
         Err(error) => after(call, |session| {
             launches::note_unrecorded(session.sink, error)
         }),
@@ -51,11 +61,11 @@ fn prepared_kernel(function: Handle, stream: Stream) -> KernelLaunch {
     }
 }
 
-fn shape(grid: [u32; 3], block: [u32; 3]) -> Shape {
+fn shape(grid: [u32; 3], block: [u32; 3], dynamic_shared_bytes: u32) -> Shape {
     Shape {
         grid: Dim3(grid),
         block: Dim3(block),
-        ..Shape::default()
+        dynamic_shared_bytes,
     }
 }
 
@@ -77,19 +87,23 @@ hooks! { |call, stream, real|
     cuProfilerStart () => on_success(call, || filter::set_profiler(true));
     cuProfilerStop () => on_success(call, || filter::set_profiler(false));
 
-    cuLaunchKernel (function, gx, gy, gz, x, y, z, _, handle, each, extra) =>
-        launch([kernel(function, shape([gx, gy, gz], [x, y, z]), stream(handle), each, extra)], call);
-    cuLaunchCooperativeKernel (function, gx, gy, gz, x, y, z, _, handle, each) =>
-        launch([kernel(function, shape([gx, gy, gz], [x, y, z]), stream(handle), each, ptr::null())], call);
+    cuLaunchKernel (function, gx, gy, gz, x, y, z, shared, handle, each, extra) => {
+        let one = kernel(function, shape([gx, gy, gz], [x, y, z], shared), stream(handle), each, extra);
+        launch_one(one, call, &|twin| real(twin.0, gx, gy, gz, x, y, z, shared, handle, each, extra))
+    };
+    cuLaunchCooperativeKernel (function, gx, gy, gz, x, y, z, shared, handle, each) => {
+        let one = kernel(function, shape([gx, gy, gz], [x, y, z], shared), stream(handle), each, ptr::null());
+        launch_one(one, call, &|twin| real(twin.0, gx, gy, gz, x, y, z, shared, handle, each))
+    };
     cuLaunchKernelEx (config, function, each, extra) => config.as_ref().map_or_else(call, |config| {
         let one = kernel(function, config.shape, stream(config.stream), each, extra);
-        launch([KernelLaunch { is_programmatic: is_programmatic(config), ..one }], call)
+        launch_one(KernelLaunch { is_programmatic: is_programmatic(config), ..one }, call, &|twin| real(config, twin.0, each, extra))
     });
     cuLaunchCooperativeKernelMultiDevice (list, count, _) => {
         let each = (0..count as usize).map_while(|index| list.as_ref().map(|_| &*list.add(index)));
-        launch(each.map(|one| kernel(one.function, one.shape, stream(one.stream), one.arguments, ptr::null())), call)
+        launch(each.map(|one| kernel(one.function, one.shape, stream(one.stream), one.arguments, ptr::null())), call, None)
     };
 
-    cuLaunch | cuLaunchGrid (function, ..) => launch([prepared_kernel(function, stream(Handle::NULL))], call);
-    cuLaunchGridAsync (function, .., handle) => launch([prepared_kernel(function, stream(handle))], call);
+    cuLaunch | cuLaunchGrid (function, ..) => launch([prepared_kernel(function, stream(Handle::NULL))], call, None);
+    cuLaunchGridAsync (function, .., handle) => launch([prepared_kernel(function, stream(handle))], call, None);
 }

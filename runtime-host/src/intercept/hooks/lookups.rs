@@ -1,13 +1,62 @@
-//! Calls that give the program a function or a kernel.
+//! Calls that give the program a function or a kernel, or that change one.
+
+use uvmprof_cuda_abi::Handle;
 
 use super::define::hooks;
-use crate::driver::{Code, Function, functions};
+use super::recording::{Call, on_success};
+use crate::driver::{Code, Function, SUCCESS, Status, functions};
+
+/// Hands the program's kernels to `give`, so that it sees no twin.
+fn list(is_library: bool, code: Handle, call: Call<'_>, give: impl FnOnce(&[Function])) -> Status {
+    match functions::listed(is_library, Code(code)) {
+        Ok(listed) => give(&listed),
+        Err(_) => return call(),
+    }
+    SUCCESS
+}
+
+unsafe fn count(is_library: bool, count: *mut u32, code: Handle, call: Call<'_>) -> Status {
+    // SAFETY: the driver has just written there.
+    let correct = || {
+        _ = list(is_library, code, call, |all| unsafe {
+            *count = all.len() as u32
+        })
+    };
+    on_success(call, correct)
+}
+
+unsafe fn enumerate(
+    is_library: bool,
+    found: *mut Handle,
+    room: u32,
+    code: Handle,
+    call: Call<'_>,
+) -> Status {
+    if found.is_null() {
+        return call();
+    }
+    list(is_library, code, call, |all| {
+        for (at, function) in all.iter().enumerate().take(room as usize) {
+            // SAFETY: the program has room for that many.
+            unsafe { *found.add(at) = function.0 };
+        }
+    })
+}
 
 hooks! { |call, stream, real|
     Lookup:
     cuModuleGetFunction (found, module, name) => functions::look_up(false, Code(module), name, call, || Function(*found));
     cuLibraryGetKernel (found, library, name) => functions::look_up(true, Code(library), name, call, || Function(*found));
     cuKernelGetFunction (found, kernel) => functions::resolve(Function(kernel), call, || Function(*found));
-    cuModuleEnumerateFunctions | cuLibraryEnumerateKernels (found, count, _) =>
-        functions::enumerate(call, || (0..count as usize).map(|at| Function(*found.add(at))));
+
+    cuModuleGetFunctionCount (place, module) => count(false, place, module, call);
+    cuLibraryGetKernelCount (place, library) => count(true, place, library, call);
+    cuModuleEnumerateFunctions (found, room, module) => enumerate(false, found, room, module, call);
+    cuLibraryEnumerateKernels (found, room, library) => enumerate(true, found, room, library, call);
+
+    cuFuncSetAttribute | cuKernelSetAttribute (..) => on_success(call, functions::note_attribute);
+    cuFuncSetCacheConfig | cuKernelSetCacheConfig (function, cache, ..) =>
+        on_success(call, || functions::note_preference(Function(function), |it| it.cache = Some(cache)));
+    cuFuncSetSharedMemConfig (function, banks) =>
+        on_success(call, || functions::note_preference(Function(function), |it| it.banks = Some(banks)));
 }

@@ -41,7 +41,12 @@ pub fn run(
         return real();
     }
     let polled = (kind == Kind::Poll).then(real);
-    let call = || polled.unwrap_or_else(|| calls::for_program(real));
+    let replaced = || calls::IS_REPLACED.get().then_some(Status::SUCCESS);
+    let call = || {
+        polled
+            .or_else(replaced)
+            .unwrap_or_else(|| calls::for_program(real))
+    };
     let status = match polled {
         Some(NOT_READY) => NOT_READY,
         _ => panics::around(&call, |call| {
@@ -49,7 +54,7 @@ pub fn run(
             debug!("hook {} {arguments:x?}", entry.symbol_str());
             let status = match kind {
                 Kind::Lookup => action(call),
-                _ => calls::in_hook(&JOURNAL, entry.name(), || {
+                _ => calls::in_hook(&JOURNAL, entry.symbol_str(), || {
                     cut_cpu_epoch();
                     let status = action(call);
                     cut_cpu_epoch();
@@ -62,6 +67,7 @@ pub fn run(
         }),
     };
     INSIDE_HOOK.set(false);
+    calls::IS_REPLACED.set(false);
     status
 }
 

@@ -1,8 +1,9 @@
 //! Collects launches that have ended: after the program's waits, and on a thread of our own.
 
 use std::thread::{self, Thread};
+use std::time::Instant;
 
-use uvmprof_trace::Nanos;
+use uvmprof_trace::{Event, Nanos};
 
 use super::locked::{collect, lock_unless_busy};
 use super::polling::{LONGEST_COLLECTOR, POLL_INTERVAL, wait_until};
@@ -10,6 +11,8 @@ use crate::driver::{self, Context, DriverError, SUCCESS, Status};
 use crate::os::debug_log::muting;
 use crate::os::{clock, panics, threads};
 use crate::recorder::device::DeviceRecorder;
+use crate::recorder::drain::{LONGEST_STALL, LONGEST_WAIT};
+use crate::recorder::end_marks::Unmarked;
 use crate::recorder::session::Session;
 use crate::recorder::streams::KnownStream;
 use crate::sink::calls;
@@ -38,6 +41,7 @@ pub fn wait(
             for stream in &streams {
                 collect_if_ended(session, recorder, stream, covers_all.then_some(began));
             }
+            recorder.read_end_marks();
             // The program may count on finding its streams idle.
             wait_until(LONGEST_COLLECTOR, || {
                 streams.iter().all(|it| is_past_collector(recorder, it))
@@ -57,17 +61,31 @@ fn collect_if_ended(
     let Some(mut state) = lock_unless_busy(recorder, stream) else {
         return;
     };
-    if !state.owes_collector() {
+    if !state.owes_anything() {
         return;
     }
     // After a fault, the collector fails too, and the epoch counts as lost.
     let is_over = |outcome: driver::Result<()>| !outcome.is_err_and(DriverError::is_busy);
-    let on = match stream.handle() {
-        Some(own) => is_over(stream.context.enter(|| own.query())).then_some(own),
+    let is_past = |submitted| all_ended.is_some_and(|time| submitted < time);
+    let outcome = stream
+        .handle()
+        .map(|own| stream.context.enter(|| own.query()));
+    let has_ended = |repeat: &mut Unmarked| outcome.map_or(is_past(repeat.submitted), is_over);
+    if let Some(repeat) = state.unmarked.take_if(has_ended)
+        && outcome.is_none_or(|outcome| outcome.is_ok())
+    {
+        session
+            .sink
+            .record(Event::Ended(repeat.launch, clock::now()));
+    }
+    let on = match outcome {
+        _ if !state.owes_collector() => None,
+        Some(outcome) => stream.handle().filter(|_| is_over(outcome)),
         None => (state.uncollected.as_ref())
             .is_some_and(|epoch| {
-                all_ended.is_some_and(|time| epoch.latest_submitted < time)
-                    || epoch.end.is_some_and(|end| is_over(end.query()))
+                state.unmarked.is_none()
+                    && (is_past(epoch.latest_submitted)
+                        || epoch.end.is_some_and(|end| is_over(end.query())))
             })
             .then_some(recorder.own_stream),
     };
@@ -82,11 +100,23 @@ fn collect_if_ended(
 fn is_past_collector(recorder: &DeviceRecorder, stream: &KnownStream) -> bool {
     lock_unless_busy(recorder, stream).is_none_or(|mut state| {
         let is_past = state.has_collected();
-        if is_past && !state.owes_collector() {
+        if is_past && !state.owes_anything() {
             recorder.unfinished.lock().remove(&stream.id);
         }
         is_past
     })
+}
+
+/// Waits, within bounds, for the repeated launches that have events.
+pub fn settle_repeats(recorder: &DeviceRecorder) {
+    let (pending, began) = (|| recorder.end_marks.pending.count(), Instant::now());
+    while let left @ 1.. = pending()
+        && began.elapsed() < LONGEST_WAIT
+        && wait_until(LONGEST_STALL, || {
+            recorder.read_end_marks();
+            pending() != left
+        })
+    {}
 }
 
 /// Collects launches that no call of the program follows, so that their epochs have their times,
@@ -100,6 +130,8 @@ fn start_poller(session: &'static Session) -> Option<Thread> {
                 let Some(recorder) = known.recorder() else {
                     continue;
                 };
+                panics::contain(|| recorder.read_end_marks());
+                is_needed |= recorder.end_marks.pending.count() > 0;
                 for stream in recorder.unfinished_streams(|_| true) {
                     is_needed = true;
                     panics::contain(|| {

@@ -18,11 +18,23 @@ const OUR_ENTRIES: usize = 112;
 /// A stream that does not move for this long may be waiting for the host.
 const LONGEST_STALL: Duration = Duration::from_secs(1);
 
+/// With their times from elsewhere, so many repeated launches share an event.
+const REPEATS_PER_MARK: u32 = 64;
+
 /// Whether the program has ever made a stream wait for something that no launch of its own brings about.
 static HAS_OUTSIDE_WAITS: AtomicBool = AtomicBool::new(false);
 
 pub fn note_outside_wait() {
     HAS_OUTSIDE_WAITS.store(true, Ordering::Relaxed);
+}
+
+fn has_waits(session: &Session) -> bool {
+    session.services.polling_launches.count() > 0 || HAS_OUTSIDE_WAITS.load(Ordering::Relaxed)
+}
+
+/// Whether work that is queued may wait for the host, or for a later launch. Skipped launches are not followed.
+pub fn may_wait_for_host(session: &Session, recorder: &DeviceRecorder) -> bool {
+    has_waits(session) || recorder.switches.is_some()
 }
 
 /// A stream that this thread is queuing work on. Other threads pass it over meanwhile, since the
@@ -57,6 +69,20 @@ impl<'r> LockedStream<'r> {
         ))
     }
 
+    /// For a thread that holds another stream.
+    pub(super) fn at_once(
+        session: &'r Session,
+        recorder: &'r DeviceRecorder,
+        stream: &'r Arc<KnownStream>,
+    ) -> Option<Self> {
+        Some(Self::of(
+            session,
+            recorder,
+            stream,
+            stream.state.try_lock_for(POLL_INTERVAL)?,
+        ))
+    }
+
     fn of(
         session: &'r Session,
         recorder: &'r DeviceRecorder,
@@ -80,8 +106,7 @@ impl<'r> LockedStream<'r> {
     /// Whether more of our work fits in the stream's queue. Behind something that may wait for the
     /// host, a queue that we had filled would never drain, so there we wait for ours while it moves.
     pub fn has_room(&mut self) -> bool {
-        let polling = &self.session.services.polling_launches;
-        let may_wait = || polling.count() > 0 || HAS_OUTSIDE_WAITS.load(Ordering::Relaxed);
+        let may_wait = || has_waits(self.session);
         loop {
             let queued = self.queued.count();
             if queued < OUR_ENTRIES || !may_wait() {
@@ -110,7 +135,16 @@ impl<'r> LockedStream<'r> {
     }
 
     pub fn collect_if_room(&mut self) {
-        if self.owes_collector() && self.has_room() {
+        let needs_mark = self.unmarked.as_ref().is_some_and(|it| {
+            it.launches >= REPEATS_PER_MARK || !self.session.services.observer.times_kernels()
+        });
+        // Without its event a launch only loses its own time, so that is not worth a wait.
+        let has_room_now = || self.queued.count() < OUR_ENTRIES || !has_waits(self.session);
+        let is_due = match self.owes_collector() {
+            true => self.has_room(),
+            false => needs_mark && has_room_now(),
+        };
+        if is_due {
             self.collect();
         }
     }
@@ -118,8 +152,10 @@ impl<'r> LockedStream<'r> {
 
 impl Drop for LockedStream<'_> {
     fn drop(&mut self) {
-        if self.owes_collector() {
+        if self.owes_anything() {
             (self.recorder.unfinished.lock()).insert(self.stream.id, self.stream.clone());
+        }
+        if self.owes_anything() || self.recorder.end_marks.pending.count() > 0 {
             self.session.poller.wake();
         }
     }

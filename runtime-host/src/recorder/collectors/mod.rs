@@ -11,12 +11,16 @@
 //! ```
 //!
 //! Where even that would harm the program, the next launch joins the epoch of the last.
+//!
+//! A repeated launch has no collector. It gets an event at the same moments, or shares a later one's.
 
 mod ended;
+mod isolation;
 mod locked;
 mod ordering;
 mod polling;
 
-pub use self::ended::{may_defer, wait};
-pub use self::locked::{LockedStream, note_outside_wait};
+pub use self::ended::{may_defer, settle_repeats, wait};
+pub use self::isolation::{isolate, protect};
+pub use self::locked::{LockedStream, may_wait_for_host, note_outside_wait};
 pub use self::ordering::*;

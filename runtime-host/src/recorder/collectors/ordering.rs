@@ -69,7 +69,8 @@ pub fn leave_to(session: &Session, launcher: &LaunchingStream, proxy: ContextStr
 /// The stream must not be capturing.
 pub fn before_destroying(session: &Session, stream: Stream) {
     with_stream(session, stream, |recorder, stream| {
-        LockedStream::new(session, recorder, stream).collect();
+        let mut locked = LockedStream::new(session, recorder, stream);
+        locked.collect();
         recorder.forget_streams(|other| other.id == stream.id);
     });
 }
@@ -79,6 +80,10 @@ pub fn note_capture_begins() {
     CAPTURES.fetch_add(1, Ordering::SeqCst);
 }
 
+pub(super) fn is_any_capturing() -> bool {
+    CAPTURES.load(Ordering::SeqCst) > 0
+}
+
 pub fn note_capture_ended() {
     let _ = CAPTURES.fetch_update(Ordering::SeqCst, Ordering::SeqCst, |it| it.checked_sub(1));
 }
@@ -86,7 +91,7 @@ pub fn note_capture_ended() {
 /// For a call that may draw a stream into a capture: one that begins it, or waits for an event. We
 /// could then queue nothing on it, nor on the legacy stream, so their collectors go now, room or not.
 pub fn before_joining_capture(session: &Session, stream: Stream) {
-    if CAPTURES.load(Ordering::SeqCst) > 0 {
+    if is_any_capturing() {
         with_stream(session, stream, |recorder, stream| {
             collect_all(session, recorder, |it| {
                 it.id == stream.id || stream.waits_for(it)

@@ -5,10 +5,10 @@ use std::sync::atomic::AtomicU64;
 
 use parking_lot::Mutex;
 use uvmprof_runtime_device::layout::{
-    DETAIL_IS_ON, FIRST_GENERATION, GENERATION, SLICE_SHIFT, TAG_BYTES, units_in,
+    FIRST_GENERATION, GENERATION, SLICE_SHIFT, TAG_BYTES, TALLY_BYTES, TALLY_SLOTS, units_in,
 };
 use uvmprof_runtime_device::{CLOSE_KERNEL, OPEN_KERNEL, Planner, collector_module};
-use uvmprof_settings::ARENA_MIB;
+use uvmprof_settings::{ARENA_MIB, COUNTS_MIB};
 use uvmprof_trace::Gpu;
 
 use super::DeviceRecorder;
@@ -16,7 +16,9 @@ use crate::driver::{self, Context, ContextId, DriverError, Module, StagingBuffer
 use crate::recorder::detail::SLICES;
 use crate::recorder::directory::Directory;
 use crate::recorder::drain::{Message, SharedRing};
+use crate::recorder::end_marks::EndMarks;
 use crate::recorder::filter::LaunchFilter;
+use crate::recorder::flight::Flight;
 use crate::recorder::ring::Ring;
 use crate::recorder::services::Services;
 use crate::recorder::switches::Switches;
@@ -25,7 +27,9 @@ use crate::recorder::switches::Switches;
 pub enum SetUpError {
     #[error(transparent)]
     Driver(#[from] DriverError),
-    #[error("there is no room for the recorder ({0}); free some GPU memory or lower {ARENA_MIB}")]
+    #[error(
+        "there is no room for the recorder ({0}); free some GPU memory or lower {ARENA_MIB}, or with --detail {COUNTS_MIB}"
+    )]
     Arena(DriverError),
     #[error(
         "the collector does not load ({0}); it needs compute capability 7.0 and the driver's PTX compiler"
@@ -43,9 +47,10 @@ impl DeviceRecorder {
         gpu: &Gpu,
     ) -> Result<Self, SetUpError> {
         let module = Module::load(&collector_module()).map_err(SetUpError::Collector)?;
-        let memory = driver::allocate((services.settings.arena_bytes + TAG_BYTES).into());
+        let memory =
+            driver::allocate(bytes_below(services) + u64::from(services.settings.arena_bytes));
         let recorder = memory.map_err(SetUpError::Arena).and_then(|memory| {
-            let arena = memory.next_multiple_of(TAG_BYTES.into());
+            let arena = memory + bytes_below(services);
             Self::with_arena(services, id, gpu, module, arena).inspect_err(|_| driver::free(memory))
         });
         recorder.inspect_err(|_| module.unload())
@@ -60,10 +65,12 @@ impl DeviceRecorder {
     ) -> Result<Self, SetUpError> {
         let (arena_bytes, detail) = (services.settings.arena_bytes, services.settings.detail);
         let own_stream = services.private_stream()?;
-        own_stream.fill(arena, 0, u64::from(arena_bytes) / 4)?;
+        let counts_bytes = services.settings.counts_bytes;
+        let below = bytes_below(services);
+        own_stream.fill(arena - below, 0, (below + u64::from(arena_bytes)) / 4)?;
         for (offset, word) in [
             (GENERATION, FIRST_GENERATION),
-            (DETAIL_IS_ON, detail.counts.into()),
+            (TALLY_SLOTS, (counts_bytes / u64::from(TALLY_BYTES)) as u32),
             (SLICE_SHIFT, detail.slice_shift.unwrap_or(0)),
         ] {
             own_stream.fill(arena + u64::from(offset), word, 1)?;
@@ -96,7 +103,10 @@ impl DeviceRecorder {
             code: Mutex::default(),
             streams: Mutex::default(),
             unfinished: Mutex::default(),
-            sole_order: Mutex::default(),
+            flight: Flight::default(),
+            end_marks: EndMarks::default(),
+            openers: AtomicU64::new(0),
+            collectors: AtomicU64::new(0),
         };
         // Last, because any later failure would unmap them.
         let memory = [recorder.shared.ring.memory(), recorder.staging.memory()];
@@ -106,4 +116,9 @@ impl DeviceRecorder {
             .send(Message::Attach(recorder.shared.clone()));
         Ok(recorder)
     }
+}
+
+/// The tallies and the tags lie below the arena's address.
+fn bytes_below(services: &Services) -> u64 {
+    services.settings.counts_bytes + u64::from(TAG_BYTES)
 }

@@ -39,6 +39,7 @@ impl Model {
                     announced: true,
                     slice_shift: None,
                     collector_blocks: 1,
+                    records: None,
                     joins: None,
                     guards: Vec::new(),
                 });
@@ -56,7 +57,7 @@ impl Model {
     }
 
     fn publish(&mut self, id: LaunchId, record: Record) {
-        let entry = (self.position, ticket_of(id), record);
+        let entry = (self.position, Some(ticket_of(id)), record);
         self.epochs.extend(self.builder.accept(
             entry,
             Nanos(self.position * 10),
@@ -143,6 +144,7 @@ fn an_unannounced_launch_starts_when_its_stream_is_free() {
             announced: false,
             slice_shift: None,
             collector_blocks: 2,
+            records: None,
             joins: None,
             guards: Vec::new(),
         });
@@ -183,6 +185,7 @@ fn merged_launches_are_named_by_their_own_epoch_and_by_those_beside_it() {
             announced: false,
             slice_shift: None,
             collector_blocks: 1,
+            records: None,
             joins: Some(LaunchId(0)),
             guards: vec![counter.add(1)],
         });

@@ -9,9 +9,11 @@ use super::last_launch::LastLaunch;
 use super::reader::{ConditionalBodies, GraphReader, Step};
 use super::run::run;
 use super::split::{self, Pieces};
+use super::twin::GraphTwin;
 use crate::driver::{Executable, Graph, Node, SUCCESS, Status, Stream, Task};
-use crate::recorder::launches;
+use crate::recorder::arguments::Key;
 use crate::recorder::session::Session;
+use crate::recorder::{Twin, launches};
 
 pub struct Graphs {
     session: &'static Session,
@@ -24,6 +26,7 @@ struct Contents {
     steps: Vec<Step>,
     /// If set, these run in the graph's place.
     pieces: Option<Pieces>,
+    twin: Option<GraphTwin>,
     last_launch: Option<LastLaunch>,
 }
 
@@ -43,9 +46,14 @@ impl Graphs {
     }
 
     pub fn instantiated(&self, executable: Executable, graph: Graph) {
+        let (steps, pieces) = (self.reader().steps(graph), self.split(graph));
+        let can_repeat = pieces.is_none() && key_of(&steps).is_some_and(|key| !key.is_empty());
         let contents = Contents {
-            steps: self.reader().steps(graph),
-            pieces: self.split(graph),
+            twin: can_repeat
+                .then(|| GraphTwin::of(&mut self.reader(), executable, graph))
+                .flatten(),
+            steps,
+            pieces,
             last_launch: None,
         };
         (self.executables.lock()).insert(executable, Arc::new(Mutex::new(contents)));
@@ -55,8 +63,11 @@ impl Graphs {
     pub fn updated(&self, executable: Executable, graph: Graph) {
         self.change(executable, |contents| {
             for (step, new) in contents.steps.iter_mut().zip(self.reader().steps(graph)) {
-                step.tasks = new.tasks;
+                (step.tasks, step.key) = (new.tasks, new.key);
             }
+            contents
+                .twin
+                .take_if(|twin| twin.update(&mut self.reader(), graph).is_none());
             contents.pieces = self.split(graph);
         })
     }
@@ -67,14 +78,20 @@ impl Graphs {
         executable: Executable,
         node: Node,
         task: Task,
-        repeat: impl FnOnce(Executable, Node) -> Status,
+        repeat: impl Fn(Executable, Node) -> Status,
     ) {
         self.change(executable, |contents| {
             let Some(index) = contents.steps.iter().position(|step| step.node == node) else {
+                contents.twin = None;
                 return (self.session.sink)
                     .gap("a change to a node inside a child graph is not followed");
             };
-            contents.steps[index].tasks = self.reader().expand(task);
+            let (mut reader, step) = (self.reader(), &mut contents.steps[index]);
+            step.tasks = reader.expand(task);
+            step.key = reader.key(&step.tasks);
+            contents
+                .twin
+                .take_if(|twin| twin.set_node(&mut reader, index, task, &repeat).is_none());
             let piece = contents.pieces.as_ref().map(|pieces| pieces.piece(index));
             if piece.is_some_and(|(executable, node)| repeat(executable, node) != SUCCESS) {
                 split::warn_unsplit("the driver refused to update a node's copy");
@@ -85,8 +102,13 @@ impl Graphs {
 
     pub fn node_enabled(&self, executable: Executable, node: Node, enabled: bool) {
         self.change(executable, |contents| {
-            let step = contents.steps.iter_mut().find(|step| step.node == node);
-            step.into_iter().for_each(|step| step.enabled = enabled);
+            let index = contents.steps.iter().position(|step| step.node == node);
+            index.inspect(|index| contents.steps[*index].enabled = enabled);
+            contents.twin.take_if(|twin| {
+                index
+                    .and_then(|index| twin.enable(index, enabled))
+                    .is_none()
+            });
         })
     }
 
@@ -112,14 +134,27 @@ impl Graphs {
         let Contents {
             steps,
             pieces,
+            twin,
             last_launch,
         } = &mut *contents.lock();
         let mut tasks = steps.iter().flat_map(|step| &step.tasks);
         if pieces.is_none() && !tasks.any(|task| matches!(task, Task::Kernel(..))) {
-            return run(session, steps, stream, &call);
+            return run(session, steps, stream, &call, None);
         }
         LastLaunch::then(last_launch, session, stream, || match pieces {
-            None => run(session, steps, stream, &call),
+            None => match twin
+                .as_ref()
+                .and_then(|twin| Some((key_of(steps)?, twin.executable)))
+            {
+                Some((key, twin)) => run(
+                    session,
+                    steps,
+                    stream,
+                    &call,
+                    Some(Twin::Graph(&key, &|| repeat(twin))),
+                ),
+                None => run(session, steps, stream, &call, None),
+            },
             Some(pieces) => pieces.launch(|index, piece| match steps.get(index) {
                 Some(step) if !step.enabled => SUCCESS,
                 step => run(
@@ -127,6 +162,7 @@ impl Graphs {
                     step.map_or(&[], std::slice::from_ref),
                     stream,
                     &|| repeat(piece),
+                    None,
                 ),
             }),
         })
@@ -149,4 +185,12 @@ impl Graphs {
     fn split(&self, graph: Graph) -> Option<Pieces> {
         (self.session.services.settings.split_graphs).then(|| Pieces::split(graph))?
     }
+}
+
+fn key_of(steps: &[Step]) -> Option<Key> {
+    let keys = steps
+        .iter()
+        .filter(|step| step.enabled)
+        .map(|step| step.key.as_deref());
+    Some(keys.collect::<Option<Vec<_>>>()?.concat().into())
 }

@@ -6,5 +6,6 @@ mod last_launch;
 mod reader;
 mod run;
 mod split;
+mod twin;
 
 pub use self::executables::Graphs;

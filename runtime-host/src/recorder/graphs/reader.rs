@@ -2,13 +2,16 @@
 
 use std::collections::HashMap;
 use std::fmt::Display;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use crate::driver::{self, Context, Function, Graph, Node, Parameters, Task, Transfer};
-use crate::recorder::arguments::Arguments;
+use crate::recorder::arguments::{Arguments, Key, Words};
+use crate::recorder::device::DeviceRecorder;
+use crate::recorder::kernels::LoadedKernel;
 use crate::recorder::session::Session;
-use crate::recorder::{collectors, kernels};
+use crate::recorder::{collectors, kernels, repeats};
 
 /// The driver shows the bodies of a conditional node only when it makes the node.
 pub type ConditionalBodies = Mutex<HashMap<Node, Vec<Graph>>>;
@@ -18,6 +21,8 @@ pub struct Step {
     pub node: Node,
     /// One, or all of a child graph's.
     pub tasks: Vec<Task>,
+    /// Those of all its kernels, if each has one.
+    pub key: Option<Key>,
     pub enabled: bool,
 }
 
@@ -45,13 +50,17 @@ impl<'s> GraphReader<'s> {
 
     pub fn steps(&mut self, graph: Graph) -> Vec<Step> {
         let nodes = graph.nodes().unwrap_or_else(|error| self.give_up(error));
-        let step = |node: Node| Step {
-            node,
-            tasks: match node.task() {
+        let step = |node: Node| {
+            let tasks = match node.task() {
                 Ok(task) => self.expand(task),
                 Err(error) => self.give_up(error),
-            },
-            enabled: true,
+            };
+            Step {
+                node,
+                key: self.key(&tasks),
+                tasks,
+                enabled: true,
+            }
         };
         nodes.into_iter().map(step).collect()
     }
@@ -61,12 +70,8 @@ impl<'s> GraphReader<'s> {
             Task::Child(child) => (self.steps(child).into_iter())
                 .flat_map(|step| step.tasks)
                 .collect(),
-            Task::Kernel(function, mut home, parameters, shape) => {
-                if home.is_none() && self.contexts.len() > 1 {
-                    let find = || kernels::context_of(function, &self.contexts);
-                    home = *(self.homes.entry(function))
-                        .or_insert_with(|| driver::with_relaxed_capture(find));
-                }
+            Task::Kernel(function, home, parameters, shape) => {
+                let home = self.home(function, home);
                 let arguments = match self.words(function, home, parameters) {
                     Some(words) => words.into_iter().map(Some).collect(),
                     None => vec![None],
@@ -93,17 +98,54 @@ impl<'s> GraphReader<'s> {
     }
 
     /// What may be addresses among a kernel's arguments, if it reaches memory through nothing else.
-    fn words(
+    fn words(&self, function: Function, home: Option<Context>, given: Parameters) -> Option<Words> {
+        self.with_kernel(function, home, |_, kernel| {
+            Arguments::Given(given).words(&[kernel])
+        })
+    }
+
+    /// Of tasks that have just been read.
+    pub fn key(&self, tasks: &[Task]) -> Option<Key> {
+        let mut key = Key::new();
+        for task in tasks {
+            if let Task::Kernel(function, home, given, shape) = *task {
+                let own = |_: &_, kernel: Arc<LoadedKernel>| {
+                    Arguments::Given(given).key(function, shape, &kernel)
+                };
+                key.extend(self.with_kernel(function, home, own)?);
+            }
+        }
+        Some(key)
+    }
+
+    pub fn twin(&mut self, function: Function, home: Option<Context>) -> Option<Function> {
+        let home = self.home(function, home);
+        self.with_kernel(function, home, |recorder, kernel| {
+            repeats::twin_of(self.session, recorder, &kernel)
+        })
+    }
+
+    fn home(&mut self, function: Function, given: Option<Context>) -> Option<Context> {
+        if given.is_some() || self.contexts.len() <= 1 {
+            return given;
+        }
+        let find = || kernels::context_of(function, &self.contexts);
+        *(self.homes.entry(function)).or_insert_with(|| driver::with_relaxed_capture(find))
+    }
+
+    /// Runs `work` in the kernel's context.
+    fn with_kernel<T>(
         &self,
         function: Function,
         home: Option<Context>,
-        given: Parameters,
-    ) -> Option<Vec<u64>> {
+        work: impl FnOnce(&DeviceRecorder, Arc<LoadedKernel>) -> Option<T>,
+    ) -> Option<T> {
         let (session, context) = (self.session, home.or(self.contexts.first().copied())?);
         let known = session.contexts.get(context).ok()?;
         let recorder = known.recorder()?;
-        let loaded = context.enter(|| session.kernel(recorder, function)).ok()?;
-        Arguments::Given(given).words(&[loaded])
+        context
+            .enter(|| Ok(work(recorder, session.kernel(recorder, function)?)))
+            .ok()?
     }
 
     /// Only the GPU knows how often a body runs. Its probes tell, but its copies have none.

@@ -11,16 +11,17 @@ use crate::recorder::block::MemoryBlock;
 use crate::recorder::part::LaunchPart;
 use crate::recorder::session::Session;
 use crate::recorder::streams::ContextStream;
-use crate::recorder::{collectors, copies, launches};
+use crate::recorder::{Twin, collectors, copies, launches};
 
 pub fn run(
     session: &'static Session,
     steps: &[Step],
     stream: Stream,
     call: &dyn Fn() -> Status,
+    twin: Option<Twin<'_>>,
 ) -> Status {
     let tasks = || (steps.iter().filter(|step| step.enabled)).flat_map(|step| &step.tasks);
-    let parts = match parts_of(session, tasks(), stream) {
+    let mut parts = match parts_of(session, tasks(), stream) {
         Ok(parts) => parts,
         Err(error) => return launches::unrecorded(session.sink, error, call),
     };
@@ -35,7 +36,7 @@ pub fn run(
         collectors::before_work(session, stream);
     }
     let start = clock::now();
-    let status = launches::launch(session, parts, call);
+    let status = launches::launch(session, &mut parts, call, twin);
     if status == SUCCESS {
         let transfers = tasks().filter_map(|task| match task {
             Task::Transfer(transfer) => Some(*transfer),
@@ -96,8 +97,8 @@ fn parts_of<'t>(
             None => stream,
         };
         parts.push(LaunchPart {
-            functions: vec![function],
-            shapes: vec![Some(shape)],
+            functions: [function].into(),
+            shapes: [Some(shape)].into(),
             queue: ContextStream { context, stream },
             launcher,
             arguments: arguments.clone(),

@@ -20,7 +20,8 @@ struct Piece {
     _graph: Private,
 }
 
-struct Private(Graph);
+/// A clone of ours.
+pub struct Private(pub Graph);
 
 impl Drop for Private {
     fn drop(&mut self) {
@@ -85,14 +86,14 @@ fn halve(
     pieces: &mut Vec<Piece>,
 ) -> driver::Result<()> {
     let clone = Private(graph.duplicate()?);
-    let twins = |nodes: &[Node]| -> driver::Result<Vec<_>> {
-        nodes.iter().map(|node| node.twin_in(clone.0)).collect()
+    let copies = |nodes: &[Node]| -> driver::Result<Vec<_>> {
+        nodes.iter().map(|node| node.copy_in(clone.0)).collect()
     };
-    let kept = twins(kept)?;
-    twins(dropped)?.into_iter().try_for_each(Node::destroy)?;
+    let kept = copies(kept)?;
+    copies(dropped)?.into_iter().try_for_each(Node::destroy)?;
     if let [node] = kept[..] {
         pieces.push(Piece {
-            executable: clone.0.instantiate()?,
+            executable: clone.0.instantiate(0)?,
             node,
             _graph: clone,
         });

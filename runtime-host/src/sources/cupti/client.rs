@@ -35,7 +35,7 @@ pub static STARTED: OnceLock<Result<Started, String>> = OnceLock::new();
 static TAKER: AtomicU32 = AtomicU32::new(0);
 static WANTED: AtomicBool = AtomicBool::new(false);
 static LEFT: AtomicBool = AtomicBool::new(false);
-/// LockedStream while we leave, so that the program's other threads wait for that too.
+/// Held while we leave, so that the program's other threads wait for that too.
 static LEAVING: Mutex<()> = Mutex::new(());
 /// The file of the CUPTI that we use.
 pub static OUR_COPY: OnceLock<PathBuf> = OnceLock::new();

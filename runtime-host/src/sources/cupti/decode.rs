@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use uvmprof_runtime_device::TWIN_SUFFIX;
 use uvmprof_trace::{
     Agent, CallId, Cause, Contention, ContentionKind, Event, Fault, GpuId, Migration, Nanos,
     PageSize, StreamId, Timing, Work,
@@ -62,7 +63,10 @@ impl Decoder {
             match Activity::read(record).kind {
                 abi::UNIFIED_MEMORY_COUNTER => self.counter(Counter::read(record)),
                 abi::CONCURRENT_KERNEL if symbol.starts_with(OWN_KERNEL_PREFIX) => return,
-                abi::CONCURRENT_KERNEL => self.kernel(Kernel::read(record), symbol, sink),
+                abi::CONCURRENT_KERNEL => {
+                    let symbol = symbol.strip_suffix(TWIN_SUFFIX).unwrap_or(symbol);
+                    self.kernel(Kernel::read(record), symbol, sink)
+                }
                 kind @ (abi::MEMCPY | abi::MEMCPY2 | abi::MEMSET) => {
                     let Transfer {
                         bytes,

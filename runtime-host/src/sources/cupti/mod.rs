@@ -28,13 +28,13 @@ use std::sync::mpsc::{self, Receiver};
 
 use parking_lot::Mutex;
 use uvmprof_settings::CUPTI;
-use uvmprof_trace::Event;
+use uvmprof_trace::{Event, EventKind};
 
 pub use self::callbacks::launching;
 pub use self::claims::hook;
 use self::client::{STARTED, Started};
 use self::decode::Decoder;
-use self::enable::EVENT_KINDS;
+use self::enable::{EVENT_KINDS, Enabled};
 use self::library::Library;
 use self::queue::{Message, wait_for_flush};
 use self::tape::{Input, Tape};
@@ -167,6 +167,17 @@ pub fn leave_out(stream: Stream) {
             queue::send(Message::Context(Input::OwnStream(context_id, stream_id)));
         }
     });
+}
+
+pub fn times_kernels() -> bool {
+    let is_on = |Enabled {
+                     recordings,
+                     follows_launches,
+                     ..
+                 }: &Enabled| {
+        *follows_launches && recordings.contains(&(EventKind::Times, Ok(())))
+    };
+    matches!(STARTED.get(), Some(Ok(started)) if is_on(&started.enabled)) && !client::is_wanted()
 }
 
 /// Fetches all records, finished or not, before their context ends.

@@ -18,13 +18,13 @@ macro_rules! messages {
     )*};
 }
 
-/// Messages that have the name and the fields of a struct of the model.
+/// Messages that have the name and the fields of a struct of the model, but for those after a `+`.
 macro_rules! mirrors {
-    ($($(#[$doc:meta])* $name:ident { $($tag:literal $field:ident: $type:ty as $proto:tt,)* })*) => {
+    ($($(#[$doc:meta])* $name:ident { $($tag:literal $field:ident: $type:ty as $proto:tt,)* } $(+ { $($unstored:tt)* })?)*) => {
         messages! { $($(#[$doc])* $name { $($tag $field: $type as $proto,)* })* }
         convert! {$(
             $name as model::$name:
-                |it| model::$name { $($field: it.$field.load()?),* },
+                |it| model::$name { $($field: it.$field.load()?,)* $($($unstored)*)? },
                 |it| Self { $($field: Store::store(&it.$field)),* };
         )*}
     };
@@ -108,6 +108,13 @@ mirrors! {
         6 call: Option<u64> as (uint64, optional),
         7 shapes: Vec<Shape> as (message, repeated),
         8 evidence: u32 as (uint32),
+    } + { repeats: None }
+    Repeat {
+        1 id: u64 as (uint64),
+        2 original: u64 as (uint64),
+        3 stream: u64 as (uint64),
+        4 submitted: u64 as (uint64),
+        5 call: Option<u64> as (uint64, optional),
     }
     Shape {
         1 grid: Vec<u32> as (uint32, repeated),

@@ -31,22 +31,38 @@ struct Chunk {
 /// An event that is ready for a writer on another thread.
 pub struct Encoded(Form);
 
+/// Small, and with no allocation for what each launch makes.
 enum Form {
-    Message(Kind),
-    /// One of the many that are stored by columns.
-    Row(model::Event),
+    Message(Box<Kind>),
+    Repeat(model::Repeat),
+    Ended(model::LaunchId, model::Nanos),
+    Call(model::Call),
+    Overhead(model::CallId, model::Nanos),
+    /// Any other of those that are stored by columns.
+    Row(Box<model::Event>),
 }
 
 impl Encoded {
     pub fn new(event: &model::Event) -> Self {
-        Self(Kind::of(event).map_or_else(|| Form::Row(event.clone()), Form::Message))
+        Self(match *event {
+            model::Event::Repeat(repeat) => Form::Repeat(repeat),
+            model::Event::Ended(launch, time) => Form::Ended(launch, time),
+            model::Event::Call(call) => Form::Call(call),
+            model::Event::Overhead(call, time) => Form::Overhead(call, time),
+            _ => Kind::of(event).map_or_else(
+                || Form::Row(event.clone().into()),
+                |kind| Form::Message(kind.into()),
+            ),
+        })
     }
 
     pub fn bytes_in_memory(&self) -> usize {
-        match &self.0 {
-            Form::Message(kind) => size_of::<Self>() + kind.encoded_len(),
-            Form::Row(_) => size_of::<Self>(),
-        }
+        size_of::<Self>()
+            + match &self.0 {
+                Form::Message(kind) => size_of::<Kind>() + kind.encoded_len(),
+                Form::Row(_) => size_of::<model::Event>(),
+                _ => 0,
+            }
     }
 }
 
@@ -71,7 +87,11 @@ impl Encoder {
 
     pub fn push_encoded(&mut self, event: Encoded) {
         match event.0 {
-            Form::Message(kind) => self.push_message(Some(kind)),
+            Form::Message(kind) => self.push_message(Some(*kind)),
+            Form::Repeat(repeat) => self.push(&model::Event::Repeat(repeat)),
+            Form::Ended(launch, time) => self.push(&model::Event::Ended(launch, time)),
+            Form::Call(call) => self.push(&model::Event::Call(call)),
+            Form::Overhead(call, time) => self.push(&model::Event::Overhead(call, time)),
             Form::Row(event) => self.push(&event),
         }
     }

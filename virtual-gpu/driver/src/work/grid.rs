@@ -11,6 +11,7 @@ use super::running::Running;
 use crate::code::function::Function;
 use crate::context::Context;
 use crate::device::properties::{self, MAX_BLOCK, MAX_GRID};
+use crate::device::settings::SETTINGS;
 use crate::log::{self, Entry};
 use crate::memory::allocation::Reservation;
 use crate::memory::heaps::Heaps;
@@ -118,6 +119,7 @@ impl Grid {
                     .collect(),
                 bytes_written: outcome.pages.bytes_written.iter().collect(),
                 instructions: outcome.warp_instructions,
+                warps: self.shape.grid.volume() * self.shape.block.volume().div_ceil(32),
             }
             .write(),
         }
@@ -146,6 +148,7 @@ impl Grid {
             cancel: &context.cancelled,
             print: &|text| context.output.lock().extend_from_slice(text),
             log_pages: log::is_kept(),
+            interleaves_warps: SETTINGS.interleaves_warps,
         };
         let progress = Progress::start(self.name(), context.gpu.ordinal, self.shape.grid.volume());
         let cluster = self

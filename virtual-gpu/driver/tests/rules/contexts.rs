@@ -111,13 +111,13 @@ fn handles_of_another_context_or_a_destroyed_stream_are_refused() {
 #[test]
 fn a_fault_is_sticky_and_later_work_never_runs() {
     on_gpu(|gpu| {
-        let [gate, later] = [(); 2].map(|()| Word::new());
-        gpu.launch(c"relay", Handle::NULL, 8, gate.0);
+        let [flag, later] = [(); 2].map(|()| Word::new());
+        gpu.launch(c"relay", Handle::NULL, 8, flag.0);
         gpu.launch(c"store", Handle::NULL, later.0, 1);
         ok!(cuMemsetD8Async(later.0, 1, 8, Handle::NULL));
         // The fault also ends this kernel, which would never finish.
-        gpu.launch(c"relay", independent_stream(), gate.0, later.0);
-        gate.set(1);
+        gpu.launch(c"relay", independent_stream(), flag.0, later.0);
+        flag.set(1);
         assert_eq!(cu!(cuCtxSynchronize()), Err(Error::IllegalAddress));
         assert_eq!(
             ask!(|out| cuMemAlloc_v2(out, 8)),

@@ -228,13 +228,13 @@ fn an_update_pairs_nodes_by_their_edges_and_is_all_or_nothing() {
 #[test]
 fn a_queued_launch_keeps_its_parameters_and_its_event_nodes_order_streams() {
     on_gpu(|gpu| {
-        let ([gate, word, seen], graph) = ([(); 3].map(|()| Word::new()), graph());
+        let ([flag, word, seen], graph) = ([(); 3].map(|()| Word::new()), graph());
         let (stream, other, event) = (
             independent_stream(),
             independent_stream(),
             get!(|out| cuEventCreate(out, 0)),
         );
-        let held = kernel(graph, &[], gpu.function(c"relay"), [gate.0, gate.0]);
+        let held = kernel(graph, &[], gpu.function(c"relay"), [flag.0, flag.0]);
         let store = kernel(graph, &[held], gpu.function(c"store"), [word.0, 1]);
         get!(|out| cuGraphAddEventRecordNode(out, graph, &store, 1, event));
         let executable = instantiate(graph).unwrap();
@@ -255,7 +255,7 @@ fn a_queued_launch_keeps_its_parameters_and_its_event_nodes_order_streams() {
             (cu!(cuEventQuery(event)), seen.get()),
             (Err(Error::NotReady), 0)
         );
-        gate.set(1);
+        flag.set(1);
         ok!(cuStreamSynchronize(other));
         assert_eq!((word.get(), seen.get()), (1, 1));
         run(executable).unwrap();

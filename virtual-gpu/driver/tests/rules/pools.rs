@@ -25,13 +25,13 @@ fn physical(gpu: i32) -> Handle {
 #[test]
 fn only_the_stream_that_freed_memory_gets_it_back_before_the_free_has_run() {
     on_gpu(|gpu| {
-        let (gate, stream, other) = (Word::new(), independent_stream(), independent_stream());
+        let (flag, stream, other) = (Word::new(), independent_stream(), independent_stream());
         let allocate = |stream| get!(|out| cuMemAllocAsync(out, 4096, stream));
         let (first, pool) = (
             allocate(stream),
             get!(|out| cuDeviceGetDefaultMemPool(out, 0)),
         );
-        gpu.launch(c"relay", stream, first, gate.0);
+        gpu.launch(c"relay", stream, first, flag.0);
         ok!(cuMemFreeAsync(first, stream));
         assert_ne!(allocate(other), first);
         assert_eq!(allocate(stream), first);
@@ -47,7 +47,7 @@ fn only_the_stream_that_freed_memory_gets_it_back_before_the_free_has_run() {
             4,
             std::ptr::from_ref(&u64::MAX).cast()
         ));
-        gate.set(1);
+        flag.set(1);
         ok!(cuCtxSynchronize());
         assert_eq!(reserved(), 8192);
         ok!(cuMemPoolTrimTo(pool, 0));

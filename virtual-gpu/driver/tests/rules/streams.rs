@@ -40,9 +40,9 @@ fn the_legacy_stream_orders_itself_against_blocking_streams() {
 #[test]
 fn the_legacy_stream_ignores_non_blocking_streams() {
     on_gpu(|gpu| {
-        let [gate, result] = [(); 2].map(|()| Word::new());
-        gpu.launch(c"relay", independent_stream(), result.0, gate.0);
-        gpu.launch(c"store", Handle::NULL, gate.0, 1);
+        let [flag, result] = [(); 2].map(|()| Word::new());
+        gpu.launch(c"relay", independent_stream(), result.0, flag.0);
+        gpu.launch(c"store", Handle::NULL, flag.0, 1);
         ok!(cuCtxSynchronize());
         assert_eq!(result.get(), 2);
     });
@@ -118,10 +118,10 @@ fn loading_and_freeing_wait_for_running_kernels() {
 fn eager_loading_lets_a_first_launch_overlap_a_kernel() {
     passes(&[("CUDA_MODULE_LOADING", "EAGER")], || {
         let gpu = Gpu::start(0);
-        let [gate, result] = [(); 2].map(|()| Word::new());
+        let [flag, result] = [(); 2].map(|()| Word::new());
         let module = get!(|out| cuModuleLoadData(out, ptx_image()));
-        gpu.launch(c"relay", independent_stream(), result.0, gate.0);
-        launch(function(module, c"store"), Handle::NULL, gate.0, 1).unwrap();
+        gpu.launch(c"relay", independent_stream(), result.0, flag.0);
+        launch(function(module, c"store"), Handle::NULL, flag.0, 1).unwrap();
         ok!(cuCtxSynchronize());
     });
 }
@@ -129,12 +129,12 @@ fn eager_loading_lets_a_first_launch_overlap_a_kernel() {
 #[test]
 fn an_asynchronous_copy_takes_pageable_memory_as_it_was() {
     on_gpu(|gpu| {
-        let (gate, memory, mut value) = (Word::new(), device_memory(8), 5_u64);
+        let (flag, memory, mut value) = (Word::new(), device_memory(8), 5_u64);
         let source = Word(&raw mut value as u64);
-        gpu.launch(c"relay", Handle::NULL, memory, gate.0);
+        gpu.launch(c"relay", Handle::NULL, memory, flag.0);
         ok!(cuMemcpyHtoDAsync_v2(memory, source.0, 8, Handle::NULL));
         source.set(6);
-        gate.set(1);
+        flag.set(1);
         assert_eq!(read_device(memory), 5);
     });
 }

@@ -120,7 +120,7 @@ fn arrays_have_only_the_documented_shapes_and_mipmaps_halve() {
 #[test]
 fn a_batch_reads_each_source_when_its_attributes_say() {
     on_gpu(|_| {
-        let (stream, [gate, source, early, late]) =
+        let (stream, [flag, source, early, late]) =
             (independent_stream(), [(); 4].map(|()| Word::new()));
         let order = |source_order| CopyAttributes {
             source_order,
@@ -153,10 +153,10 @@ fn a_batch_reads_each_source_when_its_attributes_say() {
             assert_eq!(refused, Err(Error::InvalidValue));
         }
         source.set(1);
-        ok!(cuStreamWaitValue32_v2(stream, gate.0, 3, 0));
+        ok!(cuStreamWaitValue32_v2(stream, flag.0, 3, 0));
         batch([0, 1], stream).unwrap();
         source.set(2);
-        ok!(cuStreamWriteValue32_v2(independent_stream(), gate.0, 4, 0));
+        ok!(cuStreamWriteValue32_v2(independent_stream(), flag.0, 4, 0));
         ok!(cuStreamSynchronize(stream));
         assert_eq!((early.get(), late.get()), (1, 2));
         assert_eq!(

@@ -75,6 +75,10 @@ fn decode(program: &Program, id: usize, function: &Function, syntax: &ptx::Funct
     };
     let results = decoder.declare_slots(&syntax.results);
     let parameters = decoder.declare_parameters(syntax);
+    let dropped = match function.is_debug {
+        true => Default::default(),
+        false => ptx::dead_loads(syntax),
+    };
     let mut statics = function.statics.iter();
     let mut first_ops = Vec::with_capacity(statements.len());
     decoder.start_stack_pointer(syntax);
@@ -84,6 +88,7 @@ fn decode(program: &Program, id: usize, function: &Function, syntax: &ptx::Funct
         match &statement.kind {
             StatementKind::Open => decoder.scopes.open(index),
             StatementKind::Close => decoder.scopes.close(),
+            StatementKind::Instruction(_) if dropped.contains(&index) => {}
             StatementKind::Instruction(instruction) => decoder.instruction(instruction),
             StatementKind::Variables(variables) => {
                 for variable in variables {

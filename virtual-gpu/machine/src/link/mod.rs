@@ -22,6 +22,8 @@ pub(crate) struct Function {
     pub text: usize,
     /// Its definition, to be parsed again at its first call. `None` if no text has one.
     pub source: Option<String>,
+    /// Whether its text is for debugging, and so not optimised.
+    pub is_debug: bool,
     /// The variables in its body that outlive a call, in order.
     pub statics: Vec<Symbol>,
     pub code: OnceLock<Code>,
@@ -61,6 +63,8 @@ struct Linker<'a> {
     shared: Vec<Storage>,
     dynamic_alignment: u64,
     constant_bytes: u64,
+    /// For each text.
+    is_debug: Vec<bool>,
 }
 
 pub(crate) fn link(texts: &[&str]) -> Result<Program, LoadError> {
@@ -79,7 +83,10 @@ pub(crate) fn link(texts: &[&str]) -> Result<Program, LoadError> {
     {
         module.items.clear();
     }
-    let mut linker = Linker::default();
+    let mut linker = Linker {
+        is_debug: modules.iter().map(Module::is_debug).collect(),
+        ..Linker::default()
+    };
     linker.define_all(&modules)?;
     linker.declare_the_rest(&modules)?;
     for &(site, declaration, storage) in &linker.declarations {
@@ -216,6 +223,7 @@ impl<'a> Linker<'a> {
             name,
             text,
             source,
+            is_debug: self.is_debug[text],
             statics,
             code,
         });

@@ -270,6 +270,8 @@ fn load<'w, 'a>(
                 }
             }
         }
+        context.grid.is_loading |=
+            context.grid.launch.interleaves_warps && Window::Global.holds(addresses[lane]);
     }
     Ok(())
 }

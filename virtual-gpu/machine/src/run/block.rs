@@ -67,16 +67,19 @@ impl<'a> Block<'a> {
     /// Runs until the block finishes or one of its warps asks to give way.
     pub fn run_slice(&mut self, grid: &mut Grid<'a>) -> Result<SliceOutcome, RunError> {
         loop {
-            let mut slice = SliceOutcome::default();
+            let (mut slice, mut is_loading) = (SliceOutcome::default(), false);
             for warp in self.warps.iter_mut().filter(|warp| !warp.is_finished()) {
                 match warp.run_slice(grid, &mut self.state)? {
                     Some(YieldReason::Spinning) => slice.spun = true,
                     Some(YieldReason::OutOfTime) => slice.worked = true,
+                    Some(YieldReason::Loading) => is_loading = true,
                     None => {}
                 }
             }
             if slice.spun || slice.worked {
                 return Ok(slice);
+            } else if is_loading {
+                continue;
             }
             let Some(waiting) = self.warps.iter().find_map(Warp::any_place) else {
                 return Ok(slice);

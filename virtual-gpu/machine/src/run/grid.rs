@@ -45,6 +45,8 @@ pub(crate) struct Grid<'a> {
     pub(super) global: GlobalMemory<'a>,
     /// Whether global or shared memory may have changed in this round.
     pub(super) wrote: bool,
+    /// Whether the running warp is to give way while its load is under way.
+    pub(super) is_loading: bool,
     pub(super) instructions: u64,
     /// Of the grid that the host launched, as last seen.
     pub(super) finished_blocks: u64,
@@ -167,6 +169,7 @@ impl<'a> Grid<'a> {
             parameters: words.map(Cell::new).collect(),
             global: GlobalMemory::new(device, launch.log_pages),
             wrote: false,
+            is_loading: false,
             instructions: 0,
             finished_blocks: 0,
             is_child: false,

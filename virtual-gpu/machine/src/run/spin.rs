@@ -15,6 +15,7 @@ const POLLING_SLICES: u32 = 32;
 pub(super) enum YieldReason {
     Spinning,
     OutOfTime,
+    Loading,
 }
 
 #[derive(Default)]

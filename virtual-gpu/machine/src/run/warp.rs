@@ -115,7 +115,7 @@ impl<'a> Paths<'a> {
             if path.lanes != 0 {
                 self.all.push(path);
             }
-            if pause == Some(YieldReason::OutOfTime) {
+            if matches!(pause, Some(YieldReason::OutOfTime | YieldReason::Loading)) {
                 return Ok(spun.or(pause));
             }
         }
@@ -365,6 +365,9 @@ fn run_straight<'w, 'a>(
             Action::Step(step) => {
                 step(context, active)?;
                 context.place.pc += 1;
+                if std::mem::take(&mut context.grid.is_loading) {
+                    return Ok(Stop::Paused(YieldReason::Loading));
+                }
             }
             &Action::Branch(target) if active == lanes => {
                 if let Some(pause) = jump(&mut context.place, target, context.spin) {

@@ -203,6 +203,7 @@ impl Rig {
             cancel: &self.cancel,
             print: &|text| *self.printed.lock().unwrap() += &String::from_utf8_lossy(text),
             log_pages: true,
+            interleaves_warps: false,
         };
         program
             .execute(&launch, self.cluster, self)

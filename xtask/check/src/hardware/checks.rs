@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use uvmprof_trace::{Counts, Page};
 
 use super::trial::{Gpus, Job, Trial, skip};
-use super::{cupti, hazards, processes, speed};
+use super::{cupti, hazards, processes, repeats, speed};
 use crate::{SCRIPTS, Verdict};
 
 /// Its name, and what to run. On a pass, that gives what is worth saying.
@@ -24,6 +24,7 @@ pub const CHECKS: &[Check] = &[
     ("fork", |it| hazards::has_an_epoch_each(it, "fork")),
     ("queue-behind-kernel", |it| hazards::ends(it, "queue")),
     ("ordered", |it| hazards::has_an_epoch_each(it, "ordered")),
+    ("repeats", |it| repeats::match_probed(it, "keys", false)),
     ("cuda-13", |it| exact(it, Job::case(it, "pages").built("13"))),
     ("load-time", |it| exact(it, Job::case(it, "pages").built("plain"))),
     ("sm-order", |it| exact(it, Job { is_logged: false, ..Job::case(it, "sm-order") })),
@@ -31,6 +32,8 @@ pub const CHECKS: &[Check] = &[
     ("speed-launch", speed::launches),
     ("capture", |it| case(it, "capture")),
     ("graphs", |it| example(it, "graphs")),
+    ("repeats-graphs", |it| repeats::match_probed(it, "graphs", false)),
+    ("repeats-attributes", |it| repeats::match_probed(it, "attributes", false)),
     ("grid-ids", |it| example(it, "replays")),
     ("late-allocation", |it| hazards::has_an_epoch_each(it, "late")),
     ("many-streams", |it| hazards::ends(it, "streams")),
@@ -63,6 +66,7 @@ pub const CHECKS: &[Check] = &[
     ("cupti-flush", |it| cupti::timed(it, "cases", cupti::check_flushes)),
     ("cupti-launches", |it| cupti::timed(it, "cases", cupti::check_launches)),
     ("cupti-own-work", |it| cupti::timed(it, "cases", cupti::check_own_work)),
+    ("cupti-repeats", |it| repeats::match_probed(it, "keys", true)),
     ("cupti-13", |it| cupti::timed(it, "cases.13", cupti::check_records)),
     ("cupti-model", cupti::model),
     ("cupti-every-gpu", |it| cupti::migrations_of_several(it, Gpus::All)),
@@ -79,6 +83,7 @@ pub const CHECKS: &[Check] = &[
     ("queue-across-gpus", hazards::queue_across_gpus),
     ("speed-triad", |it| speed::kernel(it, "triad")),
     ("speed-stencil", |it| speed::kernel(it, "stencil")),
+    ("speed-jacobi", |it| speed::kernel(it, "jacobi")),
     ("speed-matmul", |it| speed::kernel(it, "matmul")),
     ("speed-spmv", |it| speed::kernel(it, "spmv")),
     ("speed-traversal", |it| speed::kernel(it, "traversal")),
@@ -108,6 +113,7 @@ fn static_runtime(trial: &Trial) -> Result<String> {
         trial,
         Job {
             cupti: true,
+            uses_twins: true,
             ..Job::case(trial, "pages").built("static")
         },
     )?;

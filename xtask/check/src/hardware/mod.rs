@@ -11,6 +11,7 @@ mod checks;
 pub mod cupti;
 mod hazards;
 mod processes;
+mod repeats;
 mod speed;
 mod supervise;
 mod system;

@@ -1,4 +1,4 @@
-//! Slowdowns, with CUPTI off and on.
+//! Slowdowns: with CUPTI off, with it on, and with it off and every launch probed.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -21,16 +21,17 @@ pub fn kernel(trial: &Trial, workload: &str) -> Result<String> {
         gpus: Gpus::First,
         ..Job::example("suite")
     };
-    let [plain, off, on] = time(trial, job)?;
+    let [plain, off, on, every] = time(trial, job)?;
     fs::write(
         trial.folder.join(SLOWDOWNS),
         serde_json::to_vec(&[off / plain, on / plain])?,
     )?;
     let milliseconds = plain * 1e3 / f64::from(rounds);
     Ok(format!(
-        "{milliseconds:.3} ms a round; {:.2}x with CUPTI off, {:.2}x with it on",
+        "{milliseconds:.3} ms a round; {:.2}x with CUPTI off, {:.2}x with it on, {:.2}x with every launch probed",
         off / plain,
-        on / plain
+        on / plain,
+        every / plain
     ))
 }
 
@@ -57,20 +58,21 @@ pub fn launches(trial: &Trial) -> Result<String> {
     let lines = ["queued", "awaited"].map(|how| {
         let mut job = Job::case(trial, how);
         job.arguments.push(trial.runs.to_string().into());
-        let [plain, off, on] = time(trial, job)?.map(|seconds| seconds * 1e6);
+        let [plain, off, on, every] = time(trial, job)?.map(|seconds| seconds * 1e6);
         Ok(format!(
-            "{how}: {plain:.1} µs a launch; {off:.1} with CUPTI off, {on:.1} with it on"
+            "{how}: {plain:.1} µs a launch; {off:.1} with CUPTI off, {on:.1} with it on, {every:.1} with every launch probed"
         ))
     });
     Ok(Result::<Vec<_>>::from_iter(lines)?.join("\n"))
 }
 
-/// The seconds without uvmprof, with CUPTI off, and with it on.
-fn time(trial: &Trial, job: Job) -> Result<[f64; 3]> {
+/// The seconds without uvmprof, with CUPTI off, with it on, and with every launch probed.
+fn time(trial: &Trial, job: Job) -> Result<[f64; 4]> {
     let plain = WorkloadOutput::parse(&trial.plain(&job)?.stdout)?;
-    let recorded = |cupti| {
+    let recorded = |cupti, uses_twins| {
         let (finished, trace) = trial.record(&Job {
             cupti,
+            uses_twins,
             is_logged: false,
             ..job.clone()
         })?;
@@ -91,15 +93,16 @@ fn time(trial: &Trial, job: Job) -> Result<[f64; 3]> {
         );
         anyhow::Ok((probed.seconds, trace))
     };
-    let (off, _) = recorded(false)?;
+    let (off, _) = recorded(false, true)?;
     trial.require_hardware("virtual GPUs say nothing of speed")?;
+    let (every, _) = recorded(false, false)?;
     let ratio = off / plain.seconds;
     let so_far =
         |error: anyhow::Error| error.context(format!("{ratio:.2}x with CUPTI off; with it on"));
-    let (on, trace) = recorded(true).map_err(so_far)?;
+    let (on, trace) = recorded(true, true).map_err(so_far)?;
     if trace.timings.is_empty() {
         let why = crate::why_unmeasured(&trace).unwrap_or("no time arrived".into());
         return Err(so_far(anyhow::anyhow!(why)));
     }
-    Ok([plain.seconds, off, on])
+    Ok([plain.seconds, off, on, every])
 }

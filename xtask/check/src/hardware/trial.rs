@@ -46,6 +46,8 @@ pub struct Job {
     pub gpus: Gpus,
     /// Off where it is not what is checked, so that a fault of its own hides nothing else.
     pub cupti: bool,
+    /// Off where twins are not what is checked, so that every launch tests the probes.
+    pub uses_twins: bool,
     /// Off where the log would change the timing that is checked.
     pub is_logged: bool,
     /// Whether it relies on what CUDA does not promise. If it hangs on its own, it is skipped.
@@ -61,6 +63,7 @@ impl Job {
             options: &[],
             gpus: Gpus::All,
             cupti: false,
+            uses_twins: false,
             is_logged: true,
             may_hang: false,
         }
@@ -157,6 +160,8 @@ impl Trial {
     pub fn recorder(&self, job: &Job) -> Result<Command> {
         let next = |extension| self.file(self.count.get() + 1, extension);
         let mut command = self.uvmprof("run", job)?;
+        let probes_all = !job.uses_twins && !job.options.contains(&"--no-probes");
+        command.args(probes_all.then_some("--probe-every-launch"));
         command
             .args(job.options)
             .arg("-o")

@@ -1,13 +1,35 @@
-//! Finds registers that can only point into the stack or shared memory. Under `-G` most accesses
-//! go through these, and probes on them would make ptxas take minutes.
+//! Finds the instructions that look as if they reach global memory, and never do.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
-use uvmprof_ptx::{Analysis, Function, Instruction, Operand, Space};
+use uvmprof_ptx::{Analysis, Function, Instruction, Module, Operand, Space, dead_loads};
 
-/// Those whose every definition converts a local or shared address to a generic one, or adds a
+use super::classify::{Effect, classify};
+
+/// The statements that ptxas drops, and those that can only reach the stack or shared memory. Under
+/// `-G` most accesses are of that kind, and probes on them would make ptxas take minutes.
+pub fn no_access<'m>(
+    module: &Module<'_>,
+    function: &Function<'m>,
+    analysis: &Analysis<'m>,
+) -> BTreeSet<usize> {
+    let elsewhere = never_global(function, analysis);
+    let is_elsewhere = |at: &usize| match analysis.body.instruction(*at).map(classify) {
+        Some(Effect::Touches(it)) => {
+            it.generic && it.address.base.is_some_and(|base| elsewhere.contains(base))
+        }
+        _ => false,
+    };
+    let dropped = (!module.is_debug()).then(|| dead_loads(function));
+    let all = 0..analysis.body.statements.len();
+    all.filter(is_elsewhere)
+        .chain(dropped.into_iter().flatten())
+        .collect()
+}
+
+/// The registers whose every definition converts a local or shared address to a generic one, or adds a
 /// constant to such a register.
-pub fn never_global<'m>(function: &Function<'m>, analysis: &Analysis<'m>) -> HashSet<&'m str> {
+fn never_global<'m>(function: &Function<'m>, analysis: &Analysis<'m>) -> HashSet<&'m str> {
     let Analysis { body, def_use, .. } = analysis;
     let instructions = |indices: &'_ [usize]| {
         Vec::from_iter(indices.iter().filter_map(|at| body.instruction(*at)))
