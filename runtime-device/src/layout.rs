@@ -97,7 +97,7 @@ pub const UNITS: u32 = LAST_USES + 4 * (MAX_ARENA_BYTES / UNIT_BYTES + 160).next
 
 /// These sizes leave out the tags and the tallies.
 pub const MIN_ARENA_BYTES: u32 = 6 << 20;
-pub const DEFAULT_ARENA_BYTES: u32 = 32 << 20;
+pub const DEFAULT_ARENA_BYTES: u32 = 34 << 20;
 /// A probe packs a word's offset and a page within it into 32 bits.
 pub const MAX_ARENA_BYTES: u32 = 1 << 30;
 

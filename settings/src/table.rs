@@ -40,7 +40,7 @@ macro_rules! default {
         256
     };
     (ARENA_MIB) => {
-        32
+        34
     };
 }
 pub const DEFAULT_LOAD_MIB: u32 = default!(LOAD_MIB);

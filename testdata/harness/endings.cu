@@ -73,7 +73,7 @@ int main(int, char **argv) {
     store<<<1, 1>>>(second);
     EXPECT(system((std::string(argv[0]) + " unsynchronised").c_str()) == 0);
   } else if (how == "vast") {
-    const size_t bytes = size_t(20) << 30;
+    const size_t bytes = size_t(40) << 30;
     CHECK(cudaMallocManaged(&pages, bytes));
     store<<<1, 1>>>(pages + bytes / sizeof(int) - 1);
     CHECK(cudaDeviceSynchronize());

@@ -46,6 +46,14 @@ int profile_itself(const char *file) {
 
 int main() {
   if (const char *file = getenv("OWN_PROFILER")) return profile_itself(file);
+  if (getenv("REPEAT")) {
+    int *page = managed_pages(1);
+    for (int i = 0; i < 4; i++) {
+      touch_again<<<1, 1>>>(page);
+      if (i == 0) CHECK(cudaDeviceSynchronize());
+    }
+    return cudaDeviceSynchronize();
+  }
   const cudaMemLocation cpu = {cudaMemLocationTypeHost, 0}, gpu = {cudaMemLocationTypeDevice, 1};
   CHECK(cudaSetDevice(1));
   int *pages = managed_pages(2), *second = pages + WORDS_PER_PAGE, *device, host[50];

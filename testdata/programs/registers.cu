@@ -7,6 +7,8 @@ constexpr int THREADS = 1024, LIVE = 54;
 // Volatile accesses keep their order, so every value is live between the two loops.
 __global__ void reverse(volatile int *rows) {
   int values[LIVE];
+  // It is 0, but only a probe can tell where that leads.
+  rows += rows[LIVE * THREADS];
 #pragma unroll
   for (int row = 0; row < LIVE; row++) values[row] = rows[row * THREADS + threadIdx.x];
 #pragma unroll
@@ -16,10 +18,11 @@ __global__ void reverse(volatile int *rows) {
 int main(int argc, char **argv) {
   Example example(argc, argv);
   CHECK(cudaSetDevice(0));
-  int *rows = managed_pages(LIVE);
+  int *rows = managed_pages(LIVE + 1);
   for (int i = 0; i < LIVE * THREADS; i++) rows[i] = i;
   example.timed([&] { reverse<<<1, THREADS>>>(rows); });
   example.claim(0, 0, UPDATE, rows, LIVE * THREADS);
+  example.claim(0, 0, READ, rows + LIVE * THREADS, 1);
   EXPECT(rows[0] == (LIVE - 1) * THREADS);
   print_result(rows, LIVE * THREADS);
 }

@@ -308,3 +308,25 @@ fn the_stored_traces_of_version_2_mean_what_they_did() {
         assert_eq!(new, expected, "{name}");
     }
 }
+
+#[test]
+fn a_stored_repeat_has_the_pages_of_its_original() {
+    let path = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../testdata/traces/v2-repeated.uvmprof"
+    );
+    let trace = Trace::read(std::fs::File::open(path).unwrap()).unwrap();
+    let originals = trace.launches.values().map(|it| it.repeats.map(|id| id.0));
+    assert_eq!(
+        Vec::from_iter(originals.take(5)),
+        [None, None, Some(0), Some(1), Some(0)]
+    );
+    assert_eq!(trace.collections.len(), 10);
+    for pair in trace.collections.windows(3) {
+        assert_eq!(
+            (&pair[0].reads, &pair[0].writes),
+            (&pair[2].reads, &pair[2].writes)
+        );
+        assert!(pair[0].writes != pair[1].writes && pair[0].end <= pair[1].end);
+    }
+}

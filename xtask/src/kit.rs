@@ -172,7 +172,8 @@ fn build_programs(shell: &Shell, bin: &Path, programs: &Path) -> Result<()> {
         Ok(link
             .args(
                 ["hazards", "repeats", "shared_memory"]
-                    .contains(&name)
+                    .iter()
+                    .any(|it| name == *it)
                     .then_some("-lcuda"),
             )
             .arg("-Wno-deprecated-gpu-targets")

@@ -88,3 +88,49 @@ fn slices_order_the_pages_of_one_launch() {
         (0, 4)
     );
 }
+
+#[test]
+fn what_reaches_the_host_grows_with_pages_and_not_with_accesses() {
+    let bench = bench();
+    let source = "__global__ void sweep(volatile int *a, int words, int times) { while (times--) \
+                  for (int i = threadIdx.x; i < words; i += 64) a[a[i] + i] = 0; } \
+                  int main(int, char **word) { int *a, words = atoi(word[1]) * 1024; cudaMallocManaged(&a, words * 4); \
+                  sweep<<<1, 64>>>(a, words, atoi(word[2])); return cudaDeviceSynchronize(); }";
+    std::fs::write(bench.path("k.cu"), source).unwrap();
+    bench.run("uvmprof-cc --uvmprof-detail -arch=sm_80 k.cu -o app");
+    let sent = |pages: u64, times: u64| {
+        let line =
+            format!("uvmprof run -f --detail --virtual-gpus 1 -o trace -- ./app {pages} {times}");
+        let log = format!("{pages}-{times}.log");
+        uvmprof_check::run(bench.command(&line).env("UVMPROF_VIRTUAL_LOG", &log)).unwrap();
+        let trace = bench.trace("trace");
+        let counts = trace.details.values().flat_map(|it| it.counts.values());
+        assert_eq!(
+            counts.map(|it| it.writes).sum::<u64>(),
+            pages * 1024 * times
+        );
+
+        let log = std::fs::read_to_string(bench.path(&log)).unwrap();
+        let entries = Vec::from_iter(
+            log.lines()
+                .map(|it| serde_json::from_str::<Value>(it).unwrap()),
+        );
+        let number = |value: &Value| value.as_u64().unwrap();
+        let is_pinned = |page: u64| {
+            let mut pinned = entries.iter().filter(|it| it["memory"] == "pinned");
+            pinned
+                .any(|it| (page << 12).wrapping_sub(number(&it["address"])) < number(&it["bytes"]))
+        };
+        let written = entries
+            .iter()
+            .filter_map(|it| it["bytes_written"].as_array())
+            .flatten();
+        written
+            .filter(|it| is_pinned(number(&it[0])))
+            .map(|it| number(&it[1]))
+            .sum::<u64>()
+    };
+    let once = sent(8, 1);
+    assert_eq!(sent(8, 20), once);
+    assert!(sent(32, 1) > 2 * once);
+}

@@ -112,7 +112,7 @@ fn every_generation_gives_the_same_measured_tables() {
         assert_eq!(rows(&bench, "migrations --kernel relax"), migrations[..2]);
         assert_eq!(
             rows(&bench, "launches"),
-            ["gpu1,,relax(float*),13,1000,2000,false,,false,true,"]
+            ["gpu1,,relax(float*),13,1000,2000,false,,false,true,,none"]
         );
         let trace = bench.trace("trace");
         let used = &trace.gpus[&GpuId(1)];
@@ -233,8 +233,8 @@ fn the_cpus_faults_are_shown_without_migrations_and_are_its_touches() {
     assert_eq!(
         rows(&bench, "accesses"),
         [
-            "0,100,200,cpu,host,,0x100000,2,read,false,false,,,driver",
-            "1,2500,2500,cpu,host,,0x100000,1,read,false,false,,,driver"
+            "0,100,200,cpu,host,,0x100000,2,read,false,false,,,driver,",
+            "1,2500,2500,cpu,host,,0x100000,1,read,false,false,,,driver,"
         ]
     );
 }

@@ -122,6 +122,27 @@ fn assert_timed(trace: &Trace, launches: [Option<LaunchId>; 2]) {
     );
 }
 
+#[test]
+fn a_twin_is_timed_under_its_kernels_name() {
+    let (_, trace) = rig().record("", &[("REPEAT", "1")]);
+    let evidence = trace.launches.values().map(|it| it.evidence.name());
+    assert_eq!(
+        Vec::from_iter(evidence),
+        ["probed", "repeated", "repeated", "repeated"]
+    );
+    assert_eq!((trace.timings.len(), trace.collections.len()), (4, 4));
+    for (timing, epoch) in trace.timings.iter().zip(&trace.collections) {
+        let Work::Kernel { symbol, launch } = timing.work else {
+            panic!("{timing:?}")
+        };
+        assert_eq!(
+            (trace.name(symbol), launch),
+            ("touch_again", Some(epoch.launch))
+        );
+        assert_eq!((epoch.launch_start, epoch.writes.len()), (timing.start, 1));
+    }
+}
+
 fn why_not(trace: &Trace, kind: EventKind) -> &str {
     trace.recordings[&kind].as_ref().unwrap_err()
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use uvmprof_instrument::ptx::{instrument, known_opcodes};
+use uvmprof_instrument::ptx::{ceiling_at_same_occupancy, instrument, known_opcodes};
 
 use crate::*;
 
@@ -218,4 +218,46 @@ fn a_loop_that_a_scout_marks_is_unrolled_as_before() {
         2,
         "the kernel and its twin"
     );
+}
+
+#[test]
+fn a_kernel_that_would_spill_much_gives_up_a_step_of_occupancy_only_where_that_is_safe() {
+    let bench = bench();
+    let kernel = |name: &str, attributes: &str, live: u32, first: &str| {
+        format!(
+            "extern \"C\" __global__ void {attributes} {name}(volatile int *a) {{ {first} int v[{live}];
+             _Pragma(\"unroll\") for (int i = 0; i < {live}; i++) v[i] = a[a[i] + threadIdx.x];
+             _Pragma(\"unroll\") for (int i = 0; i < {live}; i++) a[a[i]] = v[{live} - 1 - i]; }}\n"
+        )
+    };
+    let kernels = [
+        "#include <cooperative_groups.h>\n".into(),
+        kernel("crowded", "", 24, ""),
+        kernel("roomy", "", 2, ""),
+        kernel("largest", "", 54, ""),
+        kernel("bounded", "__launch_bounds__(1024, 2)", 24, ""),
+        kernel("polling", "", 24, "while (!a[-1]);"),
+        kernel(
+            "cooperative",
+            "",
+            24,
+            "cooperative_groups::this_grid().sync();",
+        ),
+    ];
+    fs::write(bench.path("k.cu"), kernels.concat()).unwrap();
+    let raised = |flags: &str| {
+        let [plain, probed] = ["nvcc", "uvmprof-cc"].map(|compiler| {
+            bench.run(&format!("{compiler} -arch=sm_80 {flags} -cubin k.cu"));
+            uvmprof_fatbin::register_counts(&fs::read(bench.path("k.cubin")).unwrap()).unwrap()
+        });
+        let over = plain.into_iter().map(|(name, used)| {
+            (
+                probed[&name].saturating_sub(ceiling_at_same_occupancy(used)),
+                name,
+            )
+        });
+        Vec::from_iter(over.filter(|(over, _)| *over > 0))
+    };
+    assert_eq!(raised(""), [(8, "crowded".into())]);
+    assert_eq!(raised("-maxrregcount=32"), []);
 }

@@ -85,7 +85,9 @@ fn a_repeat_runs_the_programs_own_instructions_and_no_collector() {
         "uvmprof run --virtual-gpus 1 -o trace -- {} exit",
         program("probed")
     );
-    uvmprof_check::run(bench.command(&run).env("UVMPROF_VIRTUAL_LOG", "access.log")).unwrap();
+    let finished =
+        uvmprof_check::run(bench.command(&run).env("UVMPROF_VIRTUAL_LOG", "access.log")).unwrap();
+    assert_mentions(&finished.stderr, &["recorded 10 launches"]);
     // An opener, and two launches with their collectors.
     assert_eq!(kernels()[5..], [plain; 8]);
     assert_eq!(bench.trace("trace").collections.len(), 10);

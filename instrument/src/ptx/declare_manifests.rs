@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use uvmprof_ptx::{Function, FunctionKind, ItemKind, Linkage, Module, Space, Variable, type_bytes};
-use uvmprof_runtime_device::Manifest;
+use uvmprof_runtime_device::{Manifest, Pool};
 
 use super::calls::{STORED_RESULTS, call_targets, is_builtin, pointed_at};
 use super::printing::{Literals, PRINTED_STRINGS};
@@ -44,6 +44,15 @@ pub fn declare_manifests(unit: &mut Unit<'_, '_>) {
         if is_kernel {
             manifest.parameters = function.parameters.iter().map(bytes_of).collect();
             manifest.key = symbols[name].manifest.key.clone();
+            // A grid's barrier takes a pool.
+            let waits = manifest.polls || manifest.pools.contains(&Pool::ChildArguments);
+            let asks = function
+                .directives
+                .iter()
+                .any(|it| ["minnctapersm", "maxnreg"].contains(&it.name));
+            if manifest.key.is_none() && !waits && !asks {
+                unit.may_lose_occupancy.push(name.into());
+            }
             kernels.push((name, manifest));
         } else {
             others.push((name, manifest));

@@ -358,7 +358,8 @@ fn add_spans(
     counters
 }
 
-/// The last place in the text that is in no loop, and that every path to these places has passed.
+/// The last place in the text that is in no loop or inner scope, and that every path to these places has passed.
+/// An inner scope may be a probe of the LLVM pass, with registers of the same names.
 fn before_all(analysis: &Analysis<'_>, positions: impl Iterator<Item = usize>) -> usize {
     let Analysis {
         body,
@@ -368,14 +369,16 @@ fn before_all(analysis: &Analysis<'_>, positions: impl Iterator<Item = usize>) -
     } = analysis;
     let statement_at = |position| body.statements.partition_point(|it| it.span.end < position);
     let blocks = Vec::from_iter(positions.map(|position| flow.block_of(statement_at(position))));
+    let depths = body.depths();
     let mut upward = std::iter::successors(blocks.first().copied(), |block| {
         dominators.immediate(*block)
     });
     let found = upward.find(|above| {
         let first = flow.statements(*above).start;
-        blocks
-            .iter()
-            .all(|below| dominators.dominates(*above, *below))
+        depths.get(first) == Some(&0)
+            && blocks
+                .iter()
+                .all(|below| dominators.dominates(*above, *below))
             && !flow
                 .backward_branches()
                 .any(|(branch, label)| (label..=branch).contains(&first))

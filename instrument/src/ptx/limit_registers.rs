@@ -14,6 +14,7 @@ use super::unit::Unit;
 const REGISTERS_PER_LANE: u32 = 512;
 const ALLOCATION_UNIT: u32 = 8;
 const MAX_WARPS_PER_SCHEDULER: u32 = 16;
+const LARGEST_BLOCK_WARPS_PER_SCHEDULER: u32 = 8;
 const MAX_REGISTERS: u32 = 255;
 
 pub fn limit_registers(unit: &mut Unit<'_, '_>) {
@@ -91,6 +92,12 @@ fn calls_only(function: &Function<'_>, callees: &HashSet<&str>) -> bool {
     call_targets(function).all(|target| callees.contains(target))
 }
 
+/// The limit one step of occupancy down, if a block of 1,024 threads still fits an SM with it.
+pub fn next_ceiling(used: u32) -> Option<u32> {
+    let next = ceiling_at_same_occupancy(ceiling_at_same_occupancy(used) + 1);
+    (REGISTERS_PER_LANE / next >= LARGEST_BLOCK_WARPS_PER_SCHEDULER).then_some(next)
+}
+
 pub fn ceiling_at_same_occupancy(used: u32) -> u32 {
     let allocated = used
         .clamp(1, MAX_REGISTERS)
@@ -121,6 +128,8 @@ mod tests {
         for used in 0..=255 {
             let expected = steps.into_iter().find(|step| *step >= used);
             assert_eq!(Some(ceiling_at_same_occupancy(used)), expected, "{used}");
+            let next = expected.map(|step| step + 8).filter(|next| *next <= 64);
+            assert_eq!(next_ceiling(used), next, "{used}");
         }
     }
 }

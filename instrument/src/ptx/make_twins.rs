@@ -20,6 +20,7 @@ const MAX_COPY_CHAIN: usize = 16;
 
 pub fn make_twins(unit: &mut Unit<'_, '_>) {
     let module = match (&unit.reach, unit.plain) {
+        _ if unit.options.is_refused => return,
         (Reach::Everything, _) => unit.module,
         (_, Some(plain)) => plain,
         _ => return,

@@ -32,7 +32,7 @@ use uvmprof_ptx::{Item, ItemKind, Module, ParseError, Rewrite};
 use uvmprof_runtime_device::{Manifest, RECORDER_VARIABLE};
 
 pub use self::limit_for_linker::Registers;
-pub use self::limit_registers::ceiling_at_same_occupancy;
+pub use self::limit_registers::{ceiling_at_same_occupancy, next_ceiling};
 pub use self::opcodes::known_opcodes;
 use self::reach::Reach;
 #[cfg(feature = "llvm")]
@@ -63,14 +63,24 @@ pub struct Instrumented<Text = String> {
     pub text: Text,
     /// Each kernel that can make accesses which no probe sees, and those accesses in words.
     pub unprobed: Vec<(String, Vec<String>)>,
+    /// Kernels that always run with probes, and whose blocks need not be resident together.
+    pub may_lose_occupancy: Vec<String>,
+}
+
+impl<Text> Instrumented<Text> {
+    fn map<New>(self, convert: impl FnOnce(Text) -> New) -> Instrumented<New> {
+        Instrumented {
+            text: convert(self.text),
+            unprobed: self.unprobed,
+            may_lose_occupancy: self.may_lose_occupancy,
+        }
+    }
 }
 
 /// Probes each instruction that may reach global memory. Text that already has
 /// probes comes back as it is.
 pub fn instrument(source: &str, options: &Options) -> Result<Instrumented, Error> {
-    let Instrumented { text, unprobed } = rewrite(source, options, |_| Reach::Everything)?;
-    let text = text.to_string();
-    Ok(Instrumented { text, unprobed })
+    Ok(rewrite(source, options, |_| Reach::Everything)?.map(|text| text.to_string()))
 }
 
 /// Like [`instrument`], for comments and file names in any encoding. Their bytes are kept.
@@ -93,9 +103,7 @@ fn rewrite_bytes(
     reach: fn(&Module<'_>) -> Reach,
 ) -> Result<Instrumented<Vec<u8>>, Error> {
     let readable = uvmprof_ptx::readable(source);
-    let Instrumented { text, unprobed } = rewrite(&readable, options, reach)?;
-    let text = text.apply_to(source);
-    Ok(Instrumented { text, unprobed })
+    Ok(rewrite(&readable, options, reach)?.map(|text| text.apply_to(source)))
 }
 
 fn rewrite<'s>(
@@ -111,6 +119,7 @@ fn rewrite<'s>(
         return Ok(Instrumented {
             text: rewrite,
             unprobed: Vec::new(),
+            may_lose_occupancy: Vec::new(),
         });
     }
     let plain = options
@@ -129,11 +138,13 @@ fn rewrite<'s>(
         rewrite,
         own_manifests: HashMap::new(),
         unprobed: Vec::new(),
+        may_lose_occupancy: Vec::new(),
     };
     PASSES.iter().for_each(|pass| pass(&mut unit));
     Ok(Instrumented {
         text: unit.rewrite,
         unprobed: unit.unprobed,
+        may_lose_occupancy: unit.may_lose_occupancy,
     })
 }
 

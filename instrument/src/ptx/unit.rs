@@ -16,6 +16,8 @@ pub struct Options {
     pub relocatable: bool,
     /// Whether to add the probes for counts and time slices.
     pub detail: bool,
+    /// Whether ptxas refuses the code. A twin would have it give each of its errors twice.
+    pub is_refused: bool,
     /// If the LLVM pass has put probes in: the PTX without them, from which twins are made.
     pub plain: Option<String>,
 }
@@ -37,6 +39,7 @@ pub struct Unit<'m, 's> {
     pub own_manifests: HashMap<&'m str, Manifest>,
     /// Each kernel that can make accesses which no probe sees, and those accesses in words.
     pub unprobed: Vec<(String, Vec<String>)>,
+    pub may_lose_occupancy: Vec<String>,
 }
 
 impl Unit<'_, '_> {

@@ -131,6 +131,10 @@ impl DeviceRecorder {
         self.streams.lock().get(&id).cloned()
     }
 
+    pub fn is_backed_up(&self) -> bool {
+        self.shared.ring.is_backed_up()
+    }
+
     /// Whether all launches that were recorded are known to have ended.
     pub fn is_idle(&self) -> bool {
         self.switches.is_none()

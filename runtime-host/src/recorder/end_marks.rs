@@ -33,10 +33,16 @@ struct Mark {
 /// Of one context.
 #[derive(Default)]
 pub struct EndMarks {
-    /// Those not yet handed to the reader, and events that can be used again.
-    new: Mutex<(Vec<(StreamId, Mark)>, Vec<Event>)>,
+    inbox: Mutex<Inbox>,
     reader: Mutex<Reader>,
     pub pending: Counter,
+}
+
+#[derive(Default)]
+struct Inbox {
+    /// Those that the reader has not taken yet.
+    marks: Vec<(StreamId, Mark)>,
+    spare: Vec<Event>,
 }
 
 #[derive(Default)]
@@ -50,7 +56,7 @@ struct Reader {
 impl EndMarks {
     /// The context of `on` must be current. If this fails, the launches count as lost.
     pub fn add(&self, stream: StreamId, on: Stream, after: Unmarked) -> driver::Result<()> {
-        let spare = self.new.lock().1.pop();
+        let spare = self.inbox.lock().spare.pop();
         // A spare one may be from another of the green contexts that share a recorder.
         let spare = spare.filter(|event| event.record(on).inspect_err(|_| event.destroy()).is_ok());
         let event = spare.map_or_else(
@@ -58,7 +64,7 @@ impl EndMarks {
             Ok,
         )?;
         let _pending = self.pending.add(1);
-        self.new.lock().0.push((
+        self.inbox.lock().marks.push((
             stream,
             Mark {
                 event,
@@ -77,7 +83,7 @@ impl EndMarks {
             base,
             clock,
         } = &mut *reader;
-        let (new, mut spare) = (std::mem::take(&mut self.new.lock().0), Vec::new());
+        let (new, mut spare) = (std::mem::take(&mut self.inbox.lock().marks), Vec::new());
         for (stream, mark) in new {
             streams.entry(stream).or_default().push_back(mark);
         }
@@ -119,6 +125,6 @@ impl EndMarks {
             }
             !marks.is_empty()
         });
-        self.new.lock().1.append(&mut spare);
+        self.inbox.lock().spare.append(&mut spare);
     }
 }

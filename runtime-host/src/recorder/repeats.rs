@@ -157,10 +157,9 @@ pub fn twin_of(
     let twin = kernel.twin.as_ref()?;
     if twin.needs_loading() {
         let _no_new_poller = session.services.loading.lock();
-        if !collectors::may_wait_for_host(session, recorder)
-            || recorder.is_idle()
-            || twin.is_kernel_unloaded()
-        {
+        let may_be_held =
+            collectors::may_wait_for_host(session, recorder) || recorder.is_backed_up();
+        if !may_be_held || recorder.is_idle() || twin.is_kernel_unloaded() {
             twin.load();
         }
     }

@@ -35,11 +35,21 @@ impl Ring {
     pub fn pop(&self) -> Option<(u64, Option<Ticket>, Record)> {
         let tail = self.word(0);
         let position = tail.load(Ordering::Relaxed);
-        let slot = SLOTS_START + position % SLOTS * SLOT_BYTES;
-        let words = [0, 8, 16, 24].map(|offset| self.word(slot + offset).load(Ordering::Acquire));
-        let (ticket, record) = Record::decode(words, position)?;
+        let (ticket, record) = self.read(position)?;
         tail.store(position + 1, Ordering::Release);
         Some((position, ticket, record))
+    }
+
+    /// Whether half of it is unread, so that a collector may be waiting for the reader.
+    pub fn is_backed_up(&self) -> bool {
+        self.read(self.word(0).load(Ordering::Relaxed) + SLOTS / 2)
+            .is_some()
+    }
+
+    fn read(&self, position: u64) -> Option<(Option<Ticket>, Record)> {
+        let slot = SLOTS_START + position % SLOTS * SLOT_BYTES;
+        let words = [0, 8, 16, 24].map(|offset| self.word(slot + offset).load(Ordering::Acquire));
+        Record::decode(words, position)
     }
 
     /// Good for all records taken so far.

@@ -130,7 +130,9 @@ fn miss_path(branch: &str, rest: &[&str]) -> Option<usize> {
     let weak = skipped
         .iter()
         .filter(|line| is_access(line) && !line.contains(".STRONG"));
-    (marks && weak.count() == usize::from(is_scout)).then_some(length)
+    // The branch for a null recorder skips the hit path too.
+    let looks_up = skipped.iter().any(|line| line.contains(LOOK_UP));
+    (marks && !looks_up && weak.count() == usize::from(is_scout)).then_some(length)
 }
 
 fn is_access(line: &str) -> bool {

@@ -173,7 +173,8 @@ fn one_file_of_ptx_gets_detail_only_when_asked() {
     let line = "uvmprof-cc --uvmprof-instrument @/ptx/generated.ptx";
     let [plain, detailed] =
         ["", "--uvmprof-detail"].map(|it| bench.run(&format!("{line} {it}")).stdout);
-    assert!(detailed.contains("_detail") && !plain.contains("_detail"));
+    let counts = |ptx: &str| ptx.contains("_count_span");
+    assert!(counts(&detailed) && !counts(&plain));
     fs::write(bench.path("probed.ptx"), plain).unwrap();
     let again = bench.attempt("uvmprof-cc --uvmprof-detail --uvmprof-instrument probed.ptx");
     assert_fails(again, 1, &["has probes already"]);

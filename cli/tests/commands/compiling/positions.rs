@@ -15,7 +15,8 @@ const PTX: &str = ".version 7.8\r\n.target sm_80\r\n.address_size 64\r\n\
     .visible .entry k(.param .u64 p) { .reg .b64 a; ld.param.u64 a, [p]; st.u32 [a], 1; }\r\n";
 
 fn has_probes(code: &[u8]) -> bool {
-    String::from_utf8_lossy(code).contains("__uvmprof_v1_recorder")
+    String::from_utf8_lossy(code)
+        .contains(&*uvmprof_runtime_device::RECORDER_VARIABLE.to_string_lossy())
 }
 
 impl Project {

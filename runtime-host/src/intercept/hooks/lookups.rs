@@ -17,12 +17,10 @@ fn list(is_library: bool, code: Handle, call: Call<'_>, give: impl FnOnce(&[Func
 
 unsafe fn count(is_library: bool, count: *mut u32, code: Handle, call: Call<'_>) -> Status {
     // SAFETY: the driver has just written there.
-    let correct = || {
-        _ = list(is_library, code, call, |all| unsafe {
-            *count = all.len() as u32
-        })
-    };
-    on_success(call, correct)
+    let correct = |length: usize| unsafe { *count = length as u32 };
+    on_success(call, || {
+        _ = list(is_library, code, call, |all| correct(all.len()))
+    })
 }
 
 unsafe fn enumerate(

@@ -12,7 +12,17 @@ use super::all;
 /// The CUDA version that recording needs.
 const OLDEST_DRIVER: i32 = 12000;
 /// We call these only on a newer driver, or for a feature that only such a driver has.
-const OPTIONAL_CALLS: [&str; 3] = ["cuCtxFromGreenCtx", "cuFuncGetName", "cuFuncLoad"];
+const OPTIONAL_CALLS: [&str; 9] = [
+    "cuCtxFromGreenCtx",
+    "cuFuncGetName",
+    "cuFuncIsLoaded",
+    "cuFuncLoad",
+    "cuKernelGetName",
+    "cuLibraryEnumerateKernels",
+    "cuLibraryGetKernelCount",
+    "cuModuleEnumerateFunctions",
+    "cuModuleGetFunctionCount",
+];
 /// Functions from before it have 32-bit addresses.
 const FIRST_WIDE_VERSION: i32 = 3020;
 

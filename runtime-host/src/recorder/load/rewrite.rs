@@ -95,7 +95,7 @@ impl<'a> Rewriter<'a> {
                     registers: self.registers.clone(),
                     relocatable,
                     detail,
-                    plain: None,
+                    ..Options::default()
                 };
                 let probed = instrument_bytes(text, &options)?.text;
                 Cache::shared().put(key, &probed);

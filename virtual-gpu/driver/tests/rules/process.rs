@@ -133,7 +133,7 @@ fn the_log_has_each_allocation_kernel_and_copy_when_it_happens() {
             |launch, name, reads: &[u64], writes: &[u64], counts: &[[u64; 4]], instructions| {
                 json!({"event": "kernel", "gpu": 1, "launch": launch, "name": name,
                    "reads": reads, "writes": writes, "counts": counts,
-                   "bytes_written": [[writes[0], 8]], "instructions": instructions})
+                   "bytes_written": [[writes[0], 8]], "instructions": instructions, "warps": 1})
             };
         let uuids = ["00", "01"].map(|slot| format!("{slot}7669727475616c2d75766d70726f66"));
         let expected = [

@@ -46,7 +46,8 @@ fn accesses_log_their_pages() {
     for (code, read, written) in cases {
         let log = Rig::new(32)
             .declaring(SHARED)
-            .run(&format!("{code};"))
+            // A load whose value is not used is dropped.
+            .run(&format!("{code}; st.shared.u32 [tile], r;"))
             .pages;
         assert_eq!(
             [pages(&log.read), pages(&log.written)],

@@ -16,13 +16,16 @@ fn fault(body: &str) -> Fault {
 fn each_mistake_has_its_fault() {
     let last = END - BASE - 16;
     let cases = [
-        (format!("ld.u32 r, [own+{last}];"), IllegalAddress(END)),
+        (
+            format!("ld.volatile.u32 r, [own+{last}];"),
+            IllegalAddress(END),
+        ),
         (
             format!("cp.async.bulk.global.shared::cta.bulk_group [base+{last}], [tile], 32;"),
             IllegalAddress(END),
         ),
         (
-            "ld.v2.u32 {r0, r1}, [own];".into(),
+            "ld.volatile.v2.u32 {r0, r1}, [own];".into(),
             MisalignedAddress(BASE + 4),
         ),
         (
@@ -53,10 +56,10 @@ fn each_mistake_has_its_fault() {
 fn each_space_has_its_bounds() {
     for body in [
         "mov.u32 r, tile; st.shared.u32 [r+4096], t;",
-        "mapa.shared::cluster.u32 r, tile, 1; ld.shared::cluster.u32 r, [r];",
+        "mapa.shared::cluster.u32 r, tile, 1; ld.volatile.shared::cluster.u32 r, [r];",
         "cvta.const.u64 d, fixed; st.u32 [d], t;",
-        "cvta.shared.u64 d, tile; ld.global.u32 r, [d];",
-        ".local .u32 own_word; cvta.local.u64 d, own_word; ld.u32 r, [d+4096];",
+        "cvta.shared.u64 d, tile; ld.volatile.global.u32 r, [d];",
+        ".local .u32 own_word; cvta.local.u64 d, own_word; ld.volatile.u32 r, [d+4096];",
         "ldmatrix.sync.aligned.m8n8.x1.b16 {r}, [base];",
     ] {
         assert!(matches!(fault(body), IllegalAddress(_)), "{body}");

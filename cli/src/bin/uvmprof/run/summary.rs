@@ -61,7 +61,7 @@ impl Counts {
             Event::End(_) => counts.ended = true,
             Event::Recording(kind, state) => drop(counts.recordings.insert(kind, state)),
             Event::Gpu(_) => counts.gpus += 1,
-            Event::Launch(_) => counts.launches += 1,
+            Event::Launch(_) | Event::Repeat(_) => counts.launches += 1,
             Event::Skipped(_) => counts.skipped += 1,
             Event::Allocate(_) => counts.allocations += 1,
             Event::Timing(Timing {
