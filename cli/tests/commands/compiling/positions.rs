@@ -114,7 +114,7 @@ fn it_works_before_and_behind_scripts_links_and_launchers() {
     assert!(has_probes(&fs::read(project.path("stepped.ptx")).unwrap()));
 
     let (cubin, _) = build("", "uvmprof-cc ./other", "k.ptx");
-    assert!(String::from_utf8_lossy(&cubin).contains("_detail"));
+    assert!(String::from_utf8_lossy(&cubin).contains("_count_span"));
     project.assert_builds(
         "\"UVMPROF_HOME=it's a (home)\" uvmprof-cc ./choosy -arch=sm_80 touch.cu main.cpp",
     );
