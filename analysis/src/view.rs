@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::RangeInclusive;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use uvmprof_trace::job::address_in_process;
 use uvmprof_trace::{
@@ -11,7 +11,7 @@ use uvmprof_trace::{
 };
 
 use crate::attribution::Credits;
-use crate::memory::{Audit, Completeness, Source};
+use crate::memory::{Audit, Completeness, Model, Scenario, Source};
 use crate::names::SymbolName;
 use crate::ranges::{Phase, Scope, Submission, find_phases};
 use crate::{Activity, PackedPages};
@@ -28,6 +28,8 @@ pub struct Filter {
     pub allocation: Option<String>,
     pub memory: Option<Memory>,
     pub source: Option<Source>,
+    /// What the model does differently. With any such thing, no measured event is selected.
+    pub scenario: Scenario,
 }
 
 /// A filter that selects nothing would look like a program that shares nothing.
@@ -79,10 +81,14 @@ pub struct View<'t> {
     pub(crate) credits: OnceLock<Credits>,
     packed_pages: OnceLock<PackedPages>,
     audit: OnceLock<Audit>,
+    pub(crate) kept_model: Option<Arc<Model<'t>>>,
 }
 
 impl<'t> View<'t> {
-    pub fn new(trace: &'t Trace, filter: Filter) -> Result<Self, NoMatch> {
+    pub fn new(trace: &'t Trace, mut filter: Filter) -> Result<Self, NoMatch> {
+        if !filter.scenario.is_as_recorded() {
+            filter.source = Some(Source::Modelled);
+        }
         let kernel_names: BTreeMap<_, _> = trace
             .kernels
             .iter()
@@ -139,6 +145,7 @@ impl<'t> View<'t> {
             credits: OnceLock::new(),
             packed_pages: OnceLock::new(),
             audit: OnceLock::new(),
+            kept_model: None,
         };
         view.collections = trace
             .collections
@@ -170,6 +177,20 @@ impl<'t> View<'t> {
             Some(Source::Modelled) => Err(NoMatch::Modelled),
             None => Ok(view),
         }
+    }
+
+    /// Makes the model once, for a caller that will ask much of it.
+    pub fn keeping_model(self) -> Self {
+        let kept_model = (self.filter.source != Some(Source::Measured))
+            .then(|| self.model())
+            .flatten();
+        Self { kept_model, ..self }
+    }
+
+    /// Of the whole run, in the filter's scenario. `None` if there is nothing to replay.
+    pub fn model(&self) -> Option<Arc<Model<'t>>> {
+        let new = || Model::in_scenario(self.trace, self.filter.scenario.clone()).map(Arc::new);
+        self.kept_model.clone().or_else(new)
     }
 
     /// Whether only a part of the run is selected: by epoch, kernel or range.

@@ -207,6 +207,7 @@ fn the_cpu_may_be_using_any_allocation_of_a_page_that_it_takes_turns_on() {
         for turn in 0..turns {
             let start = builder.now();
             builder.events.push(Event::HostEpoch(HostEpoch {
+                order: None,
                 epoch: Epoch(turn),
                 start,
                 end: start,

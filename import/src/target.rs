@@ -7,7 +7,10 @@ use uvmprof_trace::{Gpu, GpuId, Process};
 use crate::database::{Database, Select};
 use crate::{Error, Export};
 
-fn metadata(database: &Database, table: &'static str) -> Result<BTreeMap<String, String>, Error> {
+pub(crate) fn metadata(
+    database: &Database,
+    table: &'static str,
+) -> Result<BTreeMap<String, String>, Error> {
     let rest = "WHERE typeof(value) = 'text'";
     let pairs = database.pairs(table, ["name", "value"], rest)?;
     Ok(pairs.into_iter().collect())

@@ -3,9 +3,11 @@
 use std::ops::{BitAnd, BitAndAssign, BitOr, BitOrAssign, Not, Range};
 
 pub const BLOCK_PAGES: usize = 512;
+/// 64 KiB, to which the driver widens a fault.
+pub const BIG_PAGE: usize = 16;
 const WORDS: usize = BLOCK_PAGES / 64;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Mask([u64; WORDS]);
 
 impl Mask {
@@ -13,13 +15,15 @@ impl Mask {
     pub const FULL: Self = Self([u64::MAX; WORDS]);
 
     pub fn of(pages: Range<usize>) -> Self {
-        let below = |page: usize, word: usize| match page.saturating_sub(word * 64) {
-            64.. => u64::MAX,
-            bits => (1 << bits) - 1,
-        };
-        Self(std::array::from_fn(|word| {
-            below(pages.end, word) & !below(pages.start, word)
-        }))
+        let (mut mask, end) = (Self::EMPTY, pages.end.min(BLOCK_PAGES));
+        for word in pages.start / 64..end.div_ceil(64) {
+            let (low, high) = (
+                pages.start.saturating_sub(word * 64),
+                (end - word * 64).min(64),
+            );
+            mask.0[word] = u64::MAX << low & u64::MAX >> (64 - high);
+        }
+        mask
     }
 
     /// The aligned group of `size` pages that holds `page`.
@@ -33,7 +37,7 @@ impl Mask {
     }
 
     pub fn is_empty(&self) -> bool {
-        *self == Self::EMPTY
+        self.0.iter().fold(0, |all, word| all | word) == 0
     }
 
     pub fn len(&self) -> u64 {
@@ -45,17 +49,60 @@ impl Mask {
         Some(word * 64 + self.0[word].trailing_zeros() as usize)
     }
 
+    pub fn last(&self) -> Option<usize> {
+        let word = self.0.iter().rposition(|word| *word != 0)?;
+        Some(word * 64 + self.0[word].ilog2() as usize)
+    }
+
+    /// Its lowest pages, up to so many.
+    pub fn take(mut self, mut count: usize) -> Self {
+        for word in self.0.iter_mut().filter(|word| **word != 0) {
+            let mut rest = *word;
+            while count > 0 && rest != 0 {
+                (rest, count) = (rest & (rest - 1), count - 1);
+            }
+            *word ^= rest;
+        }
+        self
+    }
+
+    /// The bits of one of the block's 64 KiB pages.
+    pub fn big_page(&self, index: usize) -> u16 {
+        (self.0[index / 4] >> (index % 4 * BIG_PAGE)) as u16
+    }
+
+    /// The longest run around `page`, which it must have.
+    pub fn run_around(self, page: usize) -> Self {
+        let start = (!self & Self::of(0..page)).last().map_or(0, |gap| gap + 1);
+        Self::of(
+            start
+                ..(!self & Self::of(page..BLOCK_PAGES))
+                    .first()
+                    .unwrap_or(BLOCK_PAGES),
+        )
+    }
+
     /// The pages that agree with `page` on being in this mask or not.
     pub fn like(self, page: usize) -> Self {
         if self.has(page) { self } else { !self }
     }
 
     /// The longest runs of consecutive pages, in order.
-    pub fn runs(mut self) -> impl Iterator<Item = Range<usize>> {
+    pub fn runs(self) -> impl Iterator<Item = Range<usize>> {
+        let next = move |from: usize, flip: u64| {
+            let words = (from / 64..WORDS).map(|word| {
+                (
+                    word,
+                    (self.0[word] ^ flip) & u64::MAX << from.saturating_sub(word * 64),
+                )
+            });
+            let (word, bits) = { words }.find(|(_, bits)| *bits != 0)?;
+            Some(word * 64 + bits.trailing_zeros() as usize)
+        };
+        let mut end = 0;
         std::iter::from_fn(move || {
-            let start = self.first()?;
-            let end = (!self & !Self::of(0..start)).first().unwrap_or(BLOCK_PAGES);
-            self &= !Self::of(0..end);
+            let start = next(end, 0)?;
+            end = next(start, u64::MAX).unwrap_or(BLOCK_PAGES);
             Some(start..end)
         })
     }
@@ -92,5 +139,12 @@ impl Not for Mask {
 
     fn not(self) -> Self {
         Self(self.0.map(|word| !word))
+    }
+}
+
+impl FromIterator<Mask> for Mask {
+    /// Their union.
+    fn from_iter<I: IntoIterator<Item = Mask>>(masks: I) -> Self {
+        masks.into_iter().fold(Self::EMPTY, BitOr::bitor)
     }
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use uvmprof_trace::{Allocation, AllocationId, Nanos, Page, PageSize, Trace};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Owner {
     Allocation(AllocationId),
     /// An index of [`Owners::packed_pages`].

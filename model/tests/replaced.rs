@@ -2,19 +2,21 @@
 //! histories, in `analysis/tests/model`.
 
 use uvmprof_model::policy::{BlockUse, Decision, Eviction, PageFault, Placement, Prefetch};
-use uvmprof_model::{AddedCalls, CPU, Cost, Mask, Model, Observer, Owner, Policy, Slot};
+use uvmprof_model::{
+    AddedCalls, CPU, Cost, Interleaving, Mask, Model, Observer, Owner, Policy, Slot,
+};
 use uvmprof_trace::{Builder, Event, GpuId, Memory, Nanos, Trace};
 
 const PAGE: u64 = 4096;
 /// In pages.
 const BLOCK: u64 = 512;
 
-/// A GPU with room for two blocks reads whole blocks that the CPU filled, one in each launch.
+/// A GPU with room for its page tables and two blocks reads whole blocks that the CPU filled, one in each launch.
 fn reading(blocks: &[u64]) -> Trace {
     let mut builder = Builder::new(1);
     for event in &mut builder.events {
         if let Event::Gpu(gpu) = event {
-            gpu.memory_bytes = 2 * BLOCK * PAGE;
+            gpu.memory_bytes = 3 * BLOCK * PAGE;
         }
     }
     builder.allocate("data", Memory::Managed, 0, 3 * BLOCK * PAGE);
@@ -106,15 +108,18 @@ fn an_observer_can_put_a_time_on_each_launch() {
     #[derive(Default)]
     struct Stalls(std::collections::BTreeMap<Nanos, u64>);
     impl Observer for Stalls {
-        type State = ();
-
         fn on_cost(&mut self, time: Nanos, _: Owner, cost: Cost) {
             *self.0.entry(time).or_default() += cost.faults * 20_000 + cost.traffic() / 16;
         }
     }
     let (trace, added) = (reading(&[0, 0, 1]), AddedCalls::default());
     let model = Model::of(&trace).unwrap();
-    let Stalls(stalls) = model.replay(Policy::ON_TOUCH, &added, Stalls::default());
+    let Stalls(stalls) = model.replay(
+        Policy::ON_TOUCH,
+        &added,
+        Interleaving::InTurn,
+        Stalls::default(),
+    );
     // A sweep over a block faults six times. The second launch finds its block resident.
     let sweep = 6 * 20_000 + BLOCK * PAGE / 16;
     let expected = [0, 2].map(|launch| (trace.collections[launch].start, sweep));

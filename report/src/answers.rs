@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use uvmprof_analysis::memory::{Class, Movement};
+use uvmprof_analysis::memory::{Class, Movement, Unused};
 use uvmprof_analysis::statistics::Statistics;
 use uvmprof_analysis::{AllocationDetail, Part, Sharing, View};
 use uvmprof_trace::AllocationId;
@@ -15,6 +15,7 @@ pub type DetailEntry = (Vec<AllocationId>, AllocationDetail);
 pub struct Answers<'v> {
     pub movement: Option<Movement>,
     pub modelled: Option<Modelled>,
+    pub unused: Option<BTreeMap<Option<AllocationId>, Unused>>,
     pub statistics: Statistics,
     pub ranges: Vec<Part<'v>>,
     pub classes: BTreeMap<AllocationId, Class>,
@@ -39,6 +40,7 @@ impl<'v> Answers<'v> {
         Self {
             movement,
             modelled,
+            unused: Unused::of_each(view),
             statistics,
             ranges,
             classes,

@@ -1,9 +1,9 @@
 //! The exported tables, whatever their format. Columns may be added at the end; none may change.
 
-use uvmprof_analysis::memory::regroup;
+use uvmprof_analysis::memory::{Explained, Source, explain, regroup};
 use uvmprof_analysis::{Kind, Via, View, variable_name};
 use uvmprof_trace::job::address_in_process;
-use uvmprof_trace::{AllocationId, Evidence};
+use uvmprof_trace::{AllocationId, EventKind, Evidence};
 
 pub(crate) use crate::export::rows::{Rows, rows};
 use crate::words::id_list;
@@ -135,9 +135,23 @@ fn allocations<'v>(view: &'v View<'v>) -> Rows<'v> {
 }
 
 fn migrations<'v>(view: &'v View<'v>) -> Rows<'v> {
-    let all = (view.histories())
-        .flat_map(|history| history.migrations().map(move |it| (it, history.source)));
-    rows!(for (migration, source) in all, from view.trace, view.trace.process_at(migration.address) => {
+    let trace = view.trace;
+    let all = view.histories().flat_map(move |history| {
+        let unexplained = |migration| Explained {
+            migration,
+            allocation: None,
+            epoch: None,
+            line: None,
+            used_bytes: None,
+        };
+        let is_joined = history.source == Source::Measured && trace.has(EventKind::KernelAccesses);
+        let rows: Box<dyn Iterator<Item = _>> = match is_joined {
+            true => Box::new(explain(trace, history.migrations()).into_iter()),
+            false => Box::new(history.migrations().map(unexplained)),
+        };
+        rows.map(move |it| (it.migration, history.source, it))
+    });
+    rows!(for (migration, source, cause) in all, from view.trace, view.trace.process_at(migration.address) => {
         "start_ns": migration.start.0,
         "end_ns": migration.end.0,
         "address": hex(migration.address),
@@ -147,6 +161,11 @@ fn migrations<'v>(view: &'v View<'v>) -> Rows<'v> {
         "cause": migration.cause.name(),
         "source": source.name(),
         "virtual": view.trace.process.virtual_gpus,
+        "allocation": cause.allocation.map(|id| id.0),
+        "epoch": cause.epoch.map(|it| it.epoch.0),
+        "kernel": cause.epoch.and_then(|it| trace.launches[&it.launch].kernels.first()).map(|id| &view.kernel_names[id].full),
+        "line": cause.line.or_else(|| crate::launch_sites::site_of(trace, Some(cause.epoch?.launch))),
+        "used_bytes": cause.used_bytes,
     })
 }
 

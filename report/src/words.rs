@@ -1,5 +1,6 @@
 //! Names for what the trace holds as numbers.
 
+use uvmprof_analysis::memory::Scenario;
 use uvmprof_analysis::timeline::Track;
 use uvmprof_analysis::{Filter, file_name, variable_name};
 use uvmprof_trace::job::Member;
@@ -42,6 +43,42 @@ fn name(names: &[&'static str], number: u32) -> &'static str {
     index.and_then(|it| names.get(it)).unwrap_or(&"unknown")
 }
 
+/// The options that give it, or `None` if it is the recorded one.
+pub fn what_if(scenario: &Scenario) -> Option<String> {
+    let parts = choices(scenario)
+        .into_iter()
+        .filter_map(|(name, value)| Some(format!("{name} {}", value?)));
+    Some(Vec::from_iter(parts).join(", ")).filter(|it| !it.is_empty())
+}
+
+/// Each thing that a scenario can change, with its value if it does.
+pub fn choices(scenario: &Scenario) -> Vec<(&'static str, Option<String>)> {
+    let named = [
+        ("policy", scenario.policy),
+        ("placement", scenario.placement),
+        ("prefetch", scenario.prefetch),
+        ("eviction", scenario.eviction),
+        ("topology", scenario.topology.map(|it| it.name())),
+        ("machine", scenario.machine.map(|it| it.name)),
+    ];
+    let memory = (
+        "GPU memory",
+        scenario
+            .gpu_memory
+            .map(|it| bytesize::ByteSize(it).to_string()),
+    );
+    let parameters = scenario
+        .parameters
+        .iter()
+        .map(|it| (it.name, Some(it.value.clone())));
+    named
+        .map(|(name, value)| (name, value.map(String::from)))
+        .into_iter()
+        .chain([memory])
+        .chain(parameters)
+        .collect()
+}
+
 /// `the whole run`, or `epochs 3-7, kernel relax`
 pub fn selection(filter: &Filter) -> String {
     let epochs = filter
@@ -65,6 +102,7 @@ pub fn selection(filter: &Filter) -> String {
         filter
             .memory
             .map(|memory| format!("{} memory", memory.name())),
+        what_if(&filter.scenario).map(|it| format!("modelled with {it}")),
     ];
     let selection: Vec<_> = selection.into_iter().flatten().collect();
     if selection.is_empty() {

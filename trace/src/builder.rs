@@ -66,8 +66,14 @@ impl Builder {
             source: Some(("/src/app.cu".into(), 10 + site.0)),
         }];
         let variable = Some(name.into());
-        self.events
-            .push(Event::Site(site, Site { variable, frames }));
+        self.events.push(Event::Site(
+            site,
+            Site {
+                variable,
+                frames,
+                expressions: None,
+            },
+        ));
         self.events.push(Event::Allocate(Allocation {
             id,
             memory,

@@ -6,8 +6,8 @@ use std::fmt;
 
 use crate::{
     AllocationId, Call, CallId, Contention, Detail, Epoch, EventKind, Fault, GpuId, Hint, KernelId,
-    LaunchId, LineId, MemoryId, Migration, NameId, Nanos, PageSet, PeerAccess, Range, RangeId,
-    SiteId, Slice, StreamId, ThreadId, Timing, Work,
+    LaunchId, LineId, MemoryId, Migration, NameId, Nanos, Page, PageSet, PageSize, PeerAccess,
+    Range, RangeId, SiteId, Slice, StreamId, ThreadId, Timing, Work,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -74,6 +74,16 @@ pub enum Event {
     Repeat(Repeat),
     /// A [`Repeat`] had ended by then, as had those before it on its stream.
     Ended(LaunchId, Nanos),
+    FreeMemory(FreeMemory),
+}
+
+/// What the driver had free on a GPU: when a context was made, or as it told the program. Only
+/// the second counts the recorder's own memory as taken, because the program may act on it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct FreeMemory {
+    pub gpu: GpuId,
+    pub time: Nanos,
+    pub bytes: u64,
 }
 
 /// An allocation shows physical memory that may be mapped elsewhere too.
@@ -166,6 +176,18 @@ pub struct Site {
     pub variable: Option<String>,
     /// The program's own frames, innermost first.
     pub frames: Vec<Frame>,
+    pub expressions: Option<Expressions>,
+}
+
+/// How the program's own code would refer to an allocation.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Expressions {
+    pub variable: String,
+    pub address: String,
+    /// `None` if the source does not say.
+    pub bytes: Option<String>,
+    /// The index of the frame in which they are valid.
+    pub frame: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -357,4 +379,18 @@ pub struct HostEpoch {
     pub end: Nanos,
     pub reads: PageSet,
     pub writes: PageSet,
+    /// For each of [`Self::big_pages`], the place of its first touch among those of its 2 MiB. It is
+    /// empty if each block was gone through in ascending order, and `None` if that is not known.
+    pub order: Option<Vec<u8>>,
+}
+
+impl HostEpoch {
+    /// The 64 KiB pages that it touched, in ascending order.
+    pub fn big_pages(&self) -> impl Iterator<Item = Page> + use<> {
+        let mut pages = self.reads.regroup(PageSize::KiB64);
+        pages |= &self.writes.regroup(PageSize::KiB64);
+        let runs = Vec::from_iter(pages.runs());
+        runs.into_iter()
+            .flat_map(|run| (run.start().0..=run.end().0).map(Page))
+    }
 }

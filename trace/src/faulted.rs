@@ -62,6 +62,7 @@ pub(crate) fn faulted_epochs(trace: &Trace) -> Vec<FaultedEpoch> {
         let [reads, maybe_written, writes] = [reads, maybe_written, writes].map(PageSet::shrunk);
         if !reads.is_empty() || !writes.is_empty() {
             let epoch = HostEpoch {
+                order: None,
                 epoch: number,
                 start,
                 end: together.iter().map(|it| it.end).fold(start, Nanos::max),

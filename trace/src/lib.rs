@@ -45,9 +45,9 @@ pub use builder::Builder;
 pub use calls::{Call, Range, RangeKind};
 pub use detail::{Counts, Detail, Slice, WORD_BYTES};
 pub use event::{
-    Allocation, Collection, Event, Evidence, Frame, Gpu, HostClock, HostEpoch, Kernel, Launch,
-    Link, Mapping, Memory, Probes, Process, Repeat, Shape, Site, Topology, Transfer, Window,
-    WindowKind,
+    Allocation, Collection, Event, Evidence, Expressions, Frame, FreeMemory, Gpu, HostClock,
+    HostEpoch, Kernel, Launch, Link, Mapping, Memory, Probes, Process, Repeat, Shape, Site,
+    Topology, Transfer, Window, WindowKind,
 };
 pub use faulted::FaultedEpoch;
 pub use ids::{

@@ -147,6 +147,7 @@ impl Event {
                 };
                 size(it.bytes).and(check!(it.time, agent))
             }
+            Self::FreeMemory(it) => check!(it.gpu, it.time),
             Self::PeerAccess(it) => check!(it.time, it.from, it.to),
             Self::Slices(_, _, slices) => slices.iter().try_for_each(|it| check!(it.start, it.end)),
             Self::Mapping(it) => size(it.offset),

@@ -1,7 +1,7 @@
 //! Sets of pages.
 
 use std::borrow::Cow;
-use std::ops::{BitAnd, BitOrAssign, RangeInclusive};
+use std::ops::{BitAnd, BitOrAssign, RangeInclusive, SubAssign};
 use std::sync::Arc;
 
 use either::Either;
@@ -197,6 +197,12 @@ impl FromIterator<Page> for PageSet {
 impl BitOrAssign<&PageSet> for PageSet {
     fn bitor_assign(&mut self, other: &PageSet) {
         *self.bitmap_mut() |= &*other.bitmap();
+    }
+}
+
+impl SubAssign<&PageSet> for PageSet {
+    fn sub_assign(&mut self, other: &PageSet) {
+        *self.bitmap_mut() -= &*other.bitmap();
     }
 }
 

@@ -13,9 +13,9 @@ use crate::retime::{measured_spans, retime};
 use crate::wire::{Tables, read_chunks, read_version};
 use crate::{
     Allocation, AllocationId, Call, CallId, Collection, Contention, Damage, Detail, Epoch, Event,
-    EventKind, Fault, Gpu, GpuId, Hint, HostEpoch, Kernel, KernelId, Launch, LaunchId, LineId,
-    Mapping, MemoryId, Migration, NameId, Nanos, PageSize, PeerAccess, Process, Range, ReadError,
-    Site, SiteId, Slice, Table, ThreadId, Timing, Topology, Transfer, Window, Work,
+    EventKind, Fault, FreeMemory, Gpu, GpuId, Hint, HostEpoch, Kernel, KernelId, Launch, LaunchId,
+    LineId, Mapping, MemoryId, Migration, NameId, Nanos, PageSize, PeerAccess, Process, Range,
+    ReadError, Site, SiteId, Slice, Table, ThreadId, Timing, Topology, Transfer, Window, Work,
 };
 
 /// Every id that an entry holds is a key of the matching map, but for threads and calls.
@@ -74,6 +74,7 @@ pub struct Trace {
     pub ranges: Table<Range>,
     pub hints: Vec<Hint>,
     pub peer_accesses: Vec<PeerAccess>,
+    pub free_memory: Vec<FreeMemory>,
     pub driver_settings: BTreeMap<String, String>,
     /// Whether each kind of event was recorded, or why not.
     pub recordings: BTreeMap<EventKind, Result<(), String>>,
@@ -126,6 +127,7 @@ impl Trace {
             Event::Imported(tool) => trace.imported_from = Some(tool),
             Event::HostEpoch(epoch) => trace.host_epochs.push(epoch),
             Event::Contention(contention) => trace.contentions.push(contention),
+            Event::FreeMemory(reading) => trace.free_memory.push(reading),
             Event::Hint(hint) => trace.hints.push(hint),
             Event::PeerAccess(access) => trace.peer_accesses.push(access),
             Event::DriverSetting(name, value) => drop(trace.driver_settings.insert(name, value)),

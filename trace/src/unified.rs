@@ -111,7 +111,7 @@ pub struct Hint {
 }
 
 /// `false` and `None` undo the advice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum HintKind {
     Prefetch(Agent),
     ReadMostly(bool),

@@ -55,6 +55,7 @@ const BUILDS: &[(&str, &str, Option<&str>)] = &[
     ("harness/shared_memory", "", None),
     ("virtual/cooperative", "", None),
     ("harness/sweep", "", Some("--uvmprof-host")),
+    ("hardware/patterns", "", Some("--uvmprof-host")),
 ];
 
 pub fn run(shell: &Shell) -> Result<()> {

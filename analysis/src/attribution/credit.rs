@@ -58,14 +58,23 @@ impl<'t> Creditor<'t> {
         let passing = LazyCell::new(|| self.lifetimes.changing_within(span.clone()));
         Kind::ALL.map(|kind| {
             let mut runs = Vec::new();
-            for run in activity
-                .pages(kind)
-                .runs()
-                .flat_map(|it| split(it, self.live()))
-            {
-                match run.allocation {
-                    Some(_) => self.add_with_newcomers(run, &span, &mut runs),
-                    None => runs.extend(split(run.pages, &passing)),
+            // The latest allocation, and the pages that it has whole. A gather has many runs in one.
+            let mut latest = (None, 0..0);
+            for pages in activity.pages(kind).runs() {
+                if latest.1.contains(&pages.start().0) && latest.1.contains(&pages.end().0) {
+                    runs.push(Run::plain(latest.0, pages));
+                    continue;
+                }
+                for run in split(pages, self.live()) {
+                    let Some(id) = run.allocation else {
+                        runs.extend(split(run.pages, &passing));
+                        continue;
+                    };
+                    let own = &self.trace.allocations[&id];
+                    let whole = own.address.div_ceil(SIZE.bytes())
+                        ..own.last_address().saturating_add(1) / SIZE.bytes();
+                    latest = (Some(id), whole);
+                    self.add_with_newcomers(run, &span, &mut runs);
                 }
             }
             let words = LazyCell::new(|| self.words(activity, kind));

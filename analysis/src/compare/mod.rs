@@ -35,6 +35,8 @@ pub struct Run<'v> {
     pub coverage: Coverage,
     pub statistics: Statistics,
     movement: Option<Movement>,
+    /// Whether its modelled figures depend on how its streams were timed.
+    is_racy: bool,
 }
 
 /// One figure of one thing, in each run.
@@ -133,6 +135,8 @@ impl<'v> Comparison<'v> {
             coverage: Coverage::of(view),
             statistics: Statistics::of(view),
             movement: Movement::of(view),
+            is_racy: view.collections.iter().any(|it| !it.overlapping.is_empty())
+                && view.model().is_some_and(|it| it.is_racy()),
         }));
         let rows = Measures::of(&runs).into_iter();
         let mut rows = Vec::from_iter(rows.filter_map(|(key, found)| row(&runs, key, &found)));
@@ -172,6 +176,11 @@ fn row(runs: &[Run<'_>], key: Key, found: &Found) -> Option<Row> {
             (None, None) => (Verdict::Same, None),
             (None, Some(_)) => (Verdict::Added, None),
             (Some(_), None) => (Verdict::Removed, None),
+            (Some(before), Some(after))
+                if may_be_noise(basis, [&runs[0], &runs[run]], [before, after]) =>
+            {
+                (Verdict::TooFewSamples, None)
+            }
             (Some(before), Some(after)) => judge(before, after),
         };
         Cell {
@@ -190,6 +199,16 @@ fn row(runs: &[Run<'_>], key: Key, found: &Found) -> Option<Row> {
         basis,
         cells,
     })
+}
+
+/// Whether modelled figures differ by no more than the timing of streams can make them.
+fn may_be_noise(basis: Basis, runs: [&Run<'_>; 2], measures: [&Measure; 2]) -> bool {
+    const MAX_RATIO: f64 = 1.5;
+    let [one, other] = measures.map(|it| it.figures().0.unwrap_or(0.0));
+    matches!(basis, Basis::Modelled | Basis::ModelledWithoutCpu)
+        && runs.iter().any(|it| it.is_racy)
+        && one != other
+        && one.max(other) <= MAX_RATIO * one.min(other)
 }
 
 fn judge(before: &Measure, after: &Measure) -> (Verdict, Option<f64>) {

@@ -1,8 +1,10 @@
 //! One account of where pages went. A modelled one can have 10⁸ rows, so none is stored: each
 //! pass through it replays the run.
 
+use std::sync::Arc;
+
 use uvmprof_model::observer::Placed;
-use uvmprof_model::{Model, Repeated, Residence, Row};
+use uvmprof_model::{Model, Repeated, Residence, Row, Scenario};
 use uvmprof_trace::{EventKind, Fault, Migration, PageSize, Trace};
 
 use super::spans::join_neighbours;
@@ -28,6 +30,14 @@ impl Source {
         }
     }
 
+    /// How many 4 KiB pages a row of faults is on.
+    pub const fn pages_of(self, fault: &Fault) -> u64 {
+        match self {
+            Self::Measured => 1,
+            Self::Modelled => fault.count,
+        }
+    }
+
     /// The driver reports moves, not places.
     pub const fn name_for_holders(self) -> &'static str {
         match self {
@@ -41,6 +51,8 @@ pub struct History<'t> {
     pub source: Source,
     trace: &'t Trace,
     selection: Selection,
+    scenario: Scenario,
+    kept_model: Option<Arc<Model<'t>>>,
 }
 
 impl<'t> History<'t> {
@@ -54,18 +66,23 @@ impl<'t> History<'t> {
             source,
             trace,
             selection: Selection::default(),
+            scenario: Scenario::default(),
+            kept_model: None,
         })
     }
 
     /// The rows of one kind come in the order of time for any one page.
     pub fn each_row(&self, mut accept: impl FnMut(Row)) {
-        let select = &mut |row| self.selection.of_row(row, &mut accept);
+        let select = &mut |row| self.selection.of_row(self.source, row, &mut accept);
         match self.source {
             Source::Measured => measured::each_row(self.trace, select),
-            Source::Modelled => Model::of(self.trace)
-                .into_iter()
-                .for_each(|it| it.each_row(select)),
+            Source::Modelled => self.model().into_iter().for_each(|it| it.each_row(select)),
         }
+    }
+
+    fn model(&self) -> Option<Arc<Model<'t>>> {
+        let new = || Model::in_scenario(self.trace, self.scenario.clone()).map(Arc::new);
+        self.kept_model.clone().or_else(new)
     }
 
     /// In any order.
@@ -73,7 +90,8 @@ impl<'t> History<'t> {
         let select = &mut |residence| self.selection.of_residence(residence, &mut accept);
         match self.source {
             Source::Measured => measured::each_residence(self.trace, select),
-            Source::Modelled => Model::of(self.trace)
+            Source::Modelled => self
+                .model()
                 .into_iter()
                 .for_each(|it| it.each_residence(select)),
         }
@@ -134,7 +152,7 @@ impl<'t> View<'t> {
             .chain(faults.filter(|_| for_faults != for_moves))
         {
             history.each_row(|row| {
-                let wanted = if matches!(row, Row::Fault(_)) {
+                let wanted = if matches!(row, Row::Fault(_) | Row::Batches(_)) {
                     for_faults
                 } else {
                     for_moves
@@ -151,6 +169,8 @@ impl<'t> View<'t> {
             source,
             trace: self.trace,
             selection: Selection::of(self),
+            scenario: self.filter.scenario.clone(),
+            kept_model: self.kept_model.clone(),
         })
     }
 }

@@ -27,7 +27,12 @@ use super::spans::{page_numbers, update};
 use super::{Repeated, Residence, Row};
 
 pub(super) fn each_row(trace: &Trace, accept: &mut dyn FnMut(Row)) {
-    (trace.faults.iter()).for_each(|it| accept(Row::Fault(Repeated::once(it))));
+    for fault in trace.faults.iter() {
+        accept(Row::Fault(Repeated::once(fault)));
+        if fault.agent != Agent::Cpu {
+            accept(Row::Batches(Fault { count: 1, ..fault }));
+        }
+    }
     for migration in trace.migrations.iter() {
         accept(Row::Migration(Repeated::once(migration)));
         accept(Row::Move(migration));

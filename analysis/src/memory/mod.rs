@@ -2,6 +2,7 @@
 
 mod advice;
 mod audit;
+mod causes;
 mod classes;
 mod conservation;
 mod history;
@@ -14,9 +15,12 @@ mod spans;
 mod story;
 mod unfaulted;
 
-pub use advice::{Advice, Launches, Place, Plan, Remedy, advise, unseen_on_cpu};
+pub use advice::{
+    Advice, Call, Device, Launches, Part, Place, Plan, Remedy, Verb, advise, unseen_on_cpu,
+};
 pub(crate) use audit::Audit;
 pub use audit::Completeness;
+pub use causes::{Explained, Unused, explain};
 pub use classes::{Class, Usage, Users};
 pub use history::{History, Source};
 pub use model_error::{Compared, ModelError};
@@ -27,4 +31,7 @@ pub(crate) use selection::{Selection, span};
 pub use spans::regroup;
 pub use story::{PageEvent, Story};
 pub use unfaulted::Touches;
-pub use uvmprof_model::{Cost, Costs, Model, Policy, Repeated, Residence, Row};
+pub use uvmprof_model::{
+    Cost, Costs, Estimate, Interconnect, Machine, Model, Parameter, Policy, Repeated, Residence,
+    Row, Scenario, policy,
+};

@@ -30,6 +30,7 @@ pub struct ModelError {
     /// Migrated bytes by source, destination and cause.
     pub routes: BTreeMap<(Agent, Agent, Cause), Compared>,
     pub cpu_faults: Option<Compared>,
+    /// In batches, of which the driver reports a row each. Its counts of faults include duplicates.
     pub gpu_faults: Option<Compared>,
 }
 
@@ -56,12 +57,10 @@ impl ModelError {
                         it.bytes * times,
                     );
                 }
-                Row::Fault(Repeated { first: it, times }) => {
-                    add(
-                        &mut totals[if it.agent == Agent::Cpu { 1 } else { 2 }],
-                        it.count * times,
-                    );
+                Row::Fault(Repeated { first: it, times }) if it.agent == Agent::Cpu => {
+                    add(&mut totals[1], it.count * times)
                 }
+                Row::Batches(it) => add(&mut totals[2], it.count),
                 _ => {}
             }
         };

@@ -20,6 +20,8 @@ pub struct Movement {
     pub traffic: BTreeMap<(Agent, Agent, Cause), Tally>,
     /// The CPU, then each GPU.
     pub faults: BTreeMap<Agent, Option<u64>>,
+    /// The batches in which each GPU's faults were served.
+    batches: BTreeMap<Agent, u64>,
     /// For each agent whose accesses and faults are both known.
     pub touches: BTreeMap<Agent, Touches>,
     /// The worst 1,000 runs of pages, the most bytes moved first.
@@ -45,6 +47,13 @@ impl Tally {
 }
 
 impl Movement {
+    /// `None` for the CPU, and for a GPU whose faults are not known.
+    pub fn batches_of(&self, agent: Agent) -> Option<u64> {
+        (*self.faults.get(&agent)?)
+            .filter(|_| agent != Agent::Cpu)
+            .map(|_| *self.batches.get(&agent).unwrap_or(&0))
+    }
+
     /// Of the measured history, if the view has one, and else of the modelled one.
     pub fn of(view: &View<'_>) -> Option<Self> {
         let fault_source = view.fault_history()?.source;
@@ -59,6 +68,7 @@ impl Movement {
             .chain([Agent::Cpu]);
         let mut faults: BTreeMap<_, _> = agents.map(|it| (it, zero_if_known(it))).collect();
         let (mut touches, mut moves) = (TouchCounter::new(view), MoveCounter::new(view));
+        let mut batches = BTreeMap::new();
         view.each_row(|_, row| match row {
             Row::Migration(Repeated { first: it, times }) => {
                 let total = traffic.entry((it.from, it.to, it.cause)).or_default();
@@ -72,9 +82,10 @@ impl Movement {
                 let Fault { agent, count, .. } = fault.first;
                 if let Some(total) = faults.entry(agent).or_insert_with(|| zero_if_known(agent)) {
                     *total = total.saturating_add(count * fault.times);
-                    touches.add(fault);
+                    touches.add(fault, fault_source.pages_of(&fault.first));
                 }
             }
+            Row::Batches(it) => *batches.entry(it.agent).or_default() += it.count,
             Row::Move(migration) => moves.add(&migration),
         });
         let (ping_pong, ping_pong_runs) = moves.finish();
@@ -89,6 +100,7 @@ impl Movement {
                 .filter(|(agent, _)| faults[agent].is_some() && has_all_faults(*agent))
                 .collect(),
             faults,
+            batches,
             ping_pong,
             ping_pong_runs,
         })

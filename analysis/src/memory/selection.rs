@@ -7,7 +7,7 @@ use rangemap::{RangeMap, RangeSet};
 use uvmprof_trace::{Agent, Contention, Fault, Migration, Nanos, Page, PageSize};
 
 use super::spans::{common, page_numbers, update};
-use super::{Repeated, Residence, Row};
+use super::{Repeated, Residence, Row, Source};
 use crate::View;
 use crate::ranges::Projection;
 
@@ -39,10 +39,31 @@ impl Selection {
     }
 
     /// What holds for the first of repeated rows holds for all: their blocks are one allocation's.
-    pub(super) fn of_row(&self, row: Row, accept: &mut impl FnMut(Row)) {
+    pub(super) fn of_row(&self, source: Source, row: Row, accept: &mut impl FnMut(Row)) {
         match row {
-            Row::Fault(it) if self.has_fault(&it.first) => accept(row),
-            Row::Fault(_) => {}
+            _ if self.times.is_none() && self.pages.is_none() && self.range.is_none() => {
+                accept(row)
+            }
+            Row::Fault(it) if source == Source::Modelled && self.has_time_of(&it.first) => {
+                let pages = page_numbers(it.first.address, it.first.count * PAGE_BYTES);
+                for run in self.clip(pages, &span(it.first.start, it.first.start)) {
+                    let first = Fault {
+                        address: run.start * PAGE_BYTES,
+                        count: run.end - run.start,
+                        ..it.first
+                    };
+                    accept(Row::Fault(Repeated { first, ..it }));
+                }
+            }
+            Row::Fault(Repeated { first: it, .. }) | Row::Batches(it) => {
+                if self.has_time_of(&it)
+                    && !self
+                        .clip(page_numbers(it.address, 1), &span(it.start, it.start))
+                        .is_empty()
+                {
+                    accept(row);
+                }
+            }
             Row::Migration(it) => self.of_migration(&it.first, |first| {
                 accept(Row::Migration(Repeated { first, ..it }))
             }),
@@ -56,12 +77,11 @@ impl Selection {
             && !self.clip(pages, &span(it.start, it.start)).is_empty()
     }
 
-    fn has_fault(&self, it: &Fault) -> bool {
+    fn has_time_of(&self, it: &Fault) -> bool {
         let moment = span(it.start, it.start);
         // The CPU may have no epochs of its own, and faults between those of the GPUs.
         self.has_time(|agent| it.agent == agent || it.agent == Agent::Cpu, &moment)
             && (self.range.as_ref()).is_none_or(|range| range.has_fault(it.agent, it.start))
-            && !self.clip(page_numbers(it.address, 1), &moment).is_empty()
     }
 
     fn of_migration(&self, it: &Migration, accept: impl FnMut(Migration)) {

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use uvmprof_trace::{
-    Agent, Allocation, AllocationId, Contention, Fault, Hint, Migration, Nanos, Page,
+    Agent, Allocation, AllocationId, Contention, Fault, Hint, Migration, Nanos, Page, PageSize,
 };
 
 use super::spans::join_neighbours;
@@ -94,13 +94,26 @@ impl<'t> View<'t> {
             let credited = run.packing.map(|it| it.credited).unwrap_or_default();
             add(it.start, run.pages, Accessed(it, kind, credited));
         }
-        self.each_row(|_, row| match row {
-            Row::Fault(all) => {
-                (all.near(address)).for_each(|it| add(it.start, pages(it.address, 1), Faulted(it)))
-            }
+        self.each_row(|source, row| match row {
+            Row::Fault(all) => all.near(address).for_each(|it| {
+                let count = it.count / source.pages_of(&it);
+                for address in
+                    (0..source.pages_of(&it)).map(|page| it.address + page * PageSize::KiB4.bytes())
+                {
+                    add(
+                        it.start,
+                        pages(address, 1),
+                        Faulted(Fault {
+                            address,
+                            count,
+                            ..it
+                        }),
+                    );
+                }
+            }),
             Row::Migration(all) => (all.near(address))
                 .for_each(|it| add(it.start, pages(it.address, it.bytes), Migrated(it))),
-            Row::Move(_) => {}
+            Row::Move(_) | Row::Batches(_) => {}
         });
         if self.filter.source != Some(Source::Modelled) {
             let selection = Selection::of(self);

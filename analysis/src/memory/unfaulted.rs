@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use uvmprof_trace::{Agent, AllocationId, Fault, Memory, Page, PageSet, PageSize};
+use itertools::Itertools;
+use uvmprof_trace::{Agent, AllocationId, Fault, Memory, PageSize};
 
 use super::Repeated;
 use crate::{Activity, Via, View};
@@ -28,8 +29,8 @@ struct Epochs<'t> {
     touches: Touches,
     /// The epoch of the latest fault.
     current: usize,
-    /// Its pages that faulted, each with the number of blocks in which that is so.
-    faulted: BTreeMap<Page, u64>,
+    /// Its runs of pages that faulted, each with the number of blocks in which that is so.
+    faulted: Vec<(u64, u64, u64)>,
 }
 
 impl<'t> TouchCounter<'t> {
@@ -68,11 +69,19 @@ impl<'t> TouchCounter<'t> {
             first: fault,
             times,
         }: Repeated<Fault>,
+        pages: u64,
     ) {
         let Some(epochs) = self.agents.get_mut(&fault.agent) else {
             return;
         };
-        let begun = (epochs.all).partition_point(|epoch| epoch.start <= fault.start);
+        let has_begun = |epoch: &Activity<'_>| epoch.start <= fault.start;
+        // Most often it is in the same epoch as the last.
+        let begun = match &epochs.all[epochs.current..] {
+            [own, rest @ ..] if has_begun(own) && !rest.first().is_some_and(has_begun) => {
+                epochs.current + 1
+            }
+            _ => epochs.all.partition_point(has_begun),
+        };
         let during = begun.checked_sub(1).filter(|index| {
             let epoch = &epochs.all[*index];
             fault.start < epoch.end || fault.start == epoch.start
@@ -82,7 +91,14 @@ impl<'t> TouchCounter<'t> {
                 epochs.settle(self.size);
                 epochs.current = index;
             }
-            (epochs.faulted).insert(self.size.page_at(fault.address), times);
+            let (first, last) = self
+                .size
+                .pages_of(
+                    fault.address,
+                    pages * PageSize::KiB4.bytes() - fault.address % PageSize::KiB4.bytes(),
+                )
+                .into_inner();
+            epochs.faulted.push((first.0, last.0 + 1, times));
         }
     }
 
@@ -98,15 +114,26 @@ impl Epochs<'_> {
     /// A fault on a page that the epoch did not touch is a copy's, or unprobed code's.
     fn settle(&mut self, size: PageSize) {
         let epoch = &self.all[self.current];
-        for run in [epoch.reads, epoch.writes]
-            .into_iter()
-            .flat_map(PageSet::runs)
-        {
-            for (_, times) in self.faulted.range_mut(size.holding(&run)) {
-                let left = &mut self.touches.unfaulted;
-                *left = left.saturating_sub(std::mem::take(times));
+        let touched = epoch
+            .reads
+            .runs()
+            .merge_by(epoch.writes.runs(), |one, other| {
+                one.start() <= other.start()
+            });
+        let mut touched = touched
+            .map(|run| size.holding(&run))
+            .map(|run| run.start().0..run.end().0 + 1)
+            .peekable();
+        self.faulted.sort_unstable();
+        let mut next = 0;
+        for (first, end, times) in self.faulted.drain(..) {
+            next = first.max(next);
+            while let Some(run) = touched.peek().filter(|run| next < end && run.start < end) {
+                let common = run.end.min(end).saturating_sub(run.start.max(next));
+                self.touches.unfaulted = self.touches.unfaulted.saturating_sub(common * times);
+                next = next.max(run.end.min(end));
+                touched.next_if(|run| run.end <= end);
             }
         }
-        self.faulted.clear();
     }
 }

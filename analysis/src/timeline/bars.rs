@@ -156,6 +156,6 @@ pub(super) fn each_of_memory<'v>(view: &View<'_>, mut accept: impl FnMut(Track, 
                 bar(it.start, it.end, it.count, times),
             );
         }
-        Row::Move(_) => {}
+        Row::Move(_) | Row::Batches(_) => {}
     });
 }

@@ -1,6 +1,8 @@
 //! Classes, and which advice is given.
 
-use uvmprof_analysis::memory::{Advice, Class, Place, Remedy, advise};
+use uvmprof_analysis::memory::{
+    Advice, Class, Device, Launches, Part, Place, Remedy, Verb, advise,
+};
 use uvmprof_analysis::{Filter, Sharing, View};
 
 use crate::*;
@@ -73,15 +75,14 @@ fn a_round_trip_in_a_loop_is_prefetched_both_ways_each_time() {
         program.write(GPU0, 0..BLOCK).write(CPU, 0..BLOCK);
     }
     let advice = advice(&program);
-    let places: Vec<_> = advice.iter().map(|it| it.plan.place.clone()).collect();
-    assert_eq!(
-        places,
-        [Place::Before, Place::After].map(|side| side(("step".into(), None)))
-    );
-    assert_eq!(
-        [advice[0].before, advice[1].before, advice[1].after].map(|it| it.faults),
-        [42, 24, 6]
-    );
+    let each = Launches {
+        symbol: "step".into(),
+        nth: None,
+        only_on: None,
+    };
+    let places = Vec::from_iter(advice.iter().map(|it| it.plan.place.clone()));
+    assert_eq!(places, [Place::Before(each), Place::BeforeCpuWrites]);
+    assert_eq!((advice[0].before.faults, advice[1].after.faults), (42, 0));
 }
 
 #[test]
@@ -95,17 +96,74 @@ fn a_partition_is_kept_in_place_and_peer_access_is_asked_for_only_if_absent() {
         );
     }
     let first = advice(&program).remove(0);
-    let (half, prefer) = (BLOCK * PAGE, |agent| {
-        HintKind::PreferredLocation(Some(agent))
-    });
-    assert_eq!(
-        first.plan.calls,
-        [(0..half, prefer(GPU0)), (half..2 * half, prefer(GPU1))]
+    let calls = Vec::from_iter(
+        first
+            .plan
+            .calls
+            .iter()
+            .map(|it| (it.verb, it.device, it.part)),
     );
+    assert_eq!(calls, [(Verb::Prefer, Device::Each, Part::Share)]);
     assert_eq!(
         (first.peers_below, first.after.remote_bytes),
         (Some(2), 40 * PAGE)
     );
     program.peer(0, 1, true);
     assert!(advice(&program).iter().all(|it| it.peers_below.is_none()));
+}
+
+#[test]
+fn what_does_not_fit_is_kept_on_the_cpu() {
+    let mut program = Program::filled(1, 12 * BLOCK);
+    program.gpu_blocks(10);
+    (0..10).for_each(|_| _ = program.read(GPU0, 0..12 * BLOCK));
+    let advice = advice(&program);
+    let last = advice.last().unwrap().after;
+    assert!(
+        advice
+            .iter()
+            .any(|it| it.plan.remedy == Remedy::KeepRestOnCpu)
+    );
+    assert_eq!(
+        [last.migrated_bytes, last.remote_bytes],
+        [10, 20].map(|it| it * BLOCK * PAGE)
+    );
+}
+
+#[test]
+fn a_target_of_atomics_from_all_gpus_is_not_sent_to_the_cpu() {
+    let mut program = Program::filled(2, BLOCK);
+    for gpu in [GPU0, GPU1].repeat(4) {
+        program.touch(gpu, 0..BLOCK, 0..BLOCK).counted(
+            Counts {
+                atomics: 500,
+                ..Counts::default()
+            },
+            16,
+        );
+    }
+    assert!(!remedies(&program).contains(&Remedy::KeepOnCpu));
+}
+
+#[test]
+fn a_scalar_that_the_cpu_writes_beside_a_table_gets_a_block_of_its_own() {
+    let mut program = Program::new(1);
+    for (name, offset, bytes) in [("scalar", 0, 4), ("table", 512, 64 * PAGE - 512)] {
+        program
+            .0
+            .allocate(name, Memory::Managed, BASE * PAGE + offset, bytes);
+    }
+    program.write(CPU, 0..64);
+    for _ in 0..50 {
+        program
+            .write(CPU, 0..1)
+            .read(GPU0, 1..64)
+            .0
+            .arguments(&[BASE * PAGE + 512]);
+    }
+    let first = advice(&program).remove(0);
+    assert_eq!(
+        (first.plan.remedy, first.allocations),
+        (Remedy::OwnBlock, vec![AllocationId(1)])
+    );
 }

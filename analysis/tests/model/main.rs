@@ -1,17 +1,23 @@
 //! The model of the driver, on synthetic traces.
 
 mod advice;
+mod causes;
 mod cpu;
+mod hardware;
 mod properties;
 mod rules;
+mod what_ifs;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use uvmprof_analysis::memory::{Cost, History, Model, Policy, Residence, Source};
+use uvmprof_analysis::memory::{
+    Cost, Estimate, History, Model, Policy, Residence, Scenario, Source,
+};
 use uvmprof_trace::{
-    Agent, AllocationId, Builder, Cause, Epoch, Event, EventKind, Fault, GpuId, Hint, HintKind,
-    HostEpoch, Memory, Migration, Nanos, Page, PageSet, PeerAccess, Trace,
+    Agent, AllocationId, Builder, Cause, Counts, Detail, Epoch, Event, EventKind, Fault, GpuId,
+    Hint, HintKind, HostEpoch, LineId, Memory, Migration, Nanos, Page, PageSet, PeerAccess, Shape,
+    Trace,
 };
 
 #[derive(Debug, PartialEq)]
@@ -85,6 +91,7 @@ impl Program {
             return self.push(|start| {
                 let (epoch, end) = (Epoch(start.0), Nanos(start.0 + 500));
                 Event::HostEpoch(HostEpoch {
+                    order: None,
                     epoch,
                     start,
                     end,
@@ -137,13 +144,68 @@ impl Program {
         self.push(|_| Event::DriverSetting(format!("uvm_perf_{name}"), value.into()))
     }
 
+    /// For managed memory. Page tables take one more.
     fn gpu_blocks(&mut self, blocks: u64) -> &mut Self {
         for event in &mut self.0.events {
             if let Event::Gpu(gpu) = event {
-                gpu.memory_bytes = blocks * BLOCK * PAGE;
+                gpu.memory_bytes = (blocks + 1) * BLOCK * PAGE;
             }
         }
         self
+    }
+
+    /// Gives the latest launch so many blocks of 256 threads.
+    fn grid(&mut self, blocks: u32) -> &mut Self {
+        if let [.., Event::Launch(launch), _] = &mut self.0.events[..] {
+            launch.shapes = vec![Shape {
+                grid: [blocks, 1, 1],
+                block: [256, 1, 1],
+            }];
+        }
+        self
+    }
+
+    /// Makes the latest launch run to the end of the program.
+    fn lasting(&mut self) -> &mut Self {
+        if let Some(Event::Collect(epoch)) = self.0.events.last_mut() {
+            epoch.end = Nanos(1 << 30);
+        }
+        self
+    }
+
+    /// Counts the latest launch's accesses, which were to every `stride`th word of each page.
+    fn counted(&mut self, counts: Counts, stride: usize) -> &mut Self {
+        let Some(Event::Collect(epoch)) = self.0.events.last() else {
+            panic!("counts follow a launch");
+        };
+        let pages =
+            |set: &PageSet| Vec::from_iter(set.runs().flat_map(|it| it.start().0..=it.end().0));
+        let per_page = PAGE / uvmprof_trace::WORD_BYTES;
+        let words = |set| {
+            pages(set)
+                .into_iter()
+                .flat_map(|it| (it * per_page..(it + 1) * per_page).step_by(stride))
+                .map(Page)
+                .collect()
+        };
+        let all = [pages(&epoch.reads), pages(&epoch.writes)].concat();
+        let detail = Detail {
+            counts: all
+                .into_iter()
+                .map(|page| ((Page(page), LineId(0)), counts))
+                .collect(),
+            words_read: words(&epoch.reads),
+            words_written: words(&epoch.writes),
+        };
+        let event = Event::Detail(epoch.gpu, epoch.epoch, detail);
+        self.push(|_| event)
+    }
+
+    fn estimate(&self, scenario: Scenario) -> Estimate {
+        let (trace, policy) = (self.0.build(), scenario.policy());
+        Model::in_scenario(&trace, scenario)
+            .unwrap()
+            .estimate(policy, |costs| costs.values().copied().sum())
     }
 
     fn history(&self) -> Rows {

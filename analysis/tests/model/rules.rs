@@ -2,10 +2,8 @@
 #![allow(clippy::single_range_in_vec_init)]
 
 use HintKind::*;
-use uvmprof_analysis::memory::{Compared, ModelError};
-use uvmprof_trace::{Counts, Detail, LineId, Migration};
-
 use uvmprof_analysis::memory::Movement;
+use uvmprof_analysis::memory::{Compared, ModelError};
 use uvmprof_analysis::{Filter, View};
 
 use crate::*;

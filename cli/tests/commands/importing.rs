@@ -150,6 +150,19 @@ fn what_an_export_lacks_is_never_shown_as_zero() {
 }
 
 #[test]
+fn an_absent_table_of_faults_means_none_if_the_capture_asked_for_them() {
+    let bench = with_export(
+        &(schema(2023)
+            + "CREATE TABLE META_DATA_CAPTURE (name, value);
+        INSERT INTO META_DATA_CAPTURE VALUES ('PROCESS_0:COLLECT_UVM_CPU_PAGE_FAULTS', 'true'),
+            ('PROCESS_0:COLLECT_UVM_GPU_PAGE_FAULTS', 'false');"),
+    );
+    bench.run("uvmprof import export -o trace");
+    let trace = bench.trace("trace");
+    assert!(trace.has(EventKind::CpuFaults) && !trace.has(EventKind::GpuFaults));
+}
+
+#[test]
 fn faults_allocations_memsets_and_moves_between_gpus_come_too() {
     let bench = with_export(&(schema(2026) + &optional_tables()));
     let finished = bench.run("uvmprof import export -o trace");

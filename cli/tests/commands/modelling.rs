@@ -2,6 +2,7 @@
 
 mod cpu;
 mod packed;
+mod simulating;
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -117,6 +117,27 @@ fn a_library_through_ctypes_has_exact_pages_and_the_scripts_lines_in_every_pytho
 }
 
 #[test]
+fn a_script_gets_advice_in_python_that_does_what_was_modelled() {
+    let bench = with_python();
+    bench.run("uvmprof-cc -arch=sm_80 -shared -Xcompiler=-fPIC @/python/library.cu -o library.so");
+    fs::copy(testdata("python/example.py"), bench.path("example.py")).unwrap();
+    let report = |source: &str| {
+        fs::write(bench.path("app.py"), source).unwrap();
+        bench.record("./python3.11 app.py ./library.so", 2);
+        json(&bench, "report trace --allocation table")
+    };
+    let source = fs::read_to_string(testdata("python/with_a_table.py")).unwrap();
+    let advice = report(&source)["advice"][0].take();
+    assert_eq!(advice["where"], "after the allocation");
+    let lines = advice["python"].as_array().unwrap().iter();
+    let code = String::from_iter(lines.map(|it| it.as_str().unwrap().to_owned() + "\n"));
+    report(&source.replace("results = ", &(code + "results = ")));
+    let after = &json(&bench, "report trace")["memory"]["policies"][0];
+    assert_eq!(after["faults"], advice["after"]["faults"]);
+    assert_ne!(after["faults"], advice["before"]["faults"]);
+}
+
+#[test]
 fn nvrtc_kernels_have_exact_pages_by_every_route() {
     let bench = with_python();
     let script = "./python3.11 @/python/with_cuda_python.py";

@@ -50,7 +50,14 @@ impl<W: Write> Converter<'_, W> {
             let site = *sites.entry(variable.clone()).or_insert(unused);
             if site == unused {
                 let frames = Vec::new();
-                this.emit(Event::Site(site, Site { variable, frames }))?;
+                this.emit(Event::Site(
+                    site,
+                    Site {
+                        variable,
+                        frames,
+                        expressions: None,
+                    },
+                ))?;
             }
             this.summary.allocations += 1;
             let id = AllocationId(this.summary.allocations);

@@ -100,10 +100,17 @@ impl<W: Write> Converter<'_, W> {
                 Err("some of the export's migrations lack their addresses or GPUs".into())
             }
         };
-        // An empty table proves nothing: `nsys export --lazy false` makes every table.
-        let faults = |table, agent| {
+        // An empty table proves nothing, since `nsys export --lazy false` makes every table. The
+        // capture's settings do.
+        let capture = target::metadata(database, "META_DATA_CAPTURE")?;
+        let faults = |table, agent: &str| {
+            let setting = capture.get(&format!(
+                "PROCESS_0:COLLECT_UVM_{}_PAGE_FAULTS",
+                agent.to_uppercase()
+            ));
+            let was_on = setting.is_some_and(|it| it == "true");
             let why = format!("the export has none; give nsys --cuda-um-{agent}-page-faults=true");
-            Ok::<_, Error>(on_if(database.has_rows(table)?, &why))
+            Ok::<_, Error>(on_if(was_on || database.has_rows(table)?, &why))
         };
         let not_recorded = || Err("Nsight Systems does not record them".into());
         for (kind, state) in [

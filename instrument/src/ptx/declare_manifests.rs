@@ -50,7 +50,7 @@ pub fn declare_manifests(unit: &mut Unit<'_, '_>) {
                 .directives
                 .iter()
                 .any(|it| ["minnctapersm", "maxnreg"].contains(&it.name));
-            if manifest.key.is_none() && !waits && !asks {
+            if manifest.key.is_none() && !waits && !asks && !module.is_debug() {
                 unit.may_lose_occupancy.push(name.into());
             }
             kernels.push((name, manifest));

@@ -1,47 +1,55 @@
 //! What a replay tells its observer, and the observers of costs, rows and residency over time.
 
-mod costs;
 mod residency;
 mod rows;
 
 use std::ops::Range;
 
-use uvmprof_trace::{Agent, Cause, Nanos, Page};
+use uvmprof_trace::{Agent, Cause, Fault, Nanos, Page};
 
-pub use self::costs::{Cost, Costs};
 pub use self::residency::{Residence, Residency};
 pub use self::rows::{Placed, Repeated, Row, Rows};
 use crate::block::Block;
-use crate::{BLOCK_PAGES, Mask, Owner, Slot};
+use crate::rules::Rules;
+use crate::{BLOCK_PAGES, Cost, Costs, Mask, Owner, Slot};
 
 pub trait Observer {
-    /// What it remembers of each block. Neighbours are replayed as one only while theirs are equal.
-    type State: Clone + Default + PartialEq;
+    /// Whether it wants [`Self::on_change`], which slows a replay.
+    const FOLLOWS_CHANGES: bool = false;
 
     /// Every fault, migration and remote access is charged here, at the start of its step.
     fn on_cost(&mut self, _time: Nanos, _owner: Owner, _cost: Cost) {}
 
-    /// Not called for accesses to blocks that are already mapped whole, which change nothing.
-    fn on_change(&mut self, _change: &Change<'_>, _state: &mut Self::State) {}
+    fn on_change(&mut self, _change: &Change<'_>) {}
 
-    /// With the latest time in the trace, and the state of every block that was ever allocated.
-    fn on_end(&mut self, _end: Nanos, _blocks: Vec<(Range<u64>, Self::State)>) {}
+    /// A step's faults took `count` batches. The address is that of a block in which some were.
+    fn on_batches(&mut self, _batches: Fault) {}
+
+    /// With a time after all others.
+    fn on_end(&mut self, _end: Nanos) {}
+}
+
+impl Observer for Costs {
+    fn on_cost(&mut self, _: Nanos, owner: Owner, cost: Cost) {
+        *self.entry(owner).or_default() += cost;
+    }
 }
 
 /// The same has just happened in each of some blocks.
 pub struct Change<'c> {
-    /// When its step began. Kernels can begin in another order than they are replayed in.
+    /// When its step began, or just after the blocks' last change if that is later.
     pub time: Nanos,
     /// A block's number is its address over 2 MiB.
     pub blocks: Range<u64>,
-    /// By slot.
-    pub agents: &'c [Agent],
+    pub effects: &'c [Effect],
+    pub(crate) rules: &'c Rules<'c>,
     pub(crate) block: &'c Block,
 }
 
 impl Change<'_> {
-    pub fn effects(&self) -> &[Effect] {
-        &self.block.effects
+    /// By slot.
+    pub fn agents(&self) -> &[Agent] {
+        self.rules.agents
     }
 
     /// After the change.
@@ -54,8 +62,8 @@ impl Change<'_> {
 pub enum Effect {
     Fault {
         by: Slot,
-        page: usize,
-        write: bool,
+        pages: Mask,
+        is_write: bool,
     },
     Copy {
         pages: Mask,
@@ -65,27 +73,28 @@ pub enum Effect {
     },
     /// Pages became resident, whether copied or new.
     Arrival(Slot),
-    /// An agent used its own pages. Only if the policy's eviction sees hits.
-    Hit(Slot),
-    /// `each` is the number of accesses to each page.
+    /// A fault on this page made a GPU set the block up.
+    NewBlock { page: usize },
     RemoteAccess {
+        by: Slot,
+        holder: Slot,
         pages: Mask,
-        each: u64,
+        bytes_each: u64,
+        is_counted: bool,
     },
+    /// The driver held GPUs back, since they were trading pages.
+    Throttle,
 }
 
-/// When a block last changed. It never goes back, so that a page's rows are in order.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub struct Clock(Nanos);
-
-impl Clock {
-    fn next(self) -> Nanos {
-        Nanos(self.0.0.saturating_add(1))
-    }
-
-    fn advance(&mut self, to: Nanos) -> Nanos {
-        self.0 = to.max(self.next());
-        self.0
+impl Effect {
+    pub fn pages(&self) -> Mask {
+        match *self {
+            Self::Fault { pages, .. }
+            | Self::Copy { pages, .. }
+            | Self::RemoteAccess { pages, .. } => pages,
+            Self::NewBlock { page } => Mask::around(page, 1),
+            Self::Arrival(_) | Self::Throttle => Mask::EMPTY,
+        }
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::ops::{Range, RangeInclusive};
 
+use rangemap::RangeMap;
 use uvmprof_trace::{Agent, Nanos, Page};
 
-use super::{Change, Clock, each_run};
+use super::{Change, each_run};
 use crate::{Mask, Observer};
 
 /// A span in which an agent held a copy of some 4 KiB pages.
@@ -17,20 +18,30 @@ pub struct Residence {
 }
 
 /// Pages of a block that an agent has held since some time, and still does.
-#[derive(Clone, PartialEq)]
-pub struct OpenResidence {
+#[derive(Clone, PartialEq, Eq)]
+struct Open {
     agent: Agent,
     since: Nanos,
     pages: Mask,
 }
 
 /// Passes on each residence when it ends.
-pub struct Residency<'a>(pub &'a mut dyn FnMut(Residence));
+pub struct Residency<'a> {
+    accept: &'a mut dyn FnMut(Residence),
+    by_block: RangeMap<u64, Vec<Open>>,
+}
 
-impl Residency<'_> {
-    fn close(&mut self, blocks: Range<u64>, open: &OpenResidence, end: Nanos) {
+impl<'a> Residency<'a> {
+    pub fn new(accept: &'a mut dyn FnMut(Residence)) -> Self {
+        Self {
+            accept,
+            by_block: RangeMap::new(),
+        }
+    }
+
+    fn close(&mut self, blocks: Range<u64>, open: &Open, end: Nanos) {
         each_run(blocks, open.pages, |run| {
-            (self.0)(Residence {
+            (self.accept)(Residence {
                 start: open.since,
                 end,
                 pages: run.start..=Page(run.end.0 - 1),
@@ -41,38 +52,50 @@ impl Residency<'_> {
 }
 
 impl Observer for Residency<'_> {
-    type State = (Clock, Vec<OpenResidence>);
+    const FOLLOWS_CHANGES: bool = true;
 
-    fn on_change(&mut self, change: &Change<'_>, (clock, all_open): &mut Self::State) {
-        let now = clock.advance(change.time);
-        for (slot, &agent) in change.agents.iter().enumerate() {
-            let resident = change.resident_on(slot);
-            let mut new = resident;
-            for open in all_open.iter_mut().filter(|it| it.agent == agent) {
-                let pages = open.pages & !resident;
-                self.close(
-                    change.blocks.clone(),
-                    &OpenResidence { pages, ..*open },
-                    now,
-                );
-                open.pages &= resident;
-                new &= !open.pages;
+    fn on_change(&mut self, change: &Change<'_>) {
+        let Range { start, end } = change.blocks;
+        let known = self
+            .by_block
+            .overlapping(start..end)
+            .map(|(run, open)| (run.start.max(start)..run.end.min(end), open.clone()));
+        let new = self
+            .by_block
+            .gaps(&change.blocks)
+            .map(|run| (run, Vec::new()));
+        for (blocks, mut all_open) in Vec::from_iter(known.chain(new)) {
+            for (slot, &agent) in change.agents().iter().enumerate() {
+                let resident = change.resident_on(slot);
+                let mut pages = resident;
+                for open in all_open.iter_mut().filter(|it| it.agent == agent) {
+                    self.close(
+                        blocks.clone(),
+                        &Open {
+                            pages: open.pages & !resident,
+                            ..*open
+                        },
+                        change.time,
+                    );
+                    open.pages &= resident;
+                    pages &= !open.pages;
+                }
+                all_open.extend((!pages.is_empty()).then_some(Open {
+                    agent,
+                    since: change.time,
+                    pages,
+                }));
             }
-            all_open.extend((!new.is_empty()).then_some(OpenResidence {
-                agent,
-                since: now,
-                pages: new,
-            }));
+            all_open.retain(|it| !it.pages.is_empty());
+            all_open.shrink_to_fit();
+            self.by_block.insert(blocks, all_open);
         }
-        all_open.retain(|it| !it.pages.is_empty());
-        all_open.shrink_to(2 * all_open.len());
     }
 
-    fn on_end(&mut self, end: Nanos, blocks: Vec<(Range<u64>, Self::State)>) {
-        let held = blocks.iter().filter(|(_, (_, open))| !open.is_empty());
-        let end = held.fold(end, |end, (_, (clock, _))| end.max(clock.next()));
-        for (blocks, (_, open)) in blocks {
-            (open.iter()).for_each(|it| self.close(blocks.clone(), it, end));
+    fn on_end(&mut self, end: Nanos) {
+        for (blocks, open) in std::mem::take(&mut self.by_block) {
+            open.iter()
+                .for_each(|it| self.close(blocks.clone(), it, end));
         }
     }
 }

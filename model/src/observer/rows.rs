@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
 use uvmprof_trace::{Cause, Fault, Migration, Nanos, Page, PageSize};
 
-use super::{Change, Clock, Effect, each_run, page};
-use crate::{Mask, Observer, Slot};
+use super::{Change, Effect, each_run, page};
+use crate::{CPU, Interconnect, Mask, Observer, Slot};
 
 const BLOCK_BYTES: u64 = PageSize::MiB2.bytes();
 /// CUPTI's numbers.
@@ -14,7 +15,10 @@ const WRITE: u32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Row {
+    /// The model's stands for one fault on each of `count` consecutive pages.
     Fault(Repeated<Fault>),
+    /// A GPU's faults again, as `count` batches.
+    Batches(Fault),
     Migration(Repeated<Migration>),
     /// The same migrations again, joined into long ranges. The cause is that of the first.
     Move(Migration),
@@ -76,11 +80,15 @@ impl<T: Placed> Repeated<T> {
 pub struct Rows<'a>(pub &'a mut dyn FnMut(Row));
 
 impl Observer for Rows<'_> {
-    type State = Clock;
+    const FOLLOWS_CHANGES: bool = true;
 
-    fn on_change(&mut self, change: &Change<'_>, clock: &mut Clock) {
-        let (now, accept) = (clock.advance(change.time), &mut self.0);
-        let Change { agents, blocks, .. } = change;
+    fn on_batches(&mut self, batches: Fault) {
+        self.0(Row::Batches(batches));
+    }
+
+    fn on_change(&mut self, change: &Change<'_>) {
+        let (now, blocks, agents, accept) =
+            (change.time, &change.blocks, change.agents(), &mut self.0);
         let times = blocks.end - blocks.start;
         let migration = |run: Range<Page>, [from, to]: [Slot; 2], cause| Migration {
             start: now,
@@ -91,23 +99,25 @@ impl Observer for Rows<'_> {
             to: agents[to],
             cause,
         };
-        let mut moves: Vec<([Slot; 2], Cause, Mask)> = Vec::new();
-        for effect in change.effects() {
+        let mut moves = SmallVec::<[([Slot; 2], Cause, Mask); 4]>::new();
+        for effect in change.effects {
             match *effect {
                 Effect::Fault {
                     by,
-                    page: index,
-                    write,
+                    pages,
+                    is_write,
                 } => {
-                    let first = Fault {
-                        start: now,
-                        end: now,
-                        agent: agents[by],
-                        address: PageSize::KiB4.address_of(page(blocks.start, index)),
-                        count: 1,
-                        access_type: if write { WRITE } else { READ },
-                    };
-                    accept(Row::Fault(Repeated { first, times }));
+                    for run in pages.runs() {
+                        let first = Fault {
+                            start: now,
+                            end: now,
+                            agent: agents[by],
+                            address: PageSize::KiB4.address_of(page(blocks.start, run.start)),
+                            count: run.len() as u64,
+                            access_type: if is_write { WRITE } else { READ },
+                        };
+                        accept(Row::Fault(Repeated { first, times }));
+                    }
                 }
                 Effect::Copy {
                     pages,
@@ -115,16 +125,27 @@ impl Observer for Rows<'_> {
                     to,
                     cause,
                 } => {
-                    each_run(blocks.start..blocks.start + 1, pages, |run| {
-                        let first = migration(run, [from, to], cause);
-                        accept(Row::Migration(Repeated { first, times }));
-                    });
+                    let is_staged = change.rules.link(to, from) == Interconnect::NoPeers
+                        && cause != Cause::Unknown;
+                    let legs: &[_] = if is_staged {
+                        &[[from, CPU], [CPU, to]]
+                    } else {
+                        &[[from, to]]
+                    };
+                    for leg in legs {
+                        each_run(blocks.start..blocks.start + 1, pages, |run| {
+                            accept(Row::Migration(Repeated {
+                                first: migration(run, *leg, cause),
+                                times,
+                            }));
+                        });
+                    }
                     match moves.iter_mut().find(|(route, ..)| *route == [from, to]) {
                         Some((_, _, moved)) => *moved |= pages,
                         None => moves.push(([from, to], cause, pages)),
                     }
                 }
-                Effect::Arrival(_) | Effect::Hit(_) | Effect::RemoteAccess { .. } => {}
+                _ => {}
             }
         }
         for (route, cause, pages) in moves {

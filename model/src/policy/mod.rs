@@ -1,18 +1,33 @@
 //! How the driver decides: where a faulted page goes, what comes along, and what makes room.
 //!
-//! Neighbouring blocks in the same state are replayed once, so a decision must follow from its
+//! What happens to a block in some state is worked out once, so a decision must follow from its
 //! arguments alone.
 
 mod eviction;
 mod placement;
 mod prefetch;
 
-pub use self::eviction::{BlockUse, Eviction, LeastRecentlyMigrated};
+pub use self::eviction::{Belady, BlockUse, Eviction, LeastRecentlyMigrated, LeastRecentlyUsed};
 pub use self::placement::{Decision, FirstTouch, OnTouch, Placement};
-pub use self::prefetch::{Prefetch, TreePrefetcher};
+pub use self::prefetch::{Aligned, Prefetch, TreePrefetcher};
 use crate::block::Block;
 use crate::rules::Rules;
-use crate::{Mask, Settings, Slot};
+use crate::{BIG_PAGE, BLOCK_PAGES, Mask, Settings, Slot};
+
+/// The parts that can be chosen by name. The driver's come first.
+pub const PLACEMENTS: [(&str, &dyn Placement); 2] =
+    [("on-touch", &OnTouch), ("first-touch", &FirstTouch)];
+pub const PREFETCHERS: [(&str, &dyn Prefetch); 4] = [
+    ("tree", &TreePrefetcher),
+    ("none", &Aligned(1)),
+    ("64KiB", &Aligned(BIG_PAGE)),
+    ("2MiB", &Aligned(BLOCK_PAGES)),
+];
+pub const EVICTIONS: [(&str, &dyn Eviction); 3] = [
+    ("driver", &LeastRecentlyMigrated),
+    ("lru", &LeastRecentlyUsed),
+    ("belady", &Belady),
+];
 
 #[derive(Clone, Copy)]
 pub struct Policy<'p> {
@@ -26,6 +41,8 @@ pub struct Policy<'p> {
     pub follows_hints: bool,
     /// Whether GPUs can map each other's memory without such a call.
     pub all_are_peers: bool,
+    /// Whether each allocation instead gets the policy under which it stalls least.
+    pub is_per_allocation: bool,
 }
 
 /// When a page has several copies.
@@ -65,6 +82,7 @@ impl Policy<'static> {
         counters: AccessCounters::Off,
         follows_hints: false,
         all_are_peers: false,
+        is_per_allocation: false,
     };
     pub const FIRST_TOUCH: Self = Self {
         name: "first-touch",
@@ -94,6 +112,32 @@ impl Policy<'static> {
         ..Self::ON_TOUCH
     };
 
+    pub const PER_ALLOCATION: Self = Self {
+        name: "best-per-allocation",
+        is_per_allocation: true,
+        ..Self::ON_TOUCH
+    };
+    pub const BELADY: Self = Self {
+        name: "belady",
+        eviction: &Belady,
+        ..Self::AS_RECORDED
+    };
+
+    /// Those among which [`Self::PER_ALLOCATION`] chooses.
+    pub const CHOICES: [Self; 5] = [
+        Self::ON_TOUCH,
+        Self::FIRST_TOUCH,
+        Self::COUNTERS_2MIB,
+        Self::COUNTERS_64KIB,
+        Self::DUPLICATION,
+    ];
+
+    /// All that have names.
+    pub const NAMED: [Self; 9] = {
+        let [a, b, c, d, e, f, g] = Self::ALL;
+        [a, b, c, d, e, f, g, Self::PER_ALLOCATION, Self::BELADY]
+    };
+
     /// Those that a report shows.
     pub const ALL: [Self; 7] = [
         Self::AS_RECORDED,
@@ -112,6 +156,8 @@ pub struct PageFault<'f> {
     /// Within the block.
     pub page: usize,
     pub is_write: bool,
+    /// The block's pages that faulted together with it, itself included.
+    pub batch: Mask,
     pub(crate) block: &'f Block,
     pub(crate) rules: &'f Rules<'f>,
 }
@@ -121,18 +167,27 @@ impl PageFault<'_> {
         &self.rules.settings
     }
 
+    /// What the placement [remembers](Placement::remember) of the block. It starts at 0.
+    pub fn note(&self) -> u32 {
+        self.block.note
+    }
+
     /// The first agent that has the page.
     pub fn holder(&self) -> Option<Slot> {
         (self.block.agents.iter()).position(|it| it.resident.has(self.page))
     }
 
     pub fn preferred_location(&self) -> Option<Slot> {
-        (self.block.agents.iter()).position(|it| it.advice.preferred.has(self.page))
+        self.block
+            .advice
+            .preferred
+            .iter()
+            .position(|it| it.has(self.page))
     }
 
     /// Whether the page has accessed-by advice for the agent that faulted.
     pub fn is_accessed_by(&self) -> bool {
-        self.block.agents[self.by].advice.accessed_by.has(self.page)
+        self.block.advice.accessed_by[self.by].has(self.page)
     }
 
     /// Whether the agent that faulted can map another's memory.

@@ -13,11 +13,17 @@ pub enum Decision {
 
 pub trait Placement: Sync {
     /// Not asked about a page that is duplicated, or whose holder or preferred location faulted.
+    /// The answer holds for all pages of the batch that have the same holders.
     fn place(&self, fault: &PageFault<'_>) -> Decision;
 
     /// The pages of the block that the prefetcher may move along with it.
     fn movable(&self, _fault: &PageFault<'_>) -> Mask {
         Mask::FULL
+    }
+
+    /// The block's next [`PageFault::note`], after a batch. Few distinct notes keep a replay fast.
+    fn remember(&self, fault: &PageFault<'_>) -> u32 {
+        fault.note()
     }
 }
 

@@ -134,11 +134,20 @@ impl ComparisonReport<'_> {
         self.rises(Row::regresses).collect()
     }
 
-    /// Times that rose by more than the threshold, in too few samples to count.
+    /// Costs that rose by more than the threshold, but may be noise.
     pub fn untested_rises(&self) -> Vec<String> {
-        let rises = self.rises(Row::may_regress);
-        rises
+        let times = self.rises(|row, run, limit| {
+            row.cells[run].samples.is_some() && row.may_regress(run, limit)
+        });
+        let counts = self.rises(|row, run, limit| {
+            row.cells[run].samples.is_none() && row.may_regress(run, limit)
+        });
+        let counts = counts.map(|it| {
+            it + ", which the timing of streams could cause; record with --serialise-streams"
+        });
+        times
             .map(|it| it + ", in too few samples to count")
+            .chain(counts)
             .collect()
     }
 

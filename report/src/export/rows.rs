@@ -50,11 +50,27 @@ impl<'v> Rows<'v> {
     }
 
     /// Adds a column that is the same in every row.
-    fn with<T: Typed>(mut self, name: &'static str, value: T) -> Self {
-        let value = json!(value);
-        self.columns.push((name, T::TYPE));
-        self.rows = Box::new(self.rows.map(move |mut row| {
-            row.push(value.clone());
+    fn with<T: Typed>(self, name: &'static str, value: T) -> Self {
+        self.with_values(name, T::TYPE, std::iter::repeat(json!(value)))
+    }
+
+    pub(crate) fn with_each<T: Typed>(
+        self,
+        name: &'static str,
+        values: impl Iterator<Item = T> + 'v,
+    ) -> Self {
+        self.with_values(name, T::TYPE, values.map(|it| json!(it)))
+    }
+
+    fn with_values(
+        mut self,
+        name: &'static str,
+        kind: ColumnType,
+        values: impl Iterator<Item = Value> + 'v,
+    ) -> Self {
+        self.columns.push((name, kind));
+        self.rows = Box::new(self.rows.zip(values).map(|(mut row, value)| {
+            row.push(value);
             row
         }));
         self

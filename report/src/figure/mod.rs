@@ -14,6 +14,7 @@ mod policies;
 mod sharing;
 mod sheet;
 mod statistics;
+pub(crate) mod sweep;
 
 use uvmprof_analysis::statistics::{Category, Metric, Statistics};
 use uvmprof_analysis::{NoMatch, View};

@@ -13,8 +13,8 @@ pub fn policies(view: &View<'_>) -> Result<Drawing, NoFigure> {
     let model = model_of(view).ok_or(NoFigure::Nothing("accesses to managed memory to model"))?;
     let costs = policy_costs(view, &model);
     let stacks = |title: &str, unit: Unit, parts, values: fn(Cost) -> Vec<u64>| {
-        let rows = costs.iter().map(|&(policy, cost)| {
-            let values = Vec::from_iter(values(cost).into_iter().map(|it| it as f64));
+        let rows = costs.iter().map(|&(policy, estimate)| {
+            let values = Vec::from_iter(values(estimate.cost).into_iter().map(|it| it as f64));
             let label = unit.show(values.iter().sum());
             (policy.name.into(), values, label)
         });
@@ -31,6 +31,9 @@ pub fn policies(view: &View<'_>) -> Result<Drawing, NoFigure> {
             vec![it.migrated_bytes, it.remote_bytes]
         }),
         stacks("faults", Unit::Count, vec![("", SKY)], |it| vec![it.faults]),
+        stacks("stall", Unit::Nanoseconds, vec![("", SKY)], |it| {
+            vec![it.stall_ns]
+        }),
     ];
     let allocations = match &view.filter.allocation {
         Some(which) => format!("allocation {which}"),
@@ -42,7 +45,7 @@ pub fn policies(view: &View<'_>) -> Result<Drawing, NoFigure> {
         gaps_note(view)
     );
     Ok(Drawing::new(
-        "Traffic and faults under each policy",
+        "Traffic, faults and stall under each policy",
         &note,
         move |sheet| {
             panels.iter().for_each(|stacks| stacks.paint(sheet));

@@ -169,6 +169,13 @@ impl<'s> Sheet<'s> {
         self.draw(&Polygon::new(Vec::from_iter(points.map(in_units)), colour));
     }
 
+    pub fn line(&self, points: impl Iterator<Item = Point>, colour: RGBAColor) {
+        self.draw(&PathElement::new(
+            Vec::from_iter(points.map(in_units)),
+            colour.stroke_width(units(1.5).cast_unsigned()),
+        ));
+    }
+
     pub fn dot(&self, centre: Point, radius: f64, colour: RGBAColor) {
         self.draw(&Circle::new(
             in_units(centre),

@@ -25,6 +25,8 @@ json_types! {
         model: Option<Assumptions>,
         model_error: Option<ModelError>,
         policies: Option<Vec<PolicyCost>>,
+        /// Of measured migrations.
+        unused: Option<Vec<Unused>>,
     }
 
     pub(super) struct Route {
@@ -46,6 +48,14 @@ json_types! {
         faults: Option<u64>,
         touches: Option<u64>,
         never_faulted: Option<u64>,
+        /// Of a GPU.
+        batches: Option<u64>,
+    }
+
+    struct Unused {
+        allocation: Option<u64>,
+        moved_bytes: u64,
+        unused_bytes: u64,
     }
 
     struct PingPong {
@@ -132,6 +142,13 @@ impl Report<'_> {
                 .and_then(|it| it.error.as_ref())
                 .map(ModelError::of),
             policies: modelled.map(PolicyCost::all),
+            unused: answers.unused.as_ref().map(|all| {
+                Vec::from_iter(all.iter().map(|(id, it)| Unused {
+                    allocation: id.map(|id| id.0),
+                    moved_bytes: it.moved_bytes,
+                    unused_bytes: it.unused_bytes,
+                }))
+            }),
         }
     }
 }
@@ -151,6 +168,7 @@ fn faults(movement: &Movement) -> Vec<Faults> {
         faults: *faults,
         touches: movement.touches.get(agent).map(|it| it.all),
         never_faulted: movement.touches.get(agent).map(|it| it.unfaulted),
+        batches: movement.batches_of(*agent),
     }))
 }
 

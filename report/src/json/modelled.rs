@@ -1,25 +1,49 @@
 //! What the model of the driver says.
 
 use uvmprof_analysis::memory::{self as analysis, Source};
-use uvmprof_analysis::variable_name;
 use uvmprof_trace::Trace;
 
 use super::memory::Route;
 use super::{ids, json_types};
 use crate::modelled::Modelled;
-use crate::modelled::calls::{self, Toolkit};
+use crate::modelled::advice as words;
+use crate::modelled::code::{self, Language};
 
 const SOURCE: &str = Source::Modelled.name();
 
 json_types! {
     pub(super) struct Assumptions {
         assumptions: Vec<String>,
+        machine: Machine,
+    }
+
+    struct Machine {
+        name: &'static str,
+        batch_us: f64,
+        block_us: f64,
+        copy_us: f64,
+        pcie_gbps: f64,
+        demand_gbps: f64,
+        nvlink_gbps: f64,
     }
 
     struct Cost {
         faults: u64,
         migrated_bytes: u64,
         remote_bytes: u64,
+        batches: u64,
+        stall_ns: u64,
+        cpu_stall_ns: u64,
+    }
+
+    /// Each figure's lowest and highest.
+    struct CostRange {
+        faults: [u64; 2],
+        migrated_bytes: [u64; 2],
+        remote_bytes: [u64; 2],
+        stall_ns: [u64; 2],
+ /// Whether the last two could be higher still, since remote accesses were not counted.
+ open: bool,
     }
 
     pub(super) struct PolicyCost {
@@ -27,6 +51,7 @@ json_types! {
         source: &'static str,
         #[serde(flatten)]
         cost: Cost,
+        range: CostRange,
     }
 
     pub(super) struct Advice {
@@ -38,6 +63,8 @@ json_types! {
         r#where: String,
         cuda12: Vec<String>,
         cuda13: Vec<String>,
+        /// For an allocation that a script made.
+        python: Option<Vec<String>>,
         source: &'static str,
         before: Cost,
         after: Cost,
@@ -51,6 +78,7 @@ json_types! {
     struct Saving {
         faults: i64,
         bytes: i64,
+        stall_ns: i64,
     }
 
     pub(super) struct ModelError {
@@ -77,8 +105,26 @@ json_types! {
 
 impl Assumptions {
     pub(super) fn of(modelled: &Modelled) -> Self {
+        let analysis::Machine {
+            name,
+            batch_us,
+            block_us,
+            copy_us,
+            pcie_gbps,
+            demand_gbps,
+            nvlink_gbps,
+        } = modelled.machine;
         Self {
             assumptions: modelled.assumptions.clone(),
+            machine: Machine {
+                name,
+                batch_us,
+                block_us,
+                copy_us,
+                pcie_gbps,
+                demand_gbps,
+                nvlink_gbps,
+            },
         }
     }
 }
@@ -88,6 +134,20 @@ fn cost(cost: analysis::Cost) -> Cost {
         faults: cost.faults,
         migrated_bytes: cost.migrated_bytes,
         remote_bytes: cost.remote_bytes,
+        batches: cost.batches,
+        stall_ns: cost.stall_ns,
+        cpu_stall_ns: cost.cpu_stall_ns,
+    }
+}
+
+fn range(estimate: &analysis::Estimate) -> CostRange {
+    let (low, high) = (estimate.low, estimate.high);
+    CostRange {
+        faults: [low.faults, high.faults],
+        migrated_bytes: [low.migrated_bytes, high.migrated_bytes],
+        remote_bytes: [low.remote_bytes, high.remote_bytes],
+        stall_ns: [low.stall_ns, high.stall_ns],
+        open: estimate.is_open(),
     }
 }
 
@@ -96,30 +156,36 @@ impl PolicyCost {
         Vec::from_iter(modelled.policies.iter().map(|(policy, figures)| Self {
             policy: policy.name,
             source: SOURCE,
-            cost: cost(*figures),
+            cost: cost(figures.cost),
+            range: range(figures),
         }))
     }
 }
 
 impl Advice {
     pub(super) fn of(trace: &Trace, advice: &analysis::Advice) -> Self {
-        let (site, before, after) = (calls::site(trace, advice), advice.before, advice.after);
+        let (before, after, source) = (advice.before, advice.after, |language| {
+            code::source(trace, advice, language)
+        });
         Self {
             allocations: ids(&advice.allocations),
-            name: variable_name(site),
+            name: words::name(trace, advice),
             packed_with: ids(&advice.packed_with),
-            site: site.frames.first().map(ToString::to_string),
-            remedy: calls::describe(advice.plan.remedy).0,
-            r#where: calls::place(trace, advice),
-            cuda12: calls::source(trace, advice, Toolkit::Cuda12),
-            cuda13: calls::source(trace, advice, Toolkit::Cuda13),
+            site: words::frame(trace, advice).map(ToString::to_string),
+            remedy: words::describe(advice.plan.remedy).0,
+            r#where: words::place(trace, advice),
+            cuda12: source(Language::Cuda12),
+            cuda13: source(Language::Cuda13),
+            python: (Language::of(trace, advice) == Language::Python)
+                .then(|| source(Language::Python)),
             source: SOURCE,
             before: cost(before),
             after: cost(after),
-            processes: calls::processes(trace, advice),
+            processes: words::processes(trace, advice),
             saving: Saving {
                 faults: before.faults.wrapping_sub(after.faults).cast_signed(),
                 bytes: before.traffic().wrapping_sub(after.traffic()).cast_signed(),
+                stall_ns: before.stall_ns.wrapping_sub(after.stall_ns).cast_signed(),
             },
         }
     }

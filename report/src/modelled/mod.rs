@@ -1,10 +1,13 @@
 //! The report's what-ifs and advice, which come from the model of the driver.
 
-pub mod calls;
+pub mod advice;
+pub mod code;
+
+use std::sync::Arc;
 
 use uvmprof_analysis::View;
 use uvmprof_analysis::memory::{
-    Advice, Cost, Model, ModelError, Policy, Source, advise, unseen_on_cpu,
+    Advice, Estimate, Machine, Model, ModelError, Policy, Source, advise, unseen_on_cpu,
 };
 use uvmprof_trace::Memory;
 
@@ -12,9 +15,10 @@ use crate::words::allocation_names;
 
 pub(crate) struct Modelled {
     pub assumptions: Vec<String>,
+    pub machine: Machine,
     pub error: Option<ModelError>,
     /// Of the selected allocations, over the whole run.
-    pub policies: Vec<(Policy<'static>, Cost)>,
+    pub policies: Vec<(Policy<'static>, Estimate)>,
     pub advice: Vec<Advice>,
     /// Why none was tried, for some allocations or for all.
     pub withheld: Option<String>,
@@ -50,6 +54,7 @@ impl Modelled {
         );
         Some(Self {
             assumptions: model.assumptions(),
+            machine: model.machine(),
             error,
             policies,
             advice,
@@ -59,7 +64,7 @@ impl Modelled {
 }
 
 /// `None` if there is nothing to replay, or the user asked for measured events only.
-pub(crate) fn model_of<'t>(view: &View<'t>) -> Option<Model<'t>> {
+pub(crate) fn model_of<'t>(view: &View<'t>) -> Option<Arc<Model<'t>>> {
     let has_managed = view
         .allocations
         .iter()
@@ -67,12 +72,12 @@ pub(crate) fn model_of<'t>(view: &View<'t>) -> Option<Model<'t>> {
     if !has_managed || view.filter.source == Some(Source::Measured) {
         return None;
     }
-    Model::of(view.trace)
+    view.model()
 }
 
-pub(crate) fn policy_costs(view: &View<'_>, model: &Model<'_>) -> Vec<(Policy<'static>, Cost)> {
-    let of_selected =
-        |costs| (view.packed_pages()).cost_of(view.allocations.iter().copied(), &costs);
-    let costs = model.costs_under_each().into_iter().map(of_selected);
-    Policy::ALL.into_iter().zip(costs).collect()
+pub(crate) fn policy_costs(view: &View<'_>, model: &Model<'_>) -> Vec<(Policy<'static>, Estimate)> {
+    let packed = view.packed_pages();
+    let estimates =
+        model.estimate_each(|costs| packed.cost_of(view.allocations.iter().copied(), costs));
+    Policy::ALL.into_iter().zip(estimates).collect()
 }

@@ -112,7 +112,7 @@ fn write_history(view: &View<'_>, writer: &mut Writer<'_>) -> io::Result<()> {
                 None,
             );
         }
-        Row::Move(_) => {}
+        Row::Move(_) | Row::Batches(_) => {}
     });
     let mut hold = |it: Residence| {
         let pages = it.pages.end().0 - it.pages.start().0 + 1;

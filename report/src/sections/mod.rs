@@ -2,7 +2,7 @@
 
 mod detail;
 mod kernels;
-mod modelled;
+pub(crate) mod modelled;
 mod movement;
 mod opening;
 mod packed;

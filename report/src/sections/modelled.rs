@@ -3,16 +3,18 @@
 use std::cmp::{Ordering, Reverse};
 
 use bytesize::ByteSize;
-use uvmprof_analysis::memory::{Advice, Compared, ModelError};
-use uvmprof_analysis::variable_name;
+use uvmprof_analysis::file_name;
+use uvmprof_analysis::memory::{Advice, Compared, Estimate, ModelError};
+use uvmprof_trace::Nanos;
 
 use crate::Report;
 use crate::document::{Block, MAX_ROWS, Section, Step};
 use crate::modelled::Modelled;
-use crate::modelled::calls::{self, Toolkit};
-use crate::words::{allocation_names, known_name, short_site};
+use crate::modelled::advice as words;
+use crate::modelled::code::{self, Language};
+use crate::words::{allocation_names, duration, known_name};
 
-const FOOTNOTE: &str = "Names are those at the allocation. Give a prefetch the launch's stream, if \
+const FOOTNOTE: &str = "Names and sizes are as at the allocation. Give a prefetch the launch's stream, if \
     it has one. In CUDA 13, device N is {cudaMemLocationTypeDevice, N}, the CPU is \
     {cudaMemLocationTypeHost, 0}, and a prefetch takes one more argument, 0, after that.";
 
@@ -66,7 +68,13 @@ impl Report<'_> {
             Section::new("Advice")
                 .source("modelled; figures are of the whole run, each with the advice above it")
                 .with([Block::Steps(steps.collect())])
-                .note(FOOTNOTE)
+                .note_if(
+                    modelled
+                        .advice
+                        .iter()
+                        .any(|it| Language::of(self.view.trace, it) != Language::Python),
+                    FOOTNOTE,
+                )
         };
         section.with(
             modelled
@@ -78,7 +86,7 @@ impl Report<'_> {
 
     fn advice_step(&self, advice: &Advice) -> Step {
         let (trace, before, after) = (self.view.trace, advice.before, advice.after);
-        let site = calls::site(trace, advice);
+        let site = words::frame(trace, advice).map_or("-".into(), ToString::to_string);
         let ids = match &advice.allocations[..] {
             [only] => format!("id {only}"),
             all => format!("{} allocations from id {}", all.len(), all[0]),
@@ -87,13 +95,13 @@ impl Report<'_> {
             [] => String::new(),
             others => format!(", on a page with {}", allocation_names(trace, others)),
         };
-        let mut name = variable_name(site).unwrap_or_else(|| "pointer".into());
-        name.extend(calls::processes(trace, advice).map(|it| format!(" of {it}")));
+        let mut name = words::name(trace, advice).unwrap_or_else(|| "pointer".into());
+        name.extend(words::processes(trace, advice).map(|it| format!(" of {it}")));
         let title = format!(
             "{name} ({ids}, {}){neighbours}: {}, {}.",
-            short_site(site),
-            calls::describe(advice.plan.remedy).1,
-            calls::place(trace, advice),
+            file_name(&site),
+            words::describe(advice.plan.remedy).1,
+            words::place(trace, advice),
         );
         let change = bytes(before.traffic().abs_diff(after.traffic()));
         let traffic = match after.traffic().cmp(&before.traffic()) {
@@ -102,10 +110,13 @@ impl Report<'_> {
             Ordering::Greater => format!("{change} more traffic"),
         };
         let saving = format!(
-            "Faults {} → {}, with {traffic}.",
-            before.faults, after.faults
+            "Saves {} of {}. Faults {} → {}, with {traffic}.",
+            time(before.stall_ns.saturating_sub(after.stall_ns)),
+            time(before.stall_ns),
+            before.faults,
+            after.faults
         );
-        let code = calls::source(trace, advice, Toolkit::Cuda12).into_iter();
+        let code = code::source(trace, advice, Language::of(trace, advice)).into_iter();
         Step {
             action: title.into(),
             result: saving.into(),
@@ -114,21 +125,57 @@ impl Report<'_> {
     }
 }
 
+fn time(nanoseconds: u64) -> String {
+    duration(Nanos(nanoseconds))
+}
+
+pub(crate) const COST_HEADER: [&str; 6] = [
+    "faults",
+    "migrated",
+    "remote",
+    "traffic",
+    "stall",
+    "range of the stall",
+];
+
+pub(crate) fn cost_cells(estimate: &Estimate) -> [String; 6] {
+    let (cost, low, high) = (estimate.cost, estimate.low.stall_ns, estimate.high.stall_ns);
+    let range = match estimate.is_open() {
+        true => format!("{} to {}+", time(low), time(high)),
+        false if low == high => "-".into(),
+        false => format!("{} to {}", time(low), time(high)),
+    };
+    [
+        cost.faults.to_string(),
+        bytes(cost.migrated_bytes),
+        bytes(cost.remote_bytes),
+        bytes(cost.traffic()),
+        time(cost.stall_ns),
+        range,
+    ]
+}
+
+pub(crate) fn with_range_note<'e>(
+    section: Section,
+    mut all: impl Iterator<Item = &'e Estimate>,
+) -> Section {
+    section.note_if(
+        all.any(Estimate::is_open),
+        "A range with + has no upper end, since a remote page may have been read any number of times. Do not rank such a policy until you have recorded with --detail.",
+    )
+}
+
 fn policy_section(modelled: &Modelled) -> Section {
-    let rows = modelled.policies.iter().map(|(policy, cost)| {
-        let traffic = [cost.migrated_bytes, cost.remote_bytes, cost.traffic()].map(bytes);
-        [policy.name.into(), cost.faults.to_string()]
+    let rows = modelled.policies.iter().map(|(policy, it)| {
+        [policy.name.into()]
             .into_iter()
-            .chain(traffic)
+            .chain(cost_cells(it))
             .collect()
     });
-    Section::new("What if the driver had another policy")
+    let section = Section::new("What if the driver had another policy")
         .source("modelled, over the whole run")
-        .table(
-            &["policy", "faults", "migrated", "remote", "traffic"],
-            1,
-            rows,
-        )
+        .table(&[&["policy"], &COST_HEADER[..]].concat(), 1, rows);
+    with_range_note(section, modelled.policies.iter().map(|it| &it.1))
 }
 
 fn error_section(error: &ModelError) -> Section {
@@ -144,7 +191,7 @@ fn error_section(error: &ModelError) -> Section {
     let count = |count: u64| count.to_string();
     let totals = [
         row("CPU faults".into(), error.cpu_faults, count),
-        row("GPU faults".into(), error.gpu_faults, count),
+        row("GPU fault batches".into(), error.gpu_faults, count),
         row("migrated".into(), error.migrated_bytes, bytes),
     ];
     let mut routes = Vec::from_iter(&error.routes);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use bytesize::ByteSize;
-use uvmprof_analysis::memory::{Contended, Movement, Source, Tally};
+use uvmprof_analysis::memory::{Contended, Movement, Source, Tally, Unused};
 use uvmprof_trace::{Agent, EventKind, Memory};
 
 use crate::caveats::{FAULTS, MIGRATIONS, source_label};
@@ -26,6 +26,7 @@ impl Report<'_> {
             sections.extend(is_shown(&movement.fault_source).then(|| self.fault_section(movement)));
             sections.extend(source.and_then(|it| self.ping_pong_section(movement, it)));
         }
+        sections.extend(self.unused_section());
         sections.extend(Contended::of(self.view).map(|it| self.contention_section(&it)));
         sections
     }
@@ -59,7 +60,7 @@ impl Report<'_> {
         if movement.faults.values().all(Option::is_none) {
             return section.sentence("Not recorded.");
         }
-        let columns = if movement.touches.is_empty() { 2 } else { 5 };
+        let columns = if movement.touches.is_empty() { 3 } else { 6 };
         let rows = movement.faults.iter().map(|(agent, faults)| {
             let faults = faults.map_or("unknown".into(), |count| count.to_string());
             let touches = match movement.touches.get(agent) {
@@ -69,14 +70,26 @@ impl Report<'_> {
                 }
                 None => ["-"; 3].map(String::from),
             };
-            let cells = [agent.to_string(), faults].into_iter().chain(touches);
+            let batches = movement
+                .batches_of(*agent)
+                .map_or("-".into(), |it| it.to_string());
+            let cells = [agent.to_string(), faults, batches]
+                .into_iter()
+                .chain(touches);
             cells.take(columns).collect()
         });
-        let header = ["agent", "faults", "touches", "never faulted", "share"];
+        let header = [
+            "agent",
+            "faults",
+            "batches",
+            "touches",
+            "never faulted",
+            "share",
+        ];
         let legend = "A touch is one managed page in one epoch. Fault events alone miss those that never faulted.";
         section
             .table(&header[..columns], 1, rows)
-            .note_if(columns > 2, legend)
+            .note_if(columns > 3, legend)
     }
 
     fn ping_pong_section(&self, movement: &Movement, source: Source) -> Option<Section> {
@@ -117,6 +130,50 @@ impl Report<'_> {
             "Follow one with --page {}{owner}.",
             hex(worst.address)
         )))
+    }
+
+    fn unused_section(&self) -> Option<Section> {
+        let mut all = Vec::from_iter(self.answers().unused.as_ref()?);
+        all.sort_by_key(|(_, it)| std::cmp::Reverse(it.unused_bytes));
+        let sum = |figure: fn(&Unused) -> u64| {
+            all.iter()
+                .map(|it| figure(it.1))
+                .fold(0, u64::saturating_add)
+        };
+        let row = |name: String,
+                   Unused {
+                       moved_bytes,
+                       unused_bytes,
+                   }| {
+            vec![
+                name,
+                ByteSize(moved_bytes).to_string(),
+                ByteSize(unused_bytes).to_string(),
+                percent(unused_bytes, moved_bytes),
+            ]
+        };
+        let total = row(
+            "all".into(),
+            Unused {
+                moved_bytes: sum(|it| it.moved_bytes),
+                unused_bytes: sum(|it| it.unused_bytes),
+            },
+        );
+        let worst = all
+            .iter()
+            .take(MAX_RUNS)
+            .filter(|(_, it)| it.unused_bytes > 0);
+        let rows = worst.map(|(id, it)| {
+            row(
+                id.map_or("-".into(), |id| allocation_names(self.view.trace, &[id])),
+                **it,
+            )
+        });
+        let section = Section::new("Moved and never touched")
+            .source(source_label(self.view, Source::Measured, MIGRATIONS))
+            .table(&["allocation", "moved", "never touched", "share"], 1, rows.chain([total]))
+            .note("Evictions are left out, as are moves to an agent whose accesses are not all known.");
+        Some(section)
     }
 
     fn contention_section(&self, contended: &Contended) -> Section {

@@ -14,6 +14,12 @@ const HEAP_LIMIT: u32 = 2;
 /// A `CUdevice`, which is its ordinal.
 pub type Device = i32;
 
+/// Of the current context's GPU.
+pub fn free_bytes() -> Result<u64> {
+    let mut total = 0;
+    call!(cuMemGetInfo_v2(out, &raw mut total))
+}
+
 pub fn describe_gpu(id: GpuId) -> Result<Gpu> {
     let (device, mut name) = (id.0 as Device, [0; 256]);
     call!(cuDeviceGetName(name.as_mut_ptr(), 255, device))?;

@@ -83,6 +83,7 @@ impl Session {
             false => (Memory::Device, "__device__"),
         };
         let site = Site {
+            expressions: None,
             variable: Some(name.into()),
             frames: vec![Frame {
                 function: qualifier.into(),

@@ -1,6 +1,7 @@
 //! Where events go: the [`Sink`] that all above are handed, and the trace file behind it.
 
 pub mod calls;
+mod expressions;
 mod file;
 mod interface;
 pub mod journal;

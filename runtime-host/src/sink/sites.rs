@@ -4,6 +4,7 @@ use std::ffi::c_void;
 
 use uvmprof_trace::{Frame, Site};
 
+use super::expressions::{self, Source, assigned_variable, receiving_variable};
 use crate::os::loader;
 
 const MAX_ADDRESSES: usize = 48;
@@ -76,12 +77,12 @@ impl CallStack {
         let Some(innermost) = self.script.first() else {
             return self.resolve_native();
         };
-        let variable = source_line(innermost)
-            .as_deref()
-            .and_then(assigned_variable);
+        let source = Source::of(innermost);
+        let variable = source.as_ref().and_then(|it| assigned_variable(it.line()));
         Site {
             variable: variable.or_else(|| self.resolve_native().variable),
             frames: self.script.clone(),
+            expressions: source.and_then(|it| expressions::in_python(it.line())),
         }
     }
 
@@ -106,9 +107,15 @@ impl CallStack {
         }
         frames.retain(is_the_programs_own);
         frames.truncate(MAX_FRAMES);
-        let line = frames.first().and_then(source_line);
-        let variable = line.as_deref().and_then(receiving_variable);
-        Site { variable, frames }
+        let variable = frames
+            .first()
+            .and_then(Source::of)
+            .and_then(|it| receiving_variable(it.line()));
+        Site {
+            variable,
+            expressions: expressions::in_cpp(frames.iter().map(Source::of)),
+            frames,
+        }
     }
 }
 
@@ -128,107 +135,5 @@ fn is_the_programs_own(frame: &Frame) -> bool {
         None => !RUNTIME_PREFIXES
             .iter()
             .any(|prefix| function.starts_with(prefix)),
-    }
-}
-
-fn source_line(frame: &Frame) -> Option<String> {
-    let (file, line) = frame.source.as_ref()?;
-    let source = std::fs::metadata(file)
-        .ok()?
-        .is_file()
-        .then(|| std::fs::read(file))?
-        .ok()?;
-    let line = source
-        .split(|&byte| byte == b'\n')
-        .nth(line.checked_sub(1)? as usize)?;
-    Some(String::from_utf8_lossy(line).into_owned())
-}
-
-/// The first argument of the line's one allocating call, without casts or `&`.
-fn receiving_variable(line: &str) -> Option<String> {
-    const CALLS: [&str; 5] = [
-        "cudaMalloc",
-        "cudaHostAlloc",
-        "cudaHostRegister",
-        "cuMemAlloc",
-        "cuMemHost",
-    ];
-    let calls: Vec<_> = CALLS
-        .iter()
-        .flat_map(|call| line.match_indices(call))
-        .filter(|(start, _)| {
-            let after_name =
-                line[*start..].trim_start_matches(|c: char| c.is_alphanumeric() || c == '_');
-            after_name.trim_start().starts_with(['(', '<'])
-        })
-        .collect();
-    let [(start, _)] = calls[..] else { return None };
-    let argument = line[start..].split_once('(')?.1.split_once(',')?.0;
-    // What follows the last `&`, or else the last cast.
-    let name = match argument.rsplit_once('&') {
-        Some((_, name)) => name,
-        None => argument.rsplit(['*', '(']).next()?,
-    };
-    let name = name.trim_matches(|c: char| c.is_whitespace() || "()".contains(c));
-    let plain = |c: char| c.is_alphanumeric() || "_.->[]:+ ".contains(c);
-    (!name.is_empty() && name.chars().all(plain)).then(|| name.to_owned())
-}
-
-/// What a line of Python assigns to. Of cuda-python's `status, pointer = …`, the last.
-fn assigned_variable(line: &str) -> Option<String> {
-    let (targets, value) = line.split_once('=')?;
-    let name = targets.split(':').next()?.rsplit(',').next()?.trim();
-    let name = name
-        .strip_suffix(')')
-        .filter(|_| targets.trim_start().starts_with('('))
-        .unwrap_or(name);
-    let is_plain = |c: char| c.is_alphanumeric() || "_.[]\"'".contains(c);
-    let is_assignment =
-        !value.starts_with('=') && targets.matches('(').count() == targets.matches(')').count();
-    (is_assignment && !["", "_"].contains(&name) && name.chars().all(is_plain)).then(|| name.into())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_variable_is_read_from_the_call_or_left_out() {
-        for (line, expected) in [
-            ("CHECK(cudaMallocManaged(&a_new, nx * ny));", Some("a_new")),
-            (
-                "cudaMalloc((void **)&plan[i].data, n);",
-                Some("plan[i].data"),
-            ),
-            (
-                "cudaMalloc(reinterpret_cast<void**>(&(s->p)), n);",
-                Some("s->p"),
-            ),
-            ("cudaHostRegister((void *)buffer, n, 0);", Some("buffer")),
-            ("cudaMallocHost(flags + gpu, 4);", Some("flags + gpu")),
-            ("cudaMalloc(&a, 4); cudaMalloc(&b, 4);", None),
-            ("cudaHostAlloc(&p, 4, cudaHostAllocPortable);", Some("p")),
-            ("cudaMalloc(", None),
-            ("thrust::device_vector<int> v(n, 0);", None),
-        ] {
-            assert_eq!(receiving_variable(line).as_deref(), expected, "{line}");
-        }
-    }
-
-    #[test]
-    fn the_variable_is_what_the_line_assigns_to() {
-        for (line, expected) in [
-            ("grid = cupy.zeros(n, dtype=float)", Some("grid")),
-            ("    self.parts[gpu] = lib.make(n)", Some("self.parts[gpu]")),
-            ("err, halo = driver.cuMemAllocManaged(n, 1)", Some("halo")),
-            ("(err, halo) = driver.cuMemAlloc(n)", Some("halo")),
-            ("größe: int = make(n)", Some("größe")),
-            ("run(a, size=4)", None),
-            ("if make(n) == 0:", None),
-            ("total += make(n)", None),
-            ("return make(n)", None),
-        ] {
-            assert_eq!(assigned_variable(line).as_deref(), expected, "{line}");
-        }
     }
 }

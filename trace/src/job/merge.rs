@@ -264,6 +264,7 @@ impl Merger {
             ranges,
             hints,
             peer_accesses,
+            free_memory,
             driver_settings,
             end,
         } = part;
@@ -381,6 +382,12 @@ impl Merger {
             .extend(contentions.into_iter().map(|it| by.contention(it)));
         all.timings.extend(timings.iter().map(|it| by.timing(it)));
         all.hints.extend(hints.into_iter().map(|it| by.hint(it)));
+        all.free_memory
+            .extend(free_memory.iter().map(|it| FreeMemory {
+                gpu: by.gpu(it.gpu),
+                time: by.time(it.time),
+                ..*it
+            }));
         all.peer_accesses
             .extend(peer_accesses.iter().map(|it| PeerAccess {
                 time: by.time(it.time),

@@ -42,7 +42,7 @@ pub(super) use convert;
 macro_rules! unchanged {
     ($($both:ty),*) => { convert! { $($both as $both: |it| it, |it| Clone::clone(it);)* } };
 }
-unchanged!(bool, u32, u64, String, [u8; 16]);
+unchanged!(bool, u8, u32, u64, String, [u8; 16]);
 
 macro_rules! newtypes {
     ($($wire:ty: $($model:ident),*;)*) => { convert! { $($($wire as $model: |it| $model(it), |it| it.0;)*)* } };

@@ -141,7 +141,7 @@ structs! {
         settings: Vec<(String, String)>, uvmprof_version: String, host: String, rank: Option<u32>
     } + { ranks: None, job: None, host_clock: None }
     Gpu { id: u32, uuid: [u8; 16], name: String, sm_count: u32, memory_bytes: u64 }
-    Site { variable: Option<String>, frames: Vec<Frame> }
+    Site { variable: Option<String>, frames: Vec<Frame> } + { expressions: None }
     Frame { function: String, source: Option<(String, u32)> }
     Allocation {
         id: u64, memory: u32, gpu: Option<u32>, address: u64, bytes: u64, site: u32, start: u64
@@ -158,6 +158,7 @@ structs! {
         call: Option<u64>, work: Option<Work>
     }
     HostEpoch { epoch: u64, start: u64, end: u64, reads: RoaringTreemap, writes: RoaringTreemap }
+        + { order: None }
     Migration { start: u64, end: u64, address: u64, bytes: u64, from: Agent, to: Agent, cause: u32 }
     Fault { start: u64, end: u64, agent: Agent, address: u64, count: u64, access_type: u32 }
     Contention { start: u64, end: u64, address: u64, bytes: u64, kind: ContentionKind }

@@ -7,7 +7,7 @@ use uvmprof_trace::{Agent, Lifetimes, Memory, PageSize};
 use super::Measures;
 use crate::compare::sites::Labels;
 use crate::compare::{Aspect, Figure, HintGiven, Run, Topic};
-use crate::memory::{Model, Row, owners};
+use crate::memory::{Row, owners};
 use crate::{Owner, Sharing};
 
 pub const BETWEEN_GPUS: &str = "all between GPUs";
@@ -156,7 +156,7 @@ impl Measures {
 
     pub(super) fn remote_accesses(&mut self, run: &Run<'_>, labels: &Labels) {
         let is_known = run.basis(Aspect::Remote).is_comparable();
-        let Some(model) = is_known.then(|| Model::of(run.view.trace)).flatten() else {
+        let Some(model) = is_known.then(|| run.view.model()).flatten() else {
             return;
         };
         for (&owner, cost) in model.costs() {

@@ -1,193 +1,137 @@
-//! The calls that might help an allocation, and where they would go.
+//! An edit of the program, in terms that hold for other sizes and numbers of GPUs.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
-use uvmprof_trace::{Agent, Allocation, GpuId, Hint, HintKind, Nanos, ProcessId, Trace};
-
-use super::gpu_usage::GpuUsage;
+use uvmprof_trace::{Agent, GpuId, HintKind, PageSize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Remedy {
+    /// Allocate it in a 2 MiB block of its own.
+    OwnBlock,
     ReadMostly,
     /// Prefer, for each part, the GPU that uses it most.
     KeepOnGpus,
     KeepOnCpu,
+    /// Only what does not fit the GPUs.
+    KeepRestOnCpu,
     PrefetchOnce,
     /// For read-mostly memory: a copy for each GPU that uses it.
     PrefetchToAll,
+    /// These two are to the GPU that is about to launch.
     PrefetchEachTime,
+    PrefetchShareEachTime,
     FetchBackOnce,
     FetchBackEachTime,
+    FetchBeforeWrites,
 }
 
-/// The program's kernel, by symbol, and which of its launches: the Nth from 1, or else each.
-pub type Launches = (String, Option<usize>);
+#[derive(Clone, Debug, PartialEq)]
+pub struct Launches {
+    pub symbol: String,
+    /// The Nth from 1, or else each.
+    pub nth: Option<usize>,
+    /// Unless it is for those on all GPUs.
+    pub only_on: Option<BTreeSet<GpuId>>,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Place {
+    InPlaceOfAllocation,
     AfterAllocation,
     Before(Launches),
     After(Launches),
+    BeforeCpuWrites,
 }
 
+/// GPUs have the ordinals that the allocation's process knows them by.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
     pub remedy: Remedy,
     pub place: Place,
-    /// Each with its bytes, as offsets into the allocation.
-    pub calls: Vec<(Range<u64>, HintKind)>,
+    pub calls: Vec<Call>,
     /// Whether it counts on GPUs mapping each other's memory.
     pub(super) wants_peers: bool,
 }
 
-pub struct Planner<'t> {
-    trace: &'t Trace,
-    /// When each process submitted each kernel, in order. A graph goes by its first kernel.
-    launches: BTreeMap<(ProcessId, &'t str), Vec<Nanos>>,
-    symbols: BTreeMap<(ProcessId, Nanos), &'t str>,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Call {
+    pub verb: Verb,
+    pub device: Device,
+    pub part: Part,
+    /// If it is only for the end of the part that does not fit the GPU: the bytes that all else takes there.
+    pub beyond: Option<u64>,
 }
 
-impl<'t> Planner<'t> {
-    pub fn new(trace: &'t Trace) -> Self {
-        let symbols: BTreeMap<_, _> = (trace.launches.values())
-            .filter_map(|it| {
-                Some((
-                    (trace.process_of_stream(it.gpu, it.stream), it.submitted),
-                    trace.kernels[it.kernels.first()?].symbol.as_str(),
-                ))
-            })
-            .collect();
-        let mut launches = BTreeMap::<_, Vec<_>>::new();
-        for ((process, time), symbol) in &symbols {
-            launches.entry((*process, *symbol)).or_default().push(*time);
-        }
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    ReadMostly,
+    Prefer,
+    PreferCpu,
+    AccessedBy,
+    Prefetch,
+    PrefetchToCpu,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Device {
+    One(GpuId),
+    /// The call is made for each GPU.
+    Each,
+    /// That of the launch beside it.
+    Current,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Whole,
+    /// The device's, if all GPUs have equal ones in the order of their ordinals.
+    Share,
+    /// From `start` to `end`, in units of the size over `of`.
+    Fraction {
+        start: u64,
+        end: u64,
+        of: u64,
+    },
+}
+
+impl Call {
+    pub(super) const fn new(verb: Verb, device: Device, part: Part) -> Self {
         Self {
-            trace,
-            launches,
-            symbols,
+            verb,
+            device,
+            part,
+            beyond: None,
         }
     }
 
-    pub fn plan(&self, remedy: Remedy, allocation: &Allocation, usage: &GpuUsage) -> Option<Plan> {
-        use Remedy::*;
-        let is_shared = usage.users.len() > 1;
-        let whole = |kind| vec![(0..allocation.bytes, kind)];
-        let at_homes = |kind: fn(Agent) -> HintKind| {
-            // More ranges than this are no partition, and too many lines to paste.
-            let homes =
-                Some(usage.homes(allocation)).filter(|it| it.len() <= 2 * usage.users.len())?;
-            let call = |(bytes, gpu): (_, GpuId)| (bytes, kind(Agent::Gpu(gpu)));
-            Some(homes.into_iter().map(call).collect())
+    /// What its code works out, for the GPU with this ordinal among so many, and with so much memory.
+    pub(super) fn offsets(
+        &self,
+        bytes: u64,
+        (ordinal, gpus): (u64, u64),
+        memory: u64,
+    ) -> Range<u64> {
+        let all = match self.part {
+            Part::Whole => 0..bytes,
+            Part::Share => bytes / gpus * ordinal..bytes / gpus * (ordinal + 1),
+            Part::Fraction { start, end, of } => bytes / of * start..bytes / of * end,
         };
-        let process = process_of(self.trace, allocation);
-        let launches = |time, once: bool| {
-            let symbol = *self.symbols.get(&(process, time))?;
-            let nth = self.launches[&(process, symbol)].partition_point(|other| *other <= time);
-            Some((symbol.to_owned(), once.then_some(nth)))
-        };
-        let prefer = |agent| HintKind::PreferredLocation(Some(agent));
-        let (place, calls) = match remedy {
-            ReadMostly => (Place::AfterAllocation, whole(HintKind::ReadMostly(true))),
-            KeepOnGpus => (Place::AfterAllocation, at_homes(prefer)?),
-            KeepOnCpu => (Place::AfterAllocation, whole(prefer(Agent::Cpu))),
-            // Beside one GPU's launch, these would take pages from under another's kernel.
-            PrefetchEachTime | FetchBackOnce | FetchBackEachTime if is_shared => return None,
-            PrefetchToAll if !is_shared => return None,
-            PrefetchToAll => (
-                Place::Before(launches(usage.first, true)?),
-                (usage.users.iter())
-                    .flat_map(|gpu| whole(HintKind::Prefetch(Agent::Gpu(*gpu))))
-                    .collect(),
-            ),
-            PrefetchOnce | PrefetchEachTime => (
-                Place::Before(launches(usage.first, remedy == PrefetchOnce)?),
-                at_homes(HintKind::Prefetch)?,
-            ),
-            FetchBackOnce | FetchBackEachTime => (
-                Place::After(launches(usage.last, remedy == FetchBackOnce)?),
-                whole(HintKind::Prefetch(Agent::Cpu)),
-            ),
-        };
-        Some(Plan {
-            remedy,
-            place,
-            calls,
-            wants_peers: remedy == KeepOnGpus && is_shared,
-        })
+        let block = PageSize::MiB2.bytes();
+        let kept = self
+            .beyond
+            .map_or(0, |taken| memory.saturating_sub(taken) / block * block);
+        all.end.min(all.start.saturating_add(kept))..all.end
     }
 
-    /// Whether one piece of code at one site carries out both plans.
-    pub fn is_same_edit(&self, one: (&Allocation, &Plan), other: (&Allocation, &Plan)) -> bool {
-        let [first, second] = [one.0, other.0].map(|it| process_of(self.trace, it));
-        if first == second {
-            return one.0.site == other.0.site && one.1 == other.1;
+    pub(super) const fn kind(&self, gpu: Agent) -> HintKind {
+        match self.verb {
+            Verb::ReadMostly => HintKind::ReadMostly(true),
+            Verb::Prefer => HintKind::PreferredLocation(Some(gpu)),
+            Verb::PreferCpu => HintKind::PreferredLocation(Some(Agent::Cpu)),
+            Verb::AccessedBy => HintKind::AccessedBy(gpu, true),
+            Verb::Prefetch => HintKind::Prefetch(gpu),
+            Verb::PrefetchToCpu => HintKind::Prefetch(Agent::Cpu),
         }
-        self.trace.sites[&one.0.site] == self.trace.sites[&other.0.site]
-            && self.in_own_ordinals(one.0, one.1) == self.in_own_ordinals(other.0, other.1)
     }
-
-    /// A process has its own numbers for a job's GPUs.
-    pub fn in_own_ordinals(&self, allocation: &Allocation, plan: &Plan) -> Plan {
-        let process = process_of(self.trace, allocation);
-        let gpus = self
-            .trace
-            .member(process)
-            .into_iter()
-            .flat_map(|it| &it.gpus);
-        let own = |agent: &mut Agent| {
-            let known = gpus
-                .clone()
-                .find(|(_, in_job)| Agent::Gpu(**in_job) == *agent);
-            *agent = known.map_or(*agent, |(own, _)| Agent::Gpu(*own));
-        };
-        let mut plan = plan.clone();
-        for (_, kind) in &mut plan.calls {
-            if let HintKind::Prefetch(agent)
-            | HintKind::PreferredLocation(Some(agent))
-            | HintKind::AccessedBy(agent, _) = kind
-            {
-                own(agent);
-            }
-        }
-        plan
-    }
-
-    /// What the trace would hold if the program followed the plan.
-    pub fn hints(&self, plan: &Plan, allocation: &Allocation) -> Vec<Hint> {
-        let freed = *self
-            .trace
-            .frees
-            .get(&allocation.id)
-            .unwrap_or(&Nanos(u64::MAX));
-        let process = process_of(self.trace, allocation);
-        let times = |(symbol, nth): &Launches, delay| {
-            let all = &self.launches[&(process, symbol.as_str())];
-            let until = |end| all.partition_point(|time| *time < end);
-            let chosen = nth.map_or(until(allocation.start)..until(freed), |nth| nth - 1..nth);
-            all[chosen]
-                .iter()
-                .map(|time| Nanos(time.0.saturating_add(delay)))
-                .collect()
-        };
-        let times: Vec<_> = match &plan.place {
-            Place::AfterAllocation => vec![allocation.start],
-            Place::Before(launches) => times(launches, 0),
-            Place::After(launches) => times(launches, 1),
-        };
-        let hints_at = |time| {
-            plan.calls.iter().map(move |(bytes, kind)| Hint {
-                time,
-                address: allocation.address + bytes.start,
-                bytes: bytes.end - bytes.start,
-                kind: *kind,
-            })
-        };
-        times.into_iter().flat_map(hints_at).collect()
-    }
-}
-
-/// The first, outside a job.
-fn process_of(trace: &Trace, allocation: &Allocation) -> ProcessId {
-    (trace.job.as_ref()).map_or_else(ProcessId::default, |_| trace.process_at(allocation.address))
 }

@@ -36,11 +36,11 @@ pub struct Options {
     /// Exit with status 3 if a cost rose by more than this
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent, allow_negative_numbers = true)]
     threshold: Option<f64>,
-    #[command(flatten)]
-    filters: Filters,
     /// Write to this file instead of stdout
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    #[command(flatten)]
+    filters: Filters,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -59,10 +59,12 @@ impl Options {
         let format = extension::choose(Format::value_variants(), self.format, output)?;
         let paths = [vec![self.baseline], self.others].concat();
         let (paths, traces): (Vec<_>, Vec<_>) = read_runs(&paths)?.into_iter().unzip();
-        let mut filter = self.filters.filter();
+        let mut filter = self.filters.filter()?;
         filter.source = filter.source.or_else(|| common_source(&traces));
         let views = traces.iter().zip(&paths).map(|(trace, path)| {
-            View::new(trace, filter.clone()).with_context(|| format!("in {path}"))
+            View::new(trace, filter.clone())
+                .map(View::keeping_model)
+                .with_context(|| format!("in {path}"))
         });
         let views = Result::<Vec<_>>::from_iter(views)?;
         let (comparison, names) = (Comparison::of(&views), names(&paths));

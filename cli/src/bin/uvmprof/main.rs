@@ -9,7 +9,9 @@ mod output;
 mod query;
 mod report;
 mod run;
+mod simulate;
 mod threads;
+mod what_if;
 
 use std::io;
 use std::process::ExitCode;
@@ -29,6 +31,7 @@ enum Command {
     Run(run::Options),
     Report(report::Options),
     Compare(compare::Options),
+    Simulate(simulate::Options),
     Export(export::Options),
     Import(import::Options),
     Doctor(doctor::Options),
@@ -49,7 +52,8 @@ fn main() -> ExitCode {
         }
         Err(error) => error.exit(),
     };
-    if let Command::Report(_) | Command::Compare(_) | Command::Export(_) = command
+    if let Command::Report(_) | Command::Compare(_) | Command::Simulate(_) | Command::Export(_) =
+        command
         && let Err(error) = threads::start()
     {
         eprintln!("error: {error:#}");
@@ -59,6 +63,7 @@ fn main() -> ExitCode {
         Command::Run(options) => (options.run(), run::OWN_FAILURE),
         Command::Report(options) => (options.run().map(|()| ExitCode::SUCCESS), 1),
         Command::Compare(options) => (options.run(), 1),
+        Command::Simulate(options) => (options.run().map(|()| ExitCode::SUCCESS), 1),
         Command::Export(options) => (options.run().map(|()| ExitCode::SUCCESS), 1),
         Command::Import(options) => (options.run().map(|()| ExitCode::SUCCESS), 1),
         Command::Doctor(options) => (options.run(), 1),

@@ -12,6 +12,8 @@ use uvmprof_analysis::memory::Source;
 use uvmprof_trace::job::{self, Named};
 use uvmprof_trace::{Epoch, Memory, PageSize, Trace, parse_span};
 
+use crate::what_if::WhatIf;
+
 #[derive(clap::Args)]
 pub struct Filters {
     /// Count in pages of 4KiB, 64KiB or 2MiB
@@ -35,11 +37,19 @@ pub struct Filters {
     /// Only the migrations that the driver reported, or only those of our model of it
     #[arg(long, value_parser = one_of(&Source::ALL, Source::name))]
     source: Option<Source>,
+    #[command(flatten)]
+    what_if: WhatIf,
 }
 
 impl Filters {
-    pub fn filter(&self) -> Filter {
-        Filter {
+    pub fn filter(&self) -> Result<Filter> {
+        let scenario = self.what_if.scenario()?;
+        ensure!(
+            scenario.is_as_recorded() || self.source != Some(Source::Measured),
+            "a what-if is modelled, so it cannot go with --source measured"
+        );
+        Ok(Filter {
+            scenario,
             page_size: self.page_size,
             epochs: self.epochs.clone(),
             kernel: self.kernel.clone(),
@@ -47,7 +57,7 @@ impl Filters {
             allocation: self.allocation.clone(),
             memory: self.memory,
             source: self.source,
-        }
+        })
     }
 }
 

@@ -32,11 +32,11 @@ pub struct Options {
     /// Instead, tell all that happened to the page at this address
     #[arg(long, value_name = "ADDRESS", value_parser = parse_address)]
     page: Option<u64>,
-    #[command(flatten)]
-    filters: Filters,
     /// Write to this file instead of stdout
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    #[command(flatten)]
+    filters: Filters,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -56,8 +56,9 @@ impl Options {
             !matches!((format, self.page), (Format::Html, Some(_))),
             "--page is for text, Markdown and JSON; in the HTML report, click the page"
         );
+        let filter = self.filters.filter()?;
         let (name, trace) = merge(read_all(&self.traces)?)?;
-        let view = View::new(&trace, self.filters.filter())?;
+        let view = View::new(&trace, filter)?.keeping_model();
         if let Some(damage) = trace.damage {
             eprintln!("warning: the trace is incomplete: {damage}");
         }

@@ -1,4 +1,4 @@
-//! Calls that steer managed memory: prefetches, advice and peer access.
+//! Calls that steer managed memory: prefetches, advice, peer access, and asking how much is free.
 
 use uvmprof_cuda_abi::Location;
 
@@ -47,6 +47,8 @@ hooks! { |call, stream, real|
         around(call, |session| hints::advise(session.sink, address, bytes, advice, Location::of(device), call));
     cuMemAdvise_v2 (address, bytes, advice, location) =>
         around(call, |session| hints::advise(session.sink, address, bytes, advice, location, call));
+
+    cuMemGetInfo_v2 (..) => after(call, |session| hints::note_free_memory(session.sink));
 
     cuCtxEnablePeerAccess (peer, _) => after(call, |session| hints::peer_access_changed(session, Context(peer), true));
     cuCtxDisablePeerAccess (peer) => after(call, |session| hints::peer_access_changed(session, Context(peer), false));

@@ -191,13 +191,16 @@ impl State {
             writes.compact();
             let epoch = self.epoch;
             self.epoch.0 += 1;
-            sink.record(Event::HostEpoch(HostEpoch {
+            let mut epoch = HostEpoch {
                 epoch,
                 start,
                 end,
                 reads,
                 writes,
-            }));
+                order: None,
+            };
+            epoch.order = ATTACHED.load(Ordering::Acquire).then(|| order_of(&epoch));
+            sink.record(Event::HostEpoch(epoch));
         }
     }
 
@@ -243,6 +246,28 @@ impl State {
             _ => Page(page),
         }
     }
+}
+
+/// See [`HostEpoch::order`]. What code without hooks touched comes last.
+fn order_of(epoch: &HostEpoch) -> Vec<u8> {
+    let number = |page: Page| {
+        let first = PAGE.page_at(PageSize::KiB64.address_of(page));
+        (
+            PageSize::MiB2.page_at(PAGE.address_of(first)),
+            PAGES.take_first_touch(first.0).unwrap_or(u64::MAX),
+        )
+    };
+    let numbers = Vec::from_iter(epoch.big_pages().map(number));
+    if numbers.is_sorted() {
+        return Vec::new();
+    }
+    let blocks = numbers.chunk_by(|one, other| one.0 == other.0);
+    blocks
+        .flat_map(|all| {
+            all.iter()
+                .map(|own| all.iter().filter(|it| *it < own).count() as u8)
+        })
+        .collect()
 }
 
 fn begin(sink: &'static dyn Sink) {

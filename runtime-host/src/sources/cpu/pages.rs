@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU16, AtomicU64};
 pub const READ: u8 = 1;
 pub const WRITE: u8 = 2;
 const KINDS: [u8; 2] = [READ, WRITE];
+const BIG_PAGE: usize = 16;
 const LEAF_PAGES: usize = 1 << 18;
 /// Enough for 47 bits of address, above which Linux maps nothing unasked.
 const LEAVES: usize = 1 << 17;
@@ -61,6 +62,8 @@ pub struct Leaf {
     /// Small allocations share pages.
     watchers: [AtomicU16; LEAF_PAGES],
     touched: [Marks; 2],
+    /// For each 64 KiB: the number of its first touch in this epoch, or 0.
+    first_touches: [AtomicU64; LEAF_PAGES / BIG_PAGE],
 }
 
 /// Any thread or signal handler may `touch`. The other methods must not run at the same time as
@@ -68,12 +71,14 @@ pub struct Leaf {
 pub struct Pages {
     pub directory: [AtomicPtr<Leaf>; LEAVES],
     touched_leaves: Marks,
+    touches: AtomicU64,
 }
 
 impl Pages {
     pub const fn new() -> Self {
         Self {
             directory: [const { AtomicPtr::new(ptr::null_mut()) }; LEAVES],
+            touches: AtomicU64::new(1),
             touched_leaves: Marks {
                 top: AtomicU64::new(0),
                 middle: [const { AtomicU64::new(0) }; 64],
@@ -125,6 +130,10 @@ impl Pages {
             if new == 0 {
                 continue;
             }
+            let first = &leaf.first_touches[place / BIG_PAGE];
+            if first.load(Relaxed) == 0 {
+                first.store(self.touches.fetch_add(1, Relaxed), Relaxed);
+            }
             let mark = || {
                 for (kind, touched) in KINDS.into_iter().zip(&leaf.touched) {
                     if new & kind != 0 {
@@ -139,6 +148,12 @@ impl Pages {
             leaf.wanted[place].fetch_and(!new, SeqCst);
             mark();
         }
+    }
+
+    /// When the 64 KiB around a page were first touched, by a number that grows. It then starts afresh.
+    pub fn take_first_touch(&self, page: u64) -> Option<u64> {
+        let (leaf, _, place) = self.places(page..=page).next()?;
+        Some(leaf.first_touches[place / BIG_PAGE].swap(0, Relaxed)).filter(|it| *it > 0)
     }
 
     /// Gives each touched page and its kind, and wants it again.

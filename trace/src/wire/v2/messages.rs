@@ -69,6 +69,18 @@ mirrors! {
     Site {
         1 variable: Option<String> as (string, optional),
         2 frames: Vec<Frame> as (message, repeated),
+        3 expressions: Option<Expressions> as (message, optional),
+    }
+    Expressions {
+        1 address: String as (string),
+        2 bytes: Option<String> as (string, optional),
+        3 frame: u32 as (uint32),
+        4 variable: String as (string),
+    }
+    FreeMemory {
+        1 gpu: u32 as (uint32),
+        2 time: u64 as (uint64),
+        3 bytes: u64 as (uint64),
     }
     Frame {
         1 function: String as (string),
@@ -149,6 +161,7 @@ mirrors! {
         3 end: u64 as (uint64),
         4 reads: Vec<u8> as (bytes),
         5 writes: Vec<u8> as (bytes),
+        6 order: Option<Vec<u8>> as (bytes, optional),
     }
     Detail {
         1 counts: Vec<PageCounts> as (message, repeated),

@@ -72,7 +72,8 @@ fn peer_attribute(attribute: u32, device: i32, peer: i32) -> Result<i32> {
     let are_peers = are_peers(device, peer)?;
     ensure(device != peer, Error::InvalidDevice)?;
     match attribute {
-        2 | 3 => Ok(are_peers.into()),
+        2 => Ok(are_peers.into()),
+        3 => Ok((are_peers && properties::has_nvlink()).into()),
         1 | 4 | 5 => Ok(0),
         _ => Err(Error::InvalidValue),
     }

@@ -37,6 +37,10 @@ pub fn uuid_in_hex(slot: u8) -> String {
 }
 
 /// Whether the GPUs in two slots are the same one, or can map each other's memory.
+pub fn has_nvlink() -> bool {
+    SETTINGS.has_nvlink
+}
+
 pub fn are_peers(slot: u8, other: u8) -> bool {
     (SETTINGS.peer_group_size).is_none_or(|size| slot / size == other / size)
 }

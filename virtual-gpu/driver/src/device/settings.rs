@@ -54,7 +54,7 @@ enum SettingError {
     NoValue(String),
     #[error(
         "`{0}` is not a virtual GPU property that can be set; try name, totalGlobalMem, \
-         driverVersion, failingCall, forkMovesPinnedPages, interleavedWarps, peerGroupSize, {names}",
+         driverVersion, failingCall, forkMovesPinnedPages, interleavedWarps, nvlink, peerGroupSize, {names}",
         names = names()
     )]
     UnknownName(String),
@@ -82,6 +82,7 @@ pub struct Settings {
     pub failing_call: Option<String>,
     pub fork_moves_pinned_pages: bool,
     pub interleaves_warps: bool,
+    pub has_nvlink: bool,
     /// GPUs are peers only within groups of this many, in the order of their slots.
     pub peer_group_size: Option<u8>,
     attributes: Vec<(DeviceAttribute, u32)>,
@@ -118,6 +119,7 @@ impl Settings {
                     settings.fork_moves_pinned_pages = within(&FLAG)? == 1
                 }
                 ("interleavedWarps", _) => settings.interleaves_warps = within(&FLAG)? == 1,
+                ("nvlink", _) => settings.has_nvlink = within(&FLAG)? == 1,
                 ("peerGroupSize", _) => settings.peer_group_size = Some(within(&(1..=16))? as u8),
                 ("name", _) if (1..256).contains(&value.len()) => {
                     settings.name = Some(value.into())

@@ -21,6 +21,8 @@ use crate::handles::unique_id;
 
 /// Allocations up to this size are packed.
 const PACKED_BYTES: u64 = GRANULE / 2;
+/// CUDA promises 256 bytes, and recordings of real GPUs show this.
+pub const ALIGNMENT: u64 = 512;
 
 static CHUNKS: RwLock<BTreeMap<Address, Weak<Chunk>>> = RwLock::new(BTreeMap::new());
 
@@ -110,7 +112,7 @@ impl Block {
         if bytes > PACKED_BYTES {
             return Self::take_alone(class, bytes);
         }
-        let alignment = alignment.max(class.kind.alignment());
+        let alignment = alignment.max(ALIGNMENT);
         let bytes = bytes.max(1).next_multiple_of(alignment);
         let pack = |chunk: Arc<Chunk>| {
             let range = chunk

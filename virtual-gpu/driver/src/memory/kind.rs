@@ -13,10 +13,6 @@ impl Kind {
         matches!(self, Self::Pinned | Self::Registered { .. })
     }
 
-    pub(super) fn alignment(self) -> u64 {
-        if self == Self::Managed { 256 } else { 512 }
-    }
-
     pub(super) fn name(self) -> &'static str {
         match self {
             Self::Device => "device",

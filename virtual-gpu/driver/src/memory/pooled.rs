@@ -81,7 +81,7 @@ pub fn destroy(handle: Handle) -> Result {
 }
 
 fn take_cached(pool: &Arc<Pool>, stream: &Stream, bytes: u64) -> Option<CachedBlock> {
-    let fitting = bytes..=bytes.saturating_mul(2).max(pool.kind.alignment());
+    let fitting = bytes..=bytes.saturating_mul(2).max(super::chunk::ALIGNMENT);
     let usable = |cached: &CachedBlock| {
         let ordered = cached
             .pending

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use uvmprof_trace::{Counts, Page};
 
 use super::trial::{Gpus, Job, Trial, skip};
-use super::{cupti, hazards, processes, repeats, speed};
+use super::{cupti, hazards, patterns, processes, repeats, speed};
 use crate::{SCRIPTS, Verdict};
 
 /// Its name, and what to run. On a pass, that gives what is worth saying.
@@ -69,6 +69,7 @@ pub const CHECKS: &[Check] = &[
     ("cupti-repeats", |it| repeats::match_probed(it, "keys", true)),
     ("cupti-13", |it| cupti::timed(it, "cases.13", cupti::check_records)),
     ("cupti-model", cupti::model),
+    ("cupti-patterns", patterns::calibrate),
     ("cupti-every-gpu", |it| cupti::migrations_of_several(it, Gpus::All)),
     ("cupti-numbering", |it| cupti::migrations_of_several(it, Gpus::Last)),
     ("cupti-refusal", cupti::refusal),

@@ -10,6 +10,7 @@ mod backtrace;
 mod checks;
 pub mod cupti;
 mod hazards;
+mod patterns;
 mod processes;
 mod repeats;
 mod speed;

@@ -254,7 +254,7 @@ impl Trial {
         self.kit.join("programs").join(&job.program)
     }
 
-    fn command(&self, program: PathBuf, job: &Job) -> Result<Command> {
+    pub fn command(&self, program: PathBuf, job: &Job) -> Result<Command> {
         let mut command = Command::new(program);
         for (name, _) in env::vars_os() {
             let name = name.to_string_lossy();

@@ -13,6 +13,7 @@ pub enum Format {
     Svg,
     Png,
     Perfetto,
+    Libcachesim,
 }
 
 impl Format {
@@ -33,11 +34,14 @@ impl Format {
             Self::Markdown => TableFormat::Markdown,
             Self::Latex => TableFormat::Latex,
             Self::Parquet => TableFormat::Parquet,
-            Self::Svg | Self::Png | Self::Perfetto => return None,
+            Self::Svg | Self::Png | Self::Perfetto | Self::Libcachesim => return None,
         })
     }
 
     pub const fn is_binary(self) -> bool {
-        matches!(self, Self::Parquet | Self::Png | Self::Perfetto)
+        matches!(
+            self,
+            Self::Parquet | Self::Png | Self::Perfetto | Self::Libcachesim
+        )
     }
 }

@@ -9,7 +9,8 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use uvmprof_analysis::{MAX_OTHER_LAUNCHES, View};
 use uvmprof_report::figure::Figure;
-use uvmprof_report::{Rows, Table, TableFormat, printable, write_perfetto};
+use uvmprof_report::{Rows, Table, TableFormat, printable, write_libcachesim, write_perfetto};
+use uvmprof_trace::GpuId;
 use uvmprof_trace::job::{self, JobError, Named};
 
 use self::format::Format;
@@ -18,7 +19,7 @@ use crate::output::{self, extension};
 use crate::query::{Filters, merge, one_of, read_all, read_runs};
 use crate::report::parse_address;
 
-/// Write a table, a figure, or a timeline for Perfetto
+/// Write a table, a figure, a timeline for Perfetto, or page touches for a cache simulator
 ///
 /// Examples:
 ///
@@ -43,14 +44,17 @@ pub struct Options {
     /// The address for `--figure page`
     #[arg(long, value_name = "ADDRESS", value_parser = parse_address, required_if_eq("figure", "page"))]
     page: Option<u64>,
+    /// Whose touches `--format libcachesim` gives, if there are several GPUs
+    #[arg(long, value_name = "NUMBER")]
+    gpu: Option<u32>,
     /// How to write it [default: by the extension of -o, else csv or svg]
     #[arg(long, value_enum)]
     format: Option<Format>,
-    #[command(flatten)]
-    filters: Filters,
     /// Write to this file instead of stdout. Parquet of several traces goes to a folder
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    #[command(flatten)]
+    filters: Filters,
 }
 
 impl Options {
@@ -69,7 +73,12 @@ impl Options {
             !(format.is_binary() && self.output.is_none() && io::stdout().is_terminal()),
             "this format is binary, and is not written to a terminal; give -o FILE"
         );
+        ensure!(
+            self.gpu.is_none() || format == Format::Libcachesim,
+            "--gpu goes only with --format libcachesim"
+        );
         match (self.table, self.figure) {
+            _ if format == Format::Libcachesim => self.write_touches(),
             (Some(table), _) => self.write_table(table, format),
             (_, Some(figure)) => self.write_figure(figure, format),
             _ => self.with_views(&self.read(true)?, |views| {
@@ -86,12 +95,44 @@ impl Options {
             (Some(_), _) if self.names_folder() => choose(&[Format::Parquet]),
             (Some(_), _) => choose(&Format::OF_TABLES),
             (_, Some(_)) => choose(&Format::OF_FIGURES),
-            _ if self.format == Some(Format::Perfetto) => choose(&[Format::Perfetto]),
+            _ if let Some(whole @ (Format::Perfetto | Format::Libcachesim)) = self.format => {
+                extension::choose(&[whole], self.format, self.output())
+            }
             _ => match choose(Format::value_variants()) {
                 Ok(Format::Perfetto) => Ok(Format::Perfetto),
-                _ => bail!("say what to export: --table NAME, --figure NAME or --format perfetto"),
+                _ => bail!(
+                    "say what to export: --table NAME, --figure NAME or --format perfetto or libcachesim"
+                ),
             },
         }
+    }
+
+    fn write_touches(&self) -> Result<()> {
+        ensure!(
+            self.table.is_none() && self.figure.is_none(),
+            "--format libcachesim goes with no table or figure"
+        );
+        self.with_views(&[merge(read_all(&self.traces)?)?], |views| {
+            let (view, gpus) = (
+                &views[0].1,
+                Vec::from_iter(views[0].1.trace.gpus.keys().map(|it| it.0)),
+            );
+            let gpu = self
+                .gpu
+                .or(gpus.first().copied().filter(|_| gpus.len() == 1))
+                .filter(|it| gpus.contains(it));
+            let gpu = gpu.with_context(|| {
+                format!("a cache is one GPU's; give --gpu with one of {gpus:?}")
+            })?;
+            ensure!(
+                !view.collections.is_empty(),
+                "no kernel's accesses were recorded"
+            );
+            self.warn_of_gaps(views);
+            output::write(self.output(), |out| {
+                write_libcachesim(view, GpuId(gpu), out)
+            })
+        })
     }
 
     fn write_figure(&self, figure: Figure, format: Format) -> Result<()> {
@@ -184,14 +225,14 @@ impl Options {
         traces: &[Named],
         write: impl FnOnce(&[(String, View<'_>)]) -> Result<()>,
     ) -> Result<()> {
-        let views =
-            traces.iter().map(
-                |(name, trace)| match View::new(trace, self.filters.filter()) {
-                    Ok(view) => Ok((name.clone(), view)),
-                    Err(error) if traces.len() > 1 => Err(error).context(name.clone()),
-                    Err(error) => Err(error.into()),
-                },
-            );
+        let filter = self.filters.filter()?;
+        let views = traces
+            .iter()
+            .map(|(name, trace)| match View::new(trace, filter.clone()) {
+                Ok(view) => Ok((name.clone(), view)),
+                Err(error) if traces.len() > 1 => Err(error).context(name.clone()),
+                Err(error) => Err(error.into()),
+            });
         write(&views.collect::<Result<Vec<_>>>()?)
     }
 

@@ -1,4 +1,4 @@
-//! A trace as the steps that the driver sees, in the order of the host's clock.
+//! All that a trace says was touched, by kernels, copies and the CPU.
 
 use std::borrow::Cow;
 use std::cell::LazyCell;
@@ -6,158 +6,89 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use uvmprof_trace::{
-    AddressMap, Agent, Allocation, AllocationId, Detail, EventKind, Hint, Lifetimes, Memory, Nanos,
-    Page, PageSet, PageSize, PeerAccess, Trace,
+    AddressMap, Agent, Allocation, AllocationId, Collection, Detail, HostEpoch, Lifetimes, Memory,
+    Nanos, Page, PageSet, PageSize, Trace,
 };
 
-use crate::Owners;
-use crate::touches::{Touch, touches, with_counts};
-
-pub enum Action<'t> {
-    Allocate(&'t Allocation),
-    /// Stands for the CPU's first writes, where they were not recorded.
-    Fill(RangeInclusive<Page>),
-    Peer(PeerAccess),
-    Hint(Hint),
-    Access(Accesses<'t>),
-    Free(&'t Allocation),
-}
-
-pub struct Step<'t> {
-    /// When the program asked for it.
-    pub issued: Nanos,
-    /// When it began to happen.
-    pub start: Nanos,
-    pub action: Action<'t>,
-}
-
-impl<'t> Step<'t> {
-    pub fn at(time: Nanos, action: Action<'t>) -> Self {
-        Self {
-            issued: time,
-            start: time,
-            action,
-        }
-    }
-
-    pub fn order(&self) -> (Nanos, u8, Nanos) {
-        let rank = match self.action {
-            Action::Allocate(_) => 0,
-            Action::Fill(_) => 1,
-            Action::Peer(_) => 2,
-            Action::Hint(_) => 3,
-            Action::Access(_) => 4,
-            Action::Free(_) => 5,
-        };
-        (self.issued, rank, self.start)
-    }
-}
+use super::{Action, Step};
 
 /// An epoch of a GPU or the CPU, or a copy.
 #[derive(Clone)]
 pub struct Accesses<'t> {
-    issued: Nanos,
-    span: (Nanos, Nanos),
+    pub(super) issued: Nanos,
+    pub span: (Nanos, Nanos),
     pub by: Agent,
-    reads: Cow<'t, PageSet>,
-    writes: Cow<'t, PageSet>,
-    detail: Option<&'t Detail>,
+    pub reads: Cow<'t, PageSet>,
+    pub writes: Cow<'t, PageSet>,
+    pub(super) origin: Origin<'t>,
 }
 
-impl Accesses<'_> {
-    /// Worked out for each replay: stored, they would take many times the trace's size.
-    pub fn touches(&self) -> Vec<Touch> {
-        with_counts(touches(self.reads.runs(), self.writes.runs()), self.detail)
-    }
+#[derive(Clone, Copy)]
+pub(super) enum Origin<'t> {
+    Kernel(&'t Collection),
+    LateAllocation(&'t Collection),
+    Copy,
+    Cpu(&'t HostEpoch),
 }
 
-pub struct Schedule<'t> {
-    pub trace: &'t Trace,
-    pub owners: Owners,
-    pub steps: Vec<Step<'t>>,
-    /// The latest time in the trace.
-    pub end: Nanos,
-}
-
-impl<'t> Schedule<'t> {
-    pub fn of(trace: &'t Trace) -> Self {
-        let accesses = accesses(trace);
-        let ends = free_times(trace);
-        let mut steps = Vec::new();
-        for allocation in trace.allocations.values() {
-            steps.push(Step::at(allocation.start, Action::Allocate(allocation)));
-            let freed = ends.get(&allocation.id);
-            steps.extend(freed.map(|time| Step::at(*time, Action::Free(allocation))));
-        }
-        steps.extend((trace.hints.iter()).map(|it| Step::at(it.time, Action::Hint(*it))));
-        steps.extend((trace.peer_accesses.iter()).map(|it| Step::at(it.time, Action::Peer(*it))));
-        steps.extend(accesses.iter().map(|it| Step {
-            issued: it.issued,
-            start: it.span.0,
-            action: Action::Access(it.clone()),
-        }));
-        if !Self::has_first_touches(trace) {
-            steps.extend(presumed_fills(trace, &ends, &accesses));
-        }
-        steps.sort_by_key(Step::order);
-        let times = steps.iter().map(|step| step.start);
-        let end = times
-            .chain(accesses.iter().map(|it| it.span.1))
-            .max()
-            .unwrap_or_default();
-        Self {
-            trace,
-            owners: Owners::of(trace),
-            steps,
-            end,
+impl<'t> Accesses<'t> {
+    pub(super) fn kernel(&self) -> Option<&'t Collection> {
+        match self.origin {
+            Origin::Kernel(epoch) => Some(epoch),
+            _ => None,
         }
     }
 
-    /// Whether the CPU's first touch of a page shows, which moves nothing.
-    pub fn has_first_touches(trace: &Trace) -> bool {
-        trace.has(EventKind::HostAccesses)
-            || trace.has(EventKind::CpuFaults)
-                && trace.faults.iter().any(|it| it.agent == Agent::Cpu)
+    pub(crate) fn detail(&self, trace: &'t Trace) -> Option<&'t Detail> {
+        let (Origin::Kernel(epoch) | Origin::LateAllocation(epoch)) = self.origin else {
+            return None;
+        };
+        trace
+            .details
+            .get(&(epoch.gpu, epoch.epoch))
+            .map(AsRef::as_ref)
     }
 }
 
-fn accesses(trace: &Trace) -> Vec<Accesses<'_>> {
+/// In the order in which they were asked for.
+pub fn all(trace: &Trace) -> Vec<Accesses<'_>> {
     macro_rules! accesses {
-        ($it:ident, $issued:expr, $by:expr, $detail:expr) => {
+        ($it:ident, $issued:expr, $by:expr, $origin:expr) => {
             Accesses {
                 issued: $issued,
                 span: ($it.start, $it.end),
                 by: $by,
                 reads: Cow::Borrowed(&$it.reads),
                 writes: Cow::Borrowed(&$it.writes),
-                detail: $detail,
+                origin: $origin,
             }
         };
     }
-    let kernels = trace.collections.iter().map(|it| {
-        let submitted = trace.launches[&it.launch].submitted;
-        accesses!(
-            it,
-            submitted,
-            Agent::Gpu(it.gpu),
-            trace.details.get(&(it.gpu, it.epoch)).map(AsRef::as_ref)
-        )
-    });
-    let copies =
-        (trace.transfers.iter()).map(|it| accesses!(it, it.start, Agent::Gpu(it.gpu), None));
-    let host = (trace.host_epochs.iter()).map(|it| accesses!(it, it.start, Agent::Cpu, None));
+    let submitted = |it: &Collection| trace.launches[&it.launch].submitted;
+    let kernels = trace
+        .collections
+        .iter()
+        .map(|it| accesses!(it, submitted(it), Agent::Gpu(it.gpu), Origin::Kernel(it)));
+    let copies = trace
+        .transfers
+        .iter()
+        .map(|it| accesses!(it, it.start, Agent::Gpu(it.gpu), Origin::Copy));
+    let host = trace
+        .host_epochs
+        .iter()
+        .map(|it| accesses!(it, it.start, Agent::Cpu, Origin::Cpu(it)));
     // Taking a write for a read would make read-mostly advice look far better than it is.
     let faulted = trace.faulted_epochs().iter().map(|faulted| {
         let (it, mut writes) = (&faulted.epoch, faulted.maybe_written.clone());
         writes |= &it.writes;
         Accesses {
             writes: Cow::Owned(writes),
-            ..accesses!(it, it.start, Agent::Cpu, None)
+            ..accesses!(it, it.start, Agent::Cpu, Origin::Cpu(it))
         }
     });
     let mut all: Vec<_> = kernels.chain(copies).chain(host).chain(faulted).collect();
     all.extend(late_allocations(trace));
-    all.sort_by_key(|it| (it.issued, it.span.0));
+    all.sort_unstable_by_key(|it| (it.issued, it.span.0, it.by));
     all
 }
 
@@ -202,10 +133,7 @@ fn late_allocations(trace: &Trace) -> Vec<Accesses<'_>> {
                 by: Agent::Gpu(epoch.gpu),
                 reads: Cow::Owned(reads),
                 writes: Cow::Owned(writes),
-                detail: trace
-                    .details
-                    .get(&(epoch.gpu, epoch.epoch))
-                    .map(AsRef::as_ref),
+                origin: Origin::LateAllocation(epoch),
             }
         }));
     }
@@ -245,7 +173,7 @@ fn last_address(page: Page) -> u64 {
 }
 
 /// An allocation that a new one overlaps has been freed, though perhaps unseen.
-fn free_times(trace: &Trace) -> BTreeMap<AllocationId, Nanos> {
+pub fn free_times(trace: &Trace) -> BTreeMap<AllocationId, Nanos> {
     let mut allocations: Vec<_> = trace.allocations.values().collect();
     allocations.sort_by_key(|it| it.start);
     let mut ends = trace.frees.clone();
@@ -265,7 +193,7 @@ fn free_times(trace: &Trace) -> BTreeMap<AllocationId, Nanos> {
 }
 
 /// The CPU must have filled the pages that a GPU read before any GPU wrote them.
-fn presumed_fills<'t>(
+pub fn presumed_fills<'t>(
     trace: &Trace,
     ends: &BTreeMap<AllocationId, Nanos>,
     accesses: &[Accesses<'_>],
