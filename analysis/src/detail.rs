@@ -216,10 +216,11 @@ impl<'t> View<'t> {
             ..self.filter.clone()
         };
         let fine = (!extras.is_empty()).then(|| View::new(self.trace, filter).ok());
+        let fine = fine
+            .flatten()
+            .map(|it| it.narrowed(self.collections.clone()));
         let mut parts: BTreeMap<_, [PageSet; 2]> = BTreeMap::new();
-        for (activity, kind, run) in
-            (fine.iter().flatten()).flat_map(|view| view.runs(&[Via::Kernel]))
-        {
+        for (activity, kind, run) in fine.iter().flat_map(|view| view.runs(&[Via::Kernel])) {
             let key = (
                 activity.gpu(),
                 activity.epoch,

@@ -76,11 +76,13 @@ pub struct View<'t> {
     /// Places among the trace's timings.
     timed_kernels: Table<u64>,
     /// Of the selected range or phase.
-    pub(crate) scope: Option<Scope>,
+    pub(crate) scope: Option<Arc<Scope>>,
+    /// The copies and the CPU's epochs that begin outside it are left out.
+    window: RangeInclusive<Nanos>,
     phases: OnceLock<Vec<Phase>>,
     pub(crate) credits: OnceLock<Credits>,
-    packed_pages: OnceLock<PackedPages>,
-    audit: OnceLock<Audit>,
+    packed_pages: Arc<OnceLock<PackedPages>>,
+    audit: Arc<OnceLock<Audit>>,
     pub(crate) kept_model: Option<Arc<Model<'t>>>,
 }
 
@@ -140,11 +142,12 @@ impl<'t> View<'t> {
             timed_kernels: Table::default(),
             timed_names,
             kernels,
-            scope: scope.transpose()?,
+            scope: scope.transpose()?.map(Arc::new),
+            window: Nanos(0)..=Nanos(u64::MAX),
             phases,
             credits: OnceLock::new(),
-            packed_pages: OnceLock::new(),
-            audit: OnceLock::new(),
+            packed_pages: Arc::default(),
+            audit: Arc::default(),
             kept_model: None,
         };
         view.collections = trace
@@ -176,6 +179,38 @@ impl<'t> View<'t> {
             }
             Some(Source::Modelled) => Err(NoMatch::Modelled),
             None => Ok(view),
+        }
+    }
+
+    /// The accesses of some of its epochs, and of the copies and the CPU between them. It has no times.
+    pub(crate) fn narrowed(&self, collections: Vec<&'t Collection>) -> Self {
+        let submitted = |it: Option<&&Collection>| {
+            it.map(|it| self.trace.launches[&it.launch].submitted)
+                .unwrap_or_default()
+        };
+        let window = submitted(collections.first())..=submitted(collections.last());
+        Self {
+            trace: self.trace,
+            filter: self.filter.clone(),
+            kernel_names: self.kernel_names.clone(),
+            allocations: self.allocations.clone(),
+            collections,
+            copies: self
+                .copies
+                .iter()
+                .filter(|it| window.contains(&it.start))
+                .copied()
+                .collect(),
+            timed_names: BTreeMap::new(),
+            kernels: self.kernels.clone(),
+            timed_kernels: Table::default(),
+            scope: self.scope.clone(),
+            window,
+            phases: OnceLock::new(),
+            credits: OnceLock::new(),
+            packed_pages: self.packed_pages.clone(),
+            audit: self.audit.clone(),
+            kept_model: None,
         }
     }
 
@@ -256,6 +291,7 @@ impl<'t> View<'t> {
     pub fn host_epochs(&self) -> impl Iterator<Item = Activity<'t>> {
         Activity::of_cpu(self.trace)
             .filter(|cpu| self.filter.kernel.is_none() && self.includes_epoch(cpu.epoch))
+            .filter(|cpu| self.window.contains(&cpu.start))
             // The ends of a range cut the CPU's epochs.
             .filter(|cpu| (self.scope.as_ref()).is_none_or(|scope| scope.is_open_at(cpu.start)))
     }

@@ -31,6 +31,8 @@ cost! {
     /// In which the GPUs' faults were served.
     batches,
     migrated_bytes,
+    /// The part of those that left a GPU to make room.
+    evicted_bytes,
     /// Accessed in another agent's memory.
     remote_bytes,
     /// The time lost to all of these, summed over the agents.
@@ -77,6 +79,7 @@ impl Cost {
                     rules.link(to, from) == Interconnect::NoPeers && cause != Cause::Unknown,
                 );
                 cost.migrated_bytes = pages * PAGE_BYTES * copies;
+                cost.evicted_bytes = cost.migrated_bytes * u64::from(cause == Cause::Eviction);
                 let bytes = cost.migrated_bytes as f64;
                 let share = || 1e3 * pages as f64 / all.len() as f64;
                 let own = match cause {

@@ -1,50 +1,54 @@
-//! The passes over a view that a whole report needs. They are independent, and run in parallel.
+//! The passes over a view that a report may need. Each runs once, and only if it is asked for.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
-use uvmprof_analysis::memory::{Class, Movement, Unused};
+use uvmprof_analysis::diagnosis::{Diagnosis, SteadyUse};
+use uvmprof_analysis::memory::{Advice, Class, Movement, Unused, advise};
 use uvmprof_analysis::statistics::Statistics;
-use uvmprof_analysis::{AllocationDetail, Part, Sharing, View};
+use uvmprof_analysis::{AllocationDetail, Flow, Part, WeightedSharing};
 use uvmprof_trace::AllocationId;
 
-use crate::modelled::Modelled;
+use crate::Report;
+use crate::modelled::{Modelled, model_of};
 
 /// Of one allocation, or of several on one page together.
 pub type DetailEntry = (Vec<AllocationId>, AllocationDetail);
 
-pub struct Answers<'v> {
-    pub movement: Option<Movement>,
-    pub modelled: Option<Modelled>,
-    pub unused: Option<BTreeMap<Option<AllocationId>, Unused>>,
-    pub statistics: Statistics,
-    pub ranges: Vec<Part<'v>>,
-    pub classes: BTreeMap<AllocationId, Class>,
-    pub details: Vec<DetailEntry>,
+macro_rules! answers {
+    ($report:ident; $($name:ident: $type:ty = $work:expr;)*) => {
+        #[derive(Default)]
+        pub struct Answers<'v> {
+            $($name: OnceLock<$type>,)*
+        }
+
+        impl<'v> Report<'v> {
+            $(pub(crate) fn $name(&self) -> &$type {
+                let $report = self;
+                self.answers.$name.get_or_init(|| $work)
+            })*
+
+            /// Works them all out, in parallel.
+            pub(crate) fn answer_all(&self) {
+                rayon::scope_fifo(|scope| { $(scope.spawn_fifo(|_| _ = self.$name());)* });
+            }
+        }
+    };
 }
 
-impl<'v> Answers<'v> {
-    pub fn of(view: &'v View<'v>, sharing: &Sharing) -> Self {
-        let replays = || rayon::join(|| Modelled::of(view), || Movement::of(view));
-        let of_accesses = || {
-            let details = Vec::from_iter(view.allocation_details());
-            (
-                view.ranges_and_phases(),
-                Class::of_each(view, sharing),
-                details,
-            )
-        };
-        let ((modelled, movement), (statistics, (ranges, classes, details))) =
-            rayon::join(replays, || {
-                rayon::join(|| Statistics::of(view), of_accesses)
-            });
-        Self {
-            movement,
-            modelled,
-            unused: Unused::of_each(view),
-            statistics,
-            ranges,
-            classes,
-            details,
-        }
-    }
+// One that another needs must not run in parallel itself, or a thread could come to wait for itself.
+answers! {
+    it;
+    advice: Vec<Advice> = model_of(it.view).and_then(|model| advise(it.view, &model)).unwrap_or_default();
+    modelled: Option<Modelled> = Modelled::of(it.view);
+    movement: Option<Movement> = Movement::of(it.view);
+    diagnosis: Option<Diagnosis> = model_of(it.view).map(|model| Diagnosis::of(it.view, &model, it.steady_use(), it.unused().as_ref()));
+    steady_use: SteadyUse<'v> = SteadyUse::of(it.view);
+    unused: Option<BTreeMap<Option<AllocationId>, Unused>> = Unused::of_each(it.view);
+    statistics: Statistics = Statistics::of(it.view);
+    ranges: Vec<Part<'v>> = it.view.ranges_and_phases();
+    classes: BTreeMap<AllocationId, Class> = Class::of_each(it.view, &it.sharing);
+    details: Vec<DetailEntry> = Vec::from_iter(it.view.allocation_details());
+    flow: Flow = Flow::of(it.view);
+    weighted: Option<WeightedSharing> = WeightedSharing::of(it.view);
 }

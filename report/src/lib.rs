@@ -2,13 +2,13 @@
 //!
 //! ```
 //! use uvmprof_analysis::{Filter, View};
-//! use uvmprof_report::Report;
+//! use uvmprof_report::{Contents, Report};
 //! use uvmprof_trace::Builder;
 //!
 //! let trace = Builder::new(2).build();
 //! let view = View::new(&trace, Filter::default())?;
 //! let mut text = Vec::new();
-//! Report::new(&view).write_text(&mut text)?;
+//! Report::new(&view, "app.uvmprof").write_text(&Contents::Summary, &mut text)?;
 //! assert!(String::from_utf8(text)?.contains("Coverage"));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
@@ -17,11 +17,13 @@
 
 mod answers;
 mod caveats;
+mod command;
 mod compare;
 mod detail;
 mod document;
 mod export;
 pub mod figure;
+mod findings;
 mod html;
 mod json;
 mod launch_sites;
@@ -32,12 +34,12 @@ mod perfetto;
 mod ranges;
 mod sections;
 mod simulation;
+mod sites;
 mod statistics;
 mod story;
 mod tables;
 mod words;
 
-use std::cell::OnceCell;
 use std::io::{self, Write};
 
 use uvmprof_analysis::{Coverage, Sharing, View};
@@ -52,6 +54,7 @@ pub use export::TableFormat;
 pub use export::rows::Rows;
 pub use libcachesim::write_libcachesim;
 pub use perfetto::write_perfetto;
+pub use sections::{Contents, Topic};
 pub use simulation::Simulation;
 pub use tables::Table;
 pub use words::counted;
@@ -60,30 +63,30 @@ pub struct Report<'v> {
     view: &'v View<'v>,
     coverage: Coverage,
     sharing: Sharing,
-    /// One page's story needs none of them.
-    answers: OnceCell<Answers<'v>>,
+    /// It gives this report again, in a shell.
+    command: String,
+    answers: Answers<'v>,
 }
 
 impl<'v> Report<'v> {
-    pub fn new(view: &'v View<'v>) -> Self {
+    /// The commands that it suggests name `trace_path`, or a job's own traces.
+    pub fn new(view: &'v View<'v>, trace_path: &str) -> Self {
         let (coverage, sharing) = rayon::join(|| Coverage::of(view), || Sharing::of(view));
         Self {
             view,
             coverage,
             sharing,
-            answers: OnceCell::new(),
+            command: command::report(view, trace_path),
+            answers: Answers::default(),
         }
     }
 
-    pub fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
-        self.document(Figures::Without).write_text(out)
+    pub fn write_text(&self, contents: &Contents, out: &mut impl Write) -> io::Result<()> {
+        self.document(contents, Figures::Without).write_text(out)
     }
 
-    pub fn write_markdown(&self, out: &mut impl Write) -> io::Result<()> {
-        self.document(Figures::Without).write_markdown(out)
-    }
-
-    fn answers(&self) -> &Answers<'v> {
-        (self.answers).get_or_init(|| Answers::of(self.view, &self.sharing))
+    pub fn write_markdown(&self, contents: &Contents, out: &mut impl Write) -> io::Result<()> {
+        self.document(contents, Figures::Without)
+            .write_markdown(out)
     }
 }

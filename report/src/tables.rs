@@ -1,6 +1,6 @@
 //! The exported tables, whatever their format. Columns may be added at the end; none may change.
 
-use uvmprof_analysis::memory::{Explained, Source, explain, regroup};
+use uvmprof_analysis::memory::{Explained, Origin, Origins, Source, explain, regroup};
 use uvmprof_analysis::{Kind, Via, View, variable_name};
 use uvmprof_trace::job::address_in_process;
 use uvmprof_trace::{AllocationId, EventKind, Evidence};
@@ -124,7 +124,7 @@ fn allocations<'v>(view: &'v View<'v>) -> Rows<'v> {
     rows!(for (allocation, site) in with_sites, from trace, trace.process_at(allocation.address) => {
         "allocation": allocation.id.0,
         "name": variable_name(site),
-        "site": site.frames.first().map(ToString::to_string),
+        "site": site.own_frames().first().map(ToString::to_string),
         "memory": allocation.memory.name(),
         "address": hex(allocation.address),
         "bytes": allocation.bytes,
@@ -137,10 +137,10 @@ fn allocations<'v>(view: &'v View<'v>) -> Rows<'v> {
 fn migrations<'v>(view: &'v View<'v>) -> Rows<'v> {
     let trace = view.trace;
     let all = view.histories().flat_map(move |history| {
-        let unexplained = |migration| Explained {
+        let mut origins = Origins::new(trace);
+        let unexplained = move |migration| Explained {
+            origin: origins.of_migration(&migration),
             migration,
-            allocation: None,
-            epoch: None,
             line: None,
             used_bytes: None,
         };
@@ -161,10 +161,10 @@ fn migrations<'v>(view: &'v View<'v>) -> Rows<'v> {
         "cause": migration.cause.name(),
         "source": source.name(),
         "virtual": view.trace.process.virtual_gpus,
-        "allocation": cause.allocation.map(|id| id.0),
-        "epoch": cause.epoch.map(|it| it.epoch.0),
-        "kernel": cause.epoch.and_then(|it| trace.launches[&it.launch].kernels.first()).map(|id| &view.kernel_names[id].full),
-        "line": cause.line.or_else(|| crate::launch_sites::site_of(trace, Some(cause.epoch?.launch))),
+        "allocation": cause.origin.allocation.map(|id| id.0),
+        "epoch": cause.origin.epoch.map(|it| it.0),
+        "kernel": kernel_of(view, &cause.origin),
+        "line": cause.line.or_else(|| crate::launch_sites::site_of(trace, Some(cause.origin.kernel?.launch))),
         "used_bytes": cause.used_bytes,
     })
 }
@@ -172,10 +172,17 @@ fn migrations<'v>(view: &'v View<'v>) -> Rows<'v> {
 fn residency<'v>(view: &'v View<'v>) -> Rows<'v> {
     let size = view.filter.page_size;
     let all = view.histories().flat_map(move |history| {
-        let residency = regroup(&history.residency(), size).into_iter();
-        residency.map(move |it| (it, history.source))
+        let (mut residency, mut origins) = (
+            regroup(&history.residency(), size),
+            Origins::new(view.trace),
+        );
+        residency.sort_by_key(|it| it.start);
+        let parts = residency
+            .into_iter()
+            .flat_map(move |it| origins.of_residence(it, size));
+        parts.map(move |(it, origin)| (it, origin, history.source))
     });
-    rows!(for (residence, source) in all, from view.trace, view.trace.process_at(size.address_of(*residence.pages.start())) => {
+    rows!(for (residence, origin, source) in all, from view.trace, view.trace.process_at(size.address_of(*residence.pages.start())) => {
         "start_ns": residence.start.0,
         "end_ns": residence.end.0,
         "address": hex(size.address_of(*residence.pages.start())),
@@ -183,5 +190,15 @@ fn residency<'v>(view: &'v View<'v>) -> Rows<'v> {
         "agent": residence.agent.to_string(),
         "source": source.name_for_holders(),
         "virtual": view.trace.process.virtual_gpus,
+        "allocation": origin.allocation.map(|id| id.0),
+        "epoch": origin.epoch.map(|it| it.0),
+        "kernel": kernel_of(view, &origin),
     })
+}
+
+fn kernel_of<'v>(view: &'v View<'_>, origin: &Origin<'_>) -> Option<&'v String> {
+    let id = view.trace.launches[&origin.kernel?.launch]
+        .kernels
+        .first()?;
+    Some(&view.kernel_names[id].full)
 }

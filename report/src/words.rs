@@ -123,6 +123,19 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{suffix}")
 }
 
+/// On one line of at most so many columns.
+pub fn clipped(text: &str, columns: usize) -> String {
+    let (text, width) = (crate::printable(text), textwrap::core::display_width);
+    if width(&text) <= columns {
+        return text;
+    }
+    let ends = text
+        .char_indices()
+        .map(|it| it.0)
+        .take_while(|end| width(&text[..*end]) < columns);
+    format!("{}…", &text[..ends.last().unwrap_or(0)])
+}
+
 /// `a, b and c`
 pub fn listed(items: &[&str]) -> String {
     match items {
@@ -210,7 +223,7 @@ pub fn duration(time: Nanos) -> String {
 /// With the caller, which is what tells apart the allocations of one helper function.
 pub fn short_site(site: &Site) -> String {
     let places = site
-        .frames
+        .own_frames()
         .iter()
         .take(2)
         .map(|frame| file_name(&frame.to_string()).to_owned());

@@ -1,8 +1,8 @@
 // What the model of the driver says: advice, other policies, and how far to trust it.
 
 import { allocationNames, report } from "uvmprof/data.js";
-import { card, element, note, section, switcher, table, title } from "uvmprof/dom.js";
-import { bytes, count, fileName } from "uvmprof/format.js";
+import { card, copyable, element, note, section, switcher, table, title } from "uvmprof/dom.js";
+import { bytes, count, duration, fileName } from "uvmprof/format.js";
 import { sizeBars } from "uvmprof/memory.js";
 import { Choice } from "uvmprof/state.js";
 
@@ -12,14 +12,14 @@ const toolkit = new Choice(/** @type {"cuda12" | "cuda13"} */ ("cuda12"));
 /** @param {Cost} cost */
 const traffic = (cost) => bytes(cost.migrated_bytes + cost.remote_bytes);
 
-/** @param {Advice} advice */
-function entry(advice) {
+/** @param {Advice} advice @param {number} index */
+function entry(advice, index) {
   const { name, site, remedy, where, before, after } = advice;
   const source = element("pre");
-  toolkit.watch((chosen) => source.replaceChildren(advice[chosen].join("\n")));
+  toolkit.watch((chosen) => source.replaceChildren((advice.python ?? advice[chosen]).join("\n")));
   return element(
     "li",
-    {},
+    { id: `advice-${index + 1}` },
     element(
       "p",
       {},
@@ -31,8 +31,8 @@ function entry(advice) {
       element("b", {}, remedy),
       `, ${where}.`,
     ),
-    note(`Faults ${count(before.faults)} → ${count(after.faults)}, traffic ${traffic(before)} → ${traffic(after)}.`),
-    source,
+    note(`Saves ${duration(advice.saving.stall_ns)} of ${duration(before.stall_ns)}. Faults ${count(before.faults)} → ${count(after.faults)}, traffic ${traffic(before)} → ${traffic(after)}.`),
+    copyable(source),
   );
 }
 
@@ -69,7 +69,7 @@ function errorTable() {
   const { migrated_bytes, cpu_faults, gpu_faults } = model_error;
   const rows = [
     cpu_faults && { name: "CPU faults", show: count, ...cpu_faults },
-    gpu_faults && { name: "GPU faults", show: count, ...gpu_faults },
+    gpu_faults && { name: "GPU fault batches", show: count, ...gpu_faults },
     migrated_bytes && { name: "migrated", show: bytes, ...migrated_bytes },
   ];
   return table(
@@ -82,6 +82,14 @@ function errorTable() {
       error: (it) => (it.error === null ? "–" : `${it.error < 0 ? "" : "+"}${(100 * it.error).toFixed(1)}%`),
     },
   );
+}
+
+/** @param {PolicyCost[]} all */
+function rangeNote(all) {
+  const ranges = all
+    .filter(({ range }) => range.open || range.stall_ns[0] < range.stall_ns[1])
+    .map(({ policy, range }) => `${policy} ${range.stall_ns.map(duration).join(" to ")}${range.open ? " or more" : ""}`);
+  return ranges.length > 0 && note(`The trace leaves these stalls open: ${ranges.join("; ")}.`);
 }
 
 function policyCard() {
@@ -107,7 +115,9 @@ function policyCard() {
       migrated: (it) => bytes(it.migrated_bytes),
       remote: (it) => bytes(it.remote_bytes),
       traffic,
+      stall: (it) => duration(it.stall_ns),
     }),
+    rangeNote(policies),
     errorTable(),
     element("details", {}, element("summary", { class: "note" }, "What the model assumes"), assumptions),
   );

@@ -73,6 +73,8 @@ export const lanes = data.timeline.lanes.map(({ bars, ...track }) => ({
 /** @type {Marks} */
 export const accesses = { ...data.map.accesses, ...times(data.map.accesses) };
 /** @type {Marks} */
+export const contended = { ...data.map.contended, ...times(data.map.contended) };
+/** @type {Marks} */
 export const holders = { ...data.map.holders, ...times(data.map.holders) };
 export const rowEdges = summed([0, ...data.map.rows.pages]);
 

@@ -1,6 +1,7 @@
 // Builds elements. Text only ever becomes text nodes and attributes, never markup.
 
 import { count } from "uvmprof/format.js";
+import { TERMS } from "uvmprof/terms.js";
 
 const FIRST_ROWS = 10;
 
@@ -44,11 +45,31 @@ export function button(label, action, attributes = {}) {
  */
 export function switcher(label, choice, options) {
   const buttons = options.map(([value, name]) => {
-    const made = button(name, () => choice.set(value));
+    const made = button(name, () => choice.set(value), { title: TERMS[name] ?? "" });
     choice.watch((chosen) => made.setAttribute("aria-pressed", String(chosen === value)));
     return made;
   });
   return element("span", { class: "switcher", role: "group", "aria-label": label }, label, ...buttons);
+}
+
+/** A word, with its meaning if it needs one. @param {string} word */
+export function term(word) {
+  const meaning = TERMS[word];
+  return meaning ? element("abbr", { title: meaning }, word) : word;
+}
+
+/** Code, with a button that copies it. @param {HTMLElement} source */
+export function copyable(source) {
+  const copy = button("Copy", async () => {
+    getSelection()?.selectAllChildren(source);
+    const written = navigator.clipboard?.writeText(source.textContent ?? "") ?? Promise.reject();
+    copy.textContent = await written.then(
+      () => "Copied",
+      () => "Press Ctrl+C",
+    );
+  });
+  copy.addEventListener("blur", () => copy.replaceChildren("Copy"));
+  return element("div", { class: "copyable" }, source, copy);
 }
 
 /** @param {Child[]} children */
@@ -80,7 +101,7 @@ export const clipped = (text) => element("span", { class: "clipped", title: text
 export function table(rows, textColumns, columns, firstRows = FIRST_ROWS) {
   /** @param {number} index */
   const kind = (index) => ({ class: index < textColumns ? "text" : "number" });
-  const names = Object.keys(columns).map((name, index) => element("th", { scope: "col", ...kind(index) }, name));
+  const names = Object.keys(columns).map((name, index) => element("th", { scope: "col", ...kind(index) }, term(name)));
   const body = element("tbody");
   /** @param {number} more */
   const show = (more) => {

@@ -1,7 +1,8 @@
 // The timeline and the page map on one time axis, with their controls and the panel beside them.
 
 import { clock, data, report } from "uvmprof/data.js";
-import { button, card, element, fill, note, switcher, title } from "uvmprof/dom.js";
+import { button, card, element, fill, note, switcher, term, title } from "uvmprof/dom.js";
+import { describeEpochs, epochsIn, leadingGpu, spanOfEpochs } from "uvmprof/epochs.js";
 import { duration } from "uvmprof/format.js";
 import { digitsAcross, matrixTable, sharing } from "uvmprof/matrix.js";
 import { pageMap, showAllPages } from "uvmprof/page_map.js";
@@ -50,27 +51,52 @@ function controls() {
   );
 }
 
-function spanFields() {
+/** @param {string} unit @param {string} step @param {(span: Span) => number[]} valuesOf @param {(from: number, to: number) => string} choose gives what is wrong, if anything */
+function fieldPair(unit, step, valuesOf, choose) {
   const fields = ["From", "To"].map((name) =>
-    element("input", {
-      type: "number",
-      min: "0",
-      step: "any",
-      placeholder: name.toLowerCase(),
-      "aria-label": `${name}, in ms`,
-    }),
+    element("input", { type: "number", min: "0", step, placeholder: name.toLowerCase(), "aria-label": `${name}, in ${unit}` }),
   );
-  const clear = button("Clear", () => selection.set(null));
+  const message = element("span", { class: "warning", role: "alert" });
   selection.watch((span) => {
-    [fields[0].value, fields[1].value] = span ? [String(span.start / 1e6), String(span.end / 1e6)] : ["", ""];
-    clear.disabled = !span;
+    const values = span ? valuesOf(span) : [];
+    for (const [index, field] of fields.entries()) field.value = String(values[index] ?? "");
+    message.textContent = "";
   });
-  const form = element("p", { class: "actions" }, fields[0], "to", fields[1], "ms", clear);
+  const form = element("p", { class: "actions" }, fields[0], "to", fields[1], term(unit), message);
   form.addEventListener("change", () => {
-    const [start, end] = fields.map((field) => Math.round(field.valueAsNumber * 1e6));
-    if (end > start) select({ start, end });
+    const [from, to] = fields.map((field) => field.valueAsNumber);
+    if (!Number.isNaN(from + to)) message.textContent = from > to ? "This span ends before it starts." : choose(from, to);
   });
   return form;
+}
+
+function spanFields() {
+  const times = fieldPair(
+    "ms",
+    "any",
+    (span) => [span.start / 1e6, span.end / 1e6],
+    (from, to) => {
+      const [start, end] = [from, to].map((it) => Math.round(it * 1e6));
+      if (start === end) return "This span is empty.";
+      if (start >= wholeRun.end) return `The run ends at ${wholeRun.end / 1e6} ms.`;
+      select({ start, end });
+      return "";
+    },
+  );
+  const epochs = fieldPair(
+    "epochs",
+    "1",
+    (span) => epochsIn(span).get(leadingGpu ?? 0) ?? [],
+    (first, last) => {
+      const span = spanOfEpochs(first, last);
+      if (span) select(span);
+      return span ? "" : "No GPU has such an epoch.";
+    },
+  );
+  const clear = button("Clear", () => selection.set(null));
+  selection.watch((span) => clear.toggleAttribute("disabled", !span));
+  times.insertBefore(clear, times.lastChild);
+  return [times, leadingGpu !== undefined && epochs];
 }
 
 function spanMatrix() {
@@ -81,6 +107,7 @@ function spanMatrix() {
     fill(heading, [title("Pages in common", span && `selected: ${duration(span.end - span.start)}`)]);
     fill(body, [
       matrixTable(matrix, isTight),
+      span && note(describeEpochs(span)),
       span &&
         isWidened &&
         note(`Exact for ${span.start / 1e6} ms to ${span.end / 1e6} ms: the selection, widened to whole bins.`),
@@ -88,7 +115,7 @@ function spanMatrix() {
       !span && note("Drag across a plot to count only that span."),
     ]);
   });
-  return card("span-matrix", heading, body, spanFields());
+  return card("span-matrix", heading, body, ...spanFields());
 }
 
 function detailsPanel() {
@@ -98,7 +125,14 @@ function detailsPanel() {
     title("Details"),
     note(`Click a bar to link a launch with its kernel${pageMap.length > 0 ? ", or a page to read its story" : ""}.`),
   ];
-  details.watch((children) => fill(panel, children.length > 0 ? children : hint));
+  panel.tabIndex = -1;
+  const show = () => {
+    const hadFocus = panel.contains(document.activeElement);
+    fill(panel, details.value?.() ?? hint);
+    panel.scrollTop = 0;
+    if (hadFocus) (panel.querySelector("button") ?? panel).focus({ preventScroll: true });
+  };
+  for (const choice of [details, sharing]) choice.watch(show);
   return panel;
 }
 

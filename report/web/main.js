@@ -1,5 +1,6 @@
 // Puts the page together.
 
+import { followAddress } from "uvmprof/address.js";
 import { adviceSection } from "uvmprof/advice.js";
 import { element, fill } from "uvmprof/dom.js";
 import { explorer } from "uvmprof/explorer.js";
@@ -15,3 +16,4 @@ const links = sections.map(
 
 for (const page of document.querySelectorAll("#page")) fill(page, sections);
 for (const navigation of document.querySelectorAll("nav")) fill(navigation, links);
+followAddress();

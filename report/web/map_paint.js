@@ -1,8 +1,9 @@
 // Paints the page map pixel by pixel. Every mark gets at least one, and where rows compete for a
-// pixel the shared one wins. A browser test holds it to the figures of `report/src/figure/maps.rs`.
+// pixel the shared one wins. Of agents the smallest mark wins, and equal ones take the lines in turn.
+// A browser test holds it to the figures of `report/src/figure/map_grid.rs`.
 
 import { agentColour, channels, inkOn, mixed, resolved } from "uvmprof/colours.js";
-import { accesses, data, eachWithin, holders, report, rowEdges } from "uvmprof/data.js";
+import { accesses, contended, data, eachWithin, holders, report, rowEdges } from "uvmprof/data.js";
 import { agentName } from "uvmprof/format.js";
 import { levelOf, pixelOf } from "uvmprof/map_layout.js";
 import { sharing } from "uvmprof/matrix.js";
@@ -25,7 +26,7 @@ const COPIED = agents.length + 1;
 
 /** @type {Record<Colouring, Key[]>} */
 export const KEYS = {
-  gpu: [...agentKeys, MAP_KEYS.Copy],
+  gpu: [...agentKeys, MAP_KEYS.Copy, MAP_KEYS.Several],
   sharing: [
     MAP_KEYS.NotKernel,
     MAP_KEYS.Private,
@@ -35,7 +36,7 @@ export const KEYS = {
     MAP_KEYS.SharedWritten,
   ],
   kind: [MAP_KEYS.Read, MAP_KEYS.Written, MAP_KEYS.Both],
-  holder: agentKeys,
+  holder: [...agentKeys, MAP_KEYS.Several],
 };
 
 /** @param {Marks} marks */
@@ -44,7 +45,7 @@ const placed = (marks) => ({
   tops: Float64Array.from(marks.from, levelOf),
   bottoms: Float64Array.from(marks.from, (from, index) => levelOf(from + marks.pages[index])),
 });
-const layers = { accesses: placed(accesses), holders: placed(holders) };
+const layers = { accesses: placed(accesses), contended: placed(contended), holders: placed(holders) };
 const rowLevels = rowEdges.map(levelOf);
 
 /** The lines of pixels that something gets, as `[first, end)`. @param {number} top @param {number} bottom @param {Viewport} view */
@@ -77,32 +78,37 @@ function codeOf(colouring, agent, flags) {
 }
 
 /**
- * Each pixel's code, and whether several agents are on it. Pixels go column by column.
+ * Each pixel's code, and whether several holders are on it. Pixels go column by column.
  * @param {Viewport} view @param {Colouring} colouring @param {number} only a code, or 0 for all
  */
 function rasterise(view, colouring, only) {
-  const { marks, tops, bottoms } = colouring === "holder" ? layers.holders : layers.accesses;
   const { width, height } = view;
-  const [codes, several] = [new Uint16Array(width * height), new Uint8Array(width * height)];
-  const byAgent = colouring === "gpu" || colouring === "holder";
-  const canMeet = (/** @type {number} */ code) => colouring === "holder" || (code > 1 && code < COPIED);
-  eachWithin(marks, view, (mark) => {
-    const code = codeOf(colouring, marks.agent[mark], marks.flags[mark]);
-    if (byAgent && only && code !== only) return;
-    const [first, end] = linesOf(tops[mark], bottoms[mark], view);
-    const left = Math.max(0, Math.min(width - 1, Math.round(view.x(marks.start[mark]))));
-    const right = Math.max(left + 1, Math.min(width, Math.round(view.x(marks.end[mark]))));
-    const [isMinor, meets] = [marks.flags[mark] & IS_MINOR, canMeet(code)];
-    for (let column = left * height; column < right * height; column += height) {
-      for (let at = column + first; at < column + end; at++) {
-        const before = codes[at];
-        if (before === code) continue;
-        if (byAgent && before && meets && canMeet(before)) several[at] = 1;
-        if (!byAgent) codes[at] = colouring === "kind" ? before | code : Math.max(before, code);
-        else if (!(before && isMinor)) codes[at] = code;
+  const [codes, ranks] = [new Uint16Array(width * height), new Uint16Array(width * height)];
+  const several = new Uint8Array(width * height);
+  const [byAgent, isHolder] = [colouring === "gpu" || colouring === "holder", colouring === "holder"];
+  /** @param {typeof layers.accesses} layer @param {number} [fixed] a code that goes over all others */
+  const paint = ({ marks, tops, bottoms }, fixed) =>
+    eachWithin(marks, view, (mark) => {
+      const code = fixed ?? codeOf(colouring, marks.agent[mark], marks.flags[mark]);
+      if (byAgent && only && code !== only) return;
+      const [first, end] = linesOf(tops[mark], bottoms[mark], view);
+      const left = Math.max(0, Math.min(width - 1, Math.round(view.x(marks.start[mark]))));
+      const right = Math.max(left + 1, Math.min(width, Math.round(view.x(marks.end[mark]))));
+      const size = isHolder && marks.flags[mark] & IS_MINOR ? 16 : Math.log2((end - first) * (right - left)) >> 1;
+      for (let column = left * height; column < right * height; column += height) {
+        for (let y = first, at = column + first; y < end; y++, at++) {
+          const [before, rank] = [codes[at], fixed ? 0 : 128 * size + ((code + y) % COPIED)];
+          if (isHolder && before && before !== code) several[at] = Number(!fixed);
+          if (!byAgent) codes[at] = colouring === "kind" ? before | code : Math.max(before, code);
+          else if (!before || rank <= ranks[at]) {
+            codes[at] = code;
+            ranks[at] = rank;
+          }
+        }
       }
-    }
-  });
+    });
+  paint(isHolder ? layers.holders : layers.accesses);
+  if (byAgent) paint(layers.contended, KEYS[colouring].length);
   return { codes, several };
 }
 
@@ -126,7 +132,7 @@ export function mapImage(view, colouring, only) {
       let code = codes[x * height + y];
       if (colouring === "sharing" && code === PRIVATE) code = lines[y];
       if (only && code !== only) continue;
-      const isHatched = several[x * height + y] && (colouring === "holder" || lines[y] > PRIVATE);
+      const isHatched = several[x * height + y];
       pixels[y * width + x] = (isHatched && (x + y) % 5 === 0 ? hatched : plain)[code];
       occurs[code] = 1;
     }

@@ -68,25 +68,25 @@ selection.watch((span) => sharing.set(sharingIn(span)));
 export const digitsAcross = (matrix) => matrix.length * String(Math.max(0, ...matrix.flat())).length;
 
 /** Shades follow the shared cells alone, which the diagonal would drown. @param {number[][]} matrix @param {boolean} isBrief */
-export function matrixTable(matrix, isBrief) {
+export function matrixTable(matrix, isBrief, agents = gpus, unit = "page") {
   const most = Math.max(1, ...matrix.flatMap((row, one) => row.filter((_, other) => other !== one)));
   /** @param {number} pages @param {number} one @param {number} other */
   const cell = (pages, one, other) => {
-    const users = one === other ? agentName(gpus[one]) : `${agentName(gpus[one])} and ${agentName(gpus[other])}`;
+    const users = one === other ? agentName(agents[one]) : `${agentName(agents[one])} and ${agentName(agents[other])}`;
     const shade = mixed("var(--shared)", pages > 0 ? 12 + 58 * Math.sqrt(pages / most) : 0);
     const look = one === other ? "diagonal" : pages === 0 ? "none" : "";
     const style = one === other ? "" : `background: ${shade}`;
     return element(
       "td",
-      { class: look, style, title: `${users}: ${counted(pages, "page")}` },
+      { class: look, style, title: `${users}: ${counted(pages, unit, unit === "page" ? "pages" : "accesses")}` },
       (isBrief ? brief : count)(pages),
     );
   };
-  const names = gpus.map((gpu) => (gpus.length > 8 ? String(gpu) : agentName(gpu)));
-  const corner = element("th", {}, gpus.length > 8 && "gpu");
+  const names = agents.map((gpu) => (agents.length > 8 && gpu >= 0 ? String(gpu) : agentName(gpu)));
+  const corner = element("th", {}, agents.length > 8 && "gpu");
   return element(
     "table",
-    { class: `matrix ${gpus.length > 8 || digitsAcross(matrix) > 16 ? "dense" : ""}` },
+    { class: `matrix ${agents.length > 8 || digitsAcross(matrix) > 16 ? "dense" : ""}` },
     element("thead", {}, element("tr", {}, corner, ...names.map((name) => element("th", { scope: "col" }, name)))),
     element(
       "tbody",

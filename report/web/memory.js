@@ -1,7 +1,7 @@
 // The sections on where pages went: migrations, faults and ping-pong.
 
 import { stackedBars } from "uvmprof/charts.js";
-import { allocationNames, data, report } from "uvmprof/data.js";
+import { allocationName, allocationNames, data, report } from "uvmprof/data.js";
 import { button, card, clipped, element, note, section, table, title } from "uvmprof/dom.js";
 import { BYTE_UNITS, bytes, byteUnit, count, counted, duration, percent } from "uvmprof/format.js";
 import { showPage } from "uvmprof/page_map.js";
@@ -95,6 +95,20 @@ function pingPongCard() {
   );
 }
 
+function unusedCard() {
+  const rows = report.memory.unused?.toSorted((one, other) => other.unused_bytes - one.unused_bytes);
+  if (!rows?.length) return null;
+  return card(
+    "unused",
+    title("Moved and never touched", data.memory_source),
+    table(rows, 1, {
+      allocation: (it) => clipped(allocationName(it.allocation)),
+      moved: (it) => bytes(it.moved_bytes),
+      "never touched": (it) => bytes(it.unused_bytes),
+    }),
+  );
+}
+
 function contentionCard() {
   if (!contention) return null;
   const { thrashing, throttling, remote_maps } = contention;
@@ -115,4 +129,4 @@ function contentionCard() {
 }
 
 export const memorySection = () =>
-  section("memory", "Migrations", trafficCard(), faultCard(), pingPongCard(), contentionCard());
+  section("memory", "Migrations", trafficCard(), faultCard(), pingPongCard(), unusedCard(), contentionCard());

@@ -1,10 +1,12 @@
 // The map of pages by time: its labels and legend, and how the reader picks a page.
 
+import { jumpTo, keepInAddress, spanFrom } from "uvmprof/address.js";
 import { resolved, swatch } from "uvmprof/colours.js";
 import { accesses, cellAt, data, holders, report, rowEdges } from "uvmprof/data.js";
 import { button, element, fill, note, switcher, title } from "uvmprof/dom.js";
 import { agentName, count } from "uvmprof/format.js";
 import {
+  bandEdges,
   bandName,
   bands,
   bandsInSight,
@@ -41,6 +43,7 @@ const legend = element("div", { class: "legend" });
 const scratch = element("canvas");
 /** @type {number | null} */
 let picked = null;
+const tell = () => story(picked ?? 0);
 
 /** The page under the pointer, or a shared one that is too thin to hit. @param {number} y @param {Viewport} view */
 function positionNear(y, view) {
@@ -56,7 +59,7 @@ function positionNear(y, view) {
 /** @param {number} position */
 function pick(position) {
   picked = position;
-  details.set(story(position));
+  details.set(tell);
   const [{ top, bottom }, level] = [plot.view, levelOf(position + 0.5)];
   if (level < top || level > bottom) plot.zoomRows(level - (bottom - top) / 2, level + (bottom - top) / 2);
   plot.redraw();
@@ -100,8 +103,8 @@ function showLegend(occurs) {
     key.prepend(swatch(colour));
     return key;
   });
-  const isHatched = ["gpu", "holder"].includes(colouring.value) && !only.value;
-  fill(legend, [...keys, isHatched && element("span", {}, swatch("var(--card)", "hatched"), "several")]);
+  const isHatched = colouring.value === "holder" && !only.value;
+  fill(legend, [...keys, isHatched && element("span", {}, swatch("var(--card)", "hatched"), "several holders in one pixel")]);
   legend.dataset.state = state;
   if (hadFocus) legend.querySelector("button")?.focus();
 }
@@ -134,6 +137,7 @@ function paint(canvas, view) {
 const plot = new TimePlot("map", "Pages by time. The keys are listed below the plots.", {
   height: () => HEIGHT,
   ticks: pageTicks,
+  hasEpochs: true,
   paint,
   describe(x, y, view) {
     const position = positionNear(y, view);
@@ -164,12 +168,20 @@ export function showPage(allocation, address) {
   const band = holding.findLast((it) => it.allocation === allocation) ?? holding[0];
   if (!band) return;
   pick(band.from + offsetIn(band));
-  plot.frame.focus();
+  jumpTo("explorer");
+  plot.frame.focus({ preventScroll: true });
+}
+
+/** Zooms the map to the bands of some allocations. @param {number[]} allocations @param {Colouring} chosen */
+export function showBands(allocations, chosen) {
+  const own = bands.flatMap((it, index) => (allocations.includes(it.allocation ?? -1) ? index : []));
+  if (own.length > 0) plot.zoomRows(bandEdges[own[0]], bandEdges[own[own.length - 1] + 1]);
+  if (colourings.some(([it]) => it === chosen)) colouring.set(chosen);
 }
 
 function caveats() {
   const marks = colouring.value === "holder" ? holders : accesses;
-  const scope = marks === holders ? "Only managed pages that have been used have a holder. " : "";
+  const scope = marks === holders ? "A holder has the page in its own memory. Only managed pages that have been used have one. " : "";
   if (!marks.bins) return scope;
   const rows = data.map.matrices || marks === holders ? "rows of several pages and " : "";
   return `${scope}This run is too large to draw exactly: marks are widened to ${rows}${marks.bins.length - 1} bins of time. No shared page is left out. A report of one --range or --allocation has more detail.`;
@@ -184,6 +196,35 @@ colouring.watch((chosen) => {
   reduced.textContent = caveats();
 });
 only.watch(() => plot.redraw());
+
+keepInAddress(
+  "colour",
+  colouring,
+  () => (colouring.value === colourings[0]?.[0] ? null : colouring.value),
+  (text) => colouring.set((colourings.find(([it]) => it === text) ?? colourings[0])?.[0] ?? "gpu"),
+);
+keepInAddress(
+  "only",
+  only,
+  () => (only.value ? String(only.value) : null),
+  (text) => only.set(KEYS[colouring.value][Number(text) - 1] ? Number(text) : 0),
+);
+keepInAddress(
+  "page",
+  details,
+  () => (details.value === tell ? String(picked) : null),
+  (text) => {
+    const position = Number(text ?? -1);
+    picked = Number.isInteger(position) && position >= 0 && position < (bands.at(-1)?.to ?? 0) ? position : null;
+    if (picked !== null || details.value === tell) details.set(picked === null ? null : tell);
+  },
+);
+keepInAddress(
+  "rows",
+  plot.rows,
+  () => (plot.view.bottom - plot.view.top < 1 ? `${plot.view.top},${plot.view.bottom}` : null),
+  (text) => plot.zoomRows(spanFrom(text)?.start ?? 0, spanFrom(text)?.end ?? 1),
+);
 
 export const pageMap =
   colourings.length > 0

@@ -17,10 +17,11 @@ function sharingOf(part) {
   const columns = {
     allocation: (it) => clipped(`#${it.allocation} ${allocationName(it.allocation)}`),
     class: (it) => `${it.sharing}, ${it.access}`,
+    pattern: (it) => it.pattern,
     touched: (it) => count(it.touched),
     shared: (it) => count(it.shared),
   };
-  return [title(`Sharing in ${part.name}`), matrixTable(part.matrix ?? [], false), table(rows, 2, columns, 4)];
+  return [title(`Sharing in ${part.name}`), matrixTable(part.matrix ?? [], false), table(rows, 3, columns, 4)];
 }
 
 export function rangeCards() {

@@ -14,6 +14,28 @@ function matrixCard() {
   return !!matrix?.length && card("matrix", title("Sharing matrix"), matrixTable(matrix, false), legend);
 }
 
+function flowCard() {
+  const { flow, gpus } = report.sharing;
+  const legend = note("Pages that the row's agent wrote and the column's read next.");
+  return flow && gpus.length > 0 && card("flow", title("Who feeds whom"), matrixTable(flow.matrix, false, [-1, ...gpus]), legend);
+}
+
+function weightedCard() {
+  const { by_accesses, gpus } = report.sharing;
+  if (!by_accesses) return null;
+  return card(
+    "by-accesses",
+    title("Sharing by accesses"),
+    matrixTable(by_accesses.matrix, false, gpus, "access"),
+    note("Accesses by the row's GPU to pages that the column's touched. The diagonal has all of them."),
+    table(by_accesses.degrees, 1, {
+      "pages touched by": (it) => counted(it.gpus, "GPU"),
+      "accesses to read-only ones": (it) => count(it.read_only),
+      "to written ones": (it) => count(it.written),
+    }),
+  );
+}
+
 function degreeCard() {
   const rows = degrees?.filter((it) => it.read_only + it.written > 0 || degrees.length <= 4) ?? [];
   const total = rows.reduce((sum, it) => sum + it.read_only + it.written, 0);
@@ -57,7 +79,11 @@ function siteOf({ site, callers }) {
 function allocationCard() {
   const classes = new Map(report.memory.classes.map((it) => [it.allocation, `${it.sharing}, ${it.access}`]));
   const details = new Map(report.detail?.flatMap((it) => (it.allocations.length > 1 ? [] : [[it.allocation, it]])));
-  const rows = report.allocations.toSorted(
+  /** @param {Allocation} it */
+  const siteKey = (it) => JSON.stringify([it.name, it.site, it.memory, it.process]);
+  const crowded = new Set(report.sites.map(siteKey));
+  const together = report.sites.map((it) => ({ ...it, name: `${it.name ?? "–"} ×${it.count}` }));
+  const rows = [...together, ...report.allocations.filter((it) => !crowded.has(siteKey(it)))].sort(
     (one, other) => (other.shared ?? 0) - (one.shared ?? 0) || (other.touched ?? 0) - (one.touched ?? 0),
   );
   return (
@@ -65,13 +91,14 @@ function allocationCard() {
     wideCard(
       "allocations",
       title("Allocations, most shared first"),
-      table(rows, report.processes ? 6 : 5, {
+      table(rows, report.processes ? 7 : 6, {
         id: (it) => `${it.allocation}${it.packed ? "*" : ""}`,
         ...(report.processes && { process: (it) => processName(it.process) }),
         name: (it) => clipped(it.name ?? "–"),
         site: siteOf,
         memory: (it) => it.memory,
-        class: (it) => classes.get(it.allocation) ?? "–",
+        class: (it) => element("span", { class: "wrapped" }, classes.get(it.allocation) ?? "–"),
+        pattern: (it) => element("span", { class: "wrapped" }, it.pattern ?? "–"),
         size: (it) => bytes(it.bytes),
         touched: (it) => count(it.touched),
         shared: (it) => count(it.shared),
@@ -83,7 +110,7 @@ function allocationCard() {
         }),
       }),
       note("Counts are pages. A class is what over 90% of the pages that kernels touched agree on, else “varied”."),
-      cutShort(rows.length, fullLengths["/allocations"]),
+      cutShort(report.allocations.length, fullLengths["/allocations"]),
     )
   );
 }
@@ -161,7 +188,9 @@ export const sharingSection = () =>
     "sharing",
     "Sharing",
     matrixCard(),
+    flowCard(),
     degreeCard(),
+    weightedCard(),
     allocationCard(),
     packedCard(),
     ...rangeCards(),

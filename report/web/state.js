@@ -1,5 +1,6 @@
 // What the reader has chosen, shared by the parts of the page.
 
+import { keepInAddress, spanFrom } from "uvmprof/address.js";
 import { accesses, data, lanes } from "uvmprof/data.js";
 
 /** @template T */
@@ -46,8 +47,8 @@ export const work = extent(lanes.filter((it) => ["stream", "migrations", "faults
 export const zoom = new Choice(wholeRun);
 export const selection = new Choice(/** @type {Span | null} */ (null));
 export const dragMode = new Choice(/** @type {"select" | "zoom" | "pan"} */ ("select"));
-/** What the panel beside the plots shows. */
-export const details = new Choice(/** @type {Child[]} */ ([]));
+/** Makes what the panel beside the plots shows, anew for each selection. */
+export const details = new Choice(/** @type {(() => Child[]) | null} */ (null));
 
 /** Keeps within the run. @param {Span} span @param {number} [margin] for each side, as a fraction */
 export function zoomTo({ start, end }, margin = 0) {
@@ -82,3 +83,21 @@ export function select({ start, end }) {
 }
 
 zoomTo(work, 0.02);
+
+const firstView = zoom.value;
+
+/** @param {Span | null} span */
+const spelled = (span) => span && `${Math.round(span.start)},${Math.round(span.end)}`;
+
+keepInAddress(
+  "zoom",
+  zoom,
+  () => (spelled(zoom.value) === spelled(firstView) ? null : spelled(zoom.value)),
+  (text) => zoomTo(spanFrom(text) ?? firstView),
+);
+keepInAddress(
+  "select",
+  selection,
+  () => spelled(selection.value),
+  (text) => selection.set(spanFrom(text)),
+);

@@ -2,12 +2,12 @@
 
 import { agentColour, swatch } from "uvmprof/colours.js";
 import { accesses, cellAt, clock, data, eachWithin, holders, report, rowEdges, summed } from "uvmprof/data.js";
-import { element, note, table, title } from "uvmprof/dom.js";
+import { copyable, element, note, table, title } from "uvmprof/dom.js";
 import { agentName, count, counted } from "uvmprof/format.js";
 import { addressOf, bandName, pageAt } from "uvmprof/map_layout.js";
 import { sharing } from "uvmprof/matrix.js";
 import { BY_KERNEL, WRITES } from "uvmprof/palette.js";
-import { wholeRun } from "uvmprof/state.js";
+import { selection, wholeRun } from "uvmprof/state.js";
 
 /** @typedef {{time: number, event: string, agent: number | null, detail: string, isDrivers: boolean}} PageEvent */
 
@@ -91,7 +91,8 @@ function summary(events) {
 /** @param {number} position @returns {Child[]} */
 export function story(position) {
   const { band, number, offset, address } = pageAt(position);
-  const events = data.stories ? exactStory(data.stories, number) : outline(position);
+  const [all, span] = [data.stories ? exactStory(data.stories, number) : outline(position), selection.value];
+  const events = all.filter((it) => !span || (span.start <= it.time && it.time < span.end));
   const columns = {
     ms: (/** @type {PageEvent} */ it) => (it.time / 1e6).toFixed(3),
     event: (/** @type {PageEvent} */ it) => `${it.event}${it.isDrivers ? "*" : ""}`,
@@ -106,7 +107,8 @@ export function story(position) {
     title(`${bandName(band)}, page ${count(offset)}`, address),
     element("p", {}, `${describeSharing(position)} ${data.stories ? summary(events) : ""}`),
     !data.stories && element("p", { class: "warning" }, reduced),
-    element("pre", {}, `${data.command} --page ${owner ? address : addressOf(number)}${owner}`),
+    span && note(`These are the ${count(events.length)} of its ${counted(all.length, "event")} that begin in the selected span.`),
+    copyable(element("pre", {}, `${data.command} --page ${owner ? address : addressOf(number)}${data.has_allocation_filter ? "" : owner}`)),
     note(`Times: ${clock}.`, data.story_legend && ` The driver's events: ${data.story_legend}.`),
     element("div", { id: "story", "aria-live": "off" }, table(events, 4, columns, FIRST_EVENTS)),
   ];

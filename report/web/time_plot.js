@@ -4,11 +4,12 @@
 import { addTooltip, roundTicks } from "uvmprof/charts.js";
 import { channels, resolved } from "uvmprof/colours.js";
 import { element, fill, svgElement } from "uvmprof/dom.js";
-import { timeUnit } from "uvmprof/format.js";
-import { dragMode, panBy, select, selection, wholeRun, work, zoom, zoomBy, zoomTo } from "uvmprof/state.js";
+import { epochTicks, leadingGpu } from "uvmprof/epochs.js";
+import { agentName, timeUnit } from "uvmprof/format.js";
+import { Choice, dragMode, panBy, select, selection, wholeRun, work, zoom, zoomBy, zoomTo } from "uvmprof/state.js";
 
 /** As in `report.css`. */
-const MARGIN = { l: 176, r: 18, t: 22, b: 2 };
+const MARGIN = { l: 176, r: 18, t: 22, b: 2, epochs: 16 };
 export const GUTTER = MARGIN.r;
 const CLICK_PIXELS = 4;
 /** A zoom that is dragged less than this in one direction leaves that axis alone. */
@@ -35,6 +36,7 @@ const KEYS = {
  * @property {(x: number, y: number, view: Viewport) => string[]} describe
  * @property {(x: number, y: number, view: Viewport) => void} click
  * @property {(event: KeyboardEvent) => boolean} press whether it took the key
+ * @property {boolean} [hasEpochs] as an axis below it
  * @property {(view: Viewport) => [number, string][]} [ticks] only for a plot that zooms up and down too
  */
 
@@ -46,7 +48,8 @@ export class TimePlot {
   #axes = svgElement("svg", { class: "axes", "aria-hidden": "true" });
   #dragBox = element("div", { class: "drag-box", hidden: "" });
   #content;
-  #rows = { top: 0, bottom: 1 };
+  /** The part of its height that is in sight. */
+  rows = new Choice({ top: 0, bottom: 1 });
   #isQueued = false;
 
   /** @param {string} id @param {string} label @param {Content} content */
@@ -61,7 +64,7 @@ export class TimePlot {
     this.#listen();
     new ResizeObserver(() => this.redraw()).observe(this.frame);
     addEventListener("theme", () => this.redraw());
-    for (const choice of [zoom, selection]) choice.watch(() => this.redraw());
+    for (const choice of [zoom, selection, this.rows]) choice.watch(() => this.redraw());
     dragMode.watch((mode) => this.frame.setAttribute("data-drag", mode));
   }
 
@@ -76,7 +79,7 @@ export class TimePlot {
       end,
       width,
       height,
-      ...this.#rows,
+      ...this.rows.value,
       x: (time) => (time - start) * scale,
       time: (x) => start + x / scale,
     };
@@ -86,8 +89,7 @@ export class TimePlot {
   zoomRows(top, bottom) {
     const height = Math.min(1, Math.max(1e-12, bottom - top));
     const first = Math.max(0, Math.min(1 - height, top));
-    this.#rows = { top: first, bottom: first + height };
-    this.redraw();
+    this.rows.set({ top: first, bottom: first + height });
   }
 
   /** At most once a frame. */
@@ -97,7 +99,7 @@ export class TimePlot {
     requestAnimationFrame(() => {
       this.#isQueued = false;
       const view = this.view;
-      this.frame.style.height = `${view.height + MARGIN.t + MARGIN.b}px`;
+      this.frame.style.height = `${view.height + MARGIN.t + (this.#content.hasEpochs ? MARGIN.epochs : MARGIN.b)}px`;
       this.#paint(view);
       this.#drawAxes(view);
     });
@@ -134,7 +136,18 @@ export class TimePlot {
       const y = ((level - view.top) / (view.bottom - view.top)) * view.height;
       return [svgElement("path", { d: `M0 ${y}h${-TICK_PIXELS}` }), svgElement("text", { x: -5, y: y + 3.5 }, text)];
     });
-    fill(this.#axes, [svgElement("rect", { width: view.width, height: view.height }), ...times, ...rows]);
+    fill(this.#axes, [svgElement("rect", { width: view.width, height: view.height }), ...times, ...rows, ...this.#epochAxis(view)]);
+  }
+
+  /** @param {Viewport} view */
+  #epochAxis(view) {
+    if (!this.#content.hasEpochs || leadingGpu === undefined) return [];
+    const y = view.height + 13;
+    const ticks = epochTicks(view).flatMap(([x, text]) => [
+      svgElement("path", { d: `M${x} ${view.height}v${TICK_PIXELS}` }),
+      svgElement("text", { class: "epoch", x, y }, text),
+    ]);
+    return [svgElement("text", { class: "title", x: -8, y }, `${agentName(leadingGpu)} epoch`), ...ticks];
   }
 
   /** Follows the pointer until it is let go, which is a click if it has hardly moved. @param {PointerEvent} down @param {Point} from */

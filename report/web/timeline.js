@@ -1,5 +1,6 @@
 // The timeline: what a point on it means, and how the reader moves among its bars.
 
+import { keepInAddress } from "uvmprof/address.js";
 import { agentColour, swatch } from "uvmprof/colours.js";
 import { clock, countBelow, data, eachWithin, lanes, processName } from "uvmprof/data.js";
 import { button, element, fill, note, title } from "uvmprof/dom.js";
@@ -17,6 +18,8 @@ const MAX_LINKS = 200;
 let rows = placeRows();
 /** The bar that was picked, then those that it is linked to. @type {Bar[]} */
 let picked = [];
+/** What the details show of it. @type {(() => Child[]) | undefined} */
+let shown;
 
 /** @param {Bar} bar @returns {Span} */
 const spanOf = ({ lane, index }) => ({ start: lane.start[index], end: lane.end[index] });
@@ -90,7 +93,7 @@ function barNear(among, time, reach) {
 const barAt = (x, y, view) => barNear(rowAt(y)?.lanes ?? [], view.time(x), view.time(NEAR_PIXELS) - view.start);
 
 /** @param {Bar | null | undefined} bar */
-function pick(bar) {
+function pick(bar, mayPan = true) {
   if (!bar) return;
   const links = linksOf(bar);
   picked = [bar, ...links];
@@ -100,7 +103,7 @@ function pick(bar) {
   const slack = call && work ? spanOf(work).start - spanOf(call).end : 0;
   const both = picked.map(spanOf);
   const all = { start: Math.min(...both.map((it) => it.start)), end: Math.max(...both.map((it) => it.end)) };
-  details.set([
+  shown = () => [
     title(name, clock),
     ...facts.map((fact) => element("p", {}, fact)),
     slack > 0 && element("p", {}, `The work began ${duration(slack)} after the call returned.`),
@@ -113,8 +116,9 @@ function pick(bar) {
     ),
     links.length > 1 &&
       note(`It queued ${links.length === MAX_LINKS ? "at least " : ""}${links.length} pieces of work.`),
-  ]);
-  bringIntoView(spanOf(bar));
+  ];
+  details.set(shown);
+  if (mayPan) bringIntoView(spanOf(bar));
   plot.redraw();
 }
 
@@ -184,5 +188,15 @@ function labelOf({ label, group, isFirst, top, height }) {
 }
 
 fill(plot.labels, rows.map(labelOf));
+
+keepInAddress(
+  "bar",
+  details,
+  () => (details.value === shown ? `${lanes.indexOf(picked[0].lane)},${picked[0].index}` : null),
+  (text) => {
+    const [lane, index] = (text ?? "").split(",").map(Number);
+    if (lanes[lane]?.start[index] !== undefined) pick({ lane: lanes[lane], index }, false);
+  },
+);
 
 export const timeline = rows.length > 0 ? plot.frame : null;

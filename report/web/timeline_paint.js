@@ -1,7 +1,8 @@
 // Paints the timeline's rows: bars for what can be told apart, and columns for amounts.
 
 import { agentColour, COPY, inkOn, mixed, paler, resolved } from "uvmprof/colours.js";
-import { data, eachWithin } from "uvmprof/data.js";
+import { countBelow, data, eachWithin } from "uvmprof/data.js";
+import { duration } from "uvmprof/format.js";
 
 /** @typedef {import("uvmprof/timeline_rows.js").PlacedRow} PlacedRow */
 
@@ -9,6 +10,12 @@ export const COLUMN_PIXELS = 3;
 const LABELLED_PIXELS = 28;
 /** Neighbouring kernels differ in shade, while the hue stays that of their GPU. */
 const SHADES = [100, 70, 85, 55];
+
+const GAP_PIXELS = 70;
+const callColours = data.timeline.words.map((name) => {
+  if (name.includes("Launch")) return "var(--ink)";
+  return /Synchronize|Query|Wait/.test(name) ? "var(--line)" : "var(--neutral)";
+});
 
 export const BOTH = "var(--ink)";
 
@@ -19,7 +26,7 @@ export const isAmount = (lane) => ["busy", "migrations", "faults"].includes(lane
 function barColour(lane, index) {
   const shade = SHADES[lane.word[index] % SHADES.length];
   if (lane.kind === "stream") return lane.is_copy[index] ? COPY : paler(agentColour(lane.owner), shade);
-  return lane.kind === "calls" ? mixed("var(--neutral)", 50 + shade / 2) : mixed("var(--series-7)", shade / 2.4);
+  return lane.kind === "calls" ? callColours[lane.word[index]] : mixed("var(--series-7)", shade / 2.4);
 }
 
 /** @param {Lane} lane */
@@ -108,6 +115,26 @@ function paintBars(canvas, view, row, lane, isCopy) {
   });
 }
 
+/** Marks the pauses in a GPU's work that have room for their length. @param {CanvasRenderingContext2D} canvas @param {Viewport} view @param {PlacedRow} row */
+function paintGaps(canvas, view, row) {
+  const [least, y] = [view.time(GAP_PIXELS) - view.start, row.top + row.height / 2];
+  /** @param {number} time */
+  const nextStart = (time) => Math.min(...row.lanes.map((it) => it.start[countBelow(it.start, time)] ?? Infinity));
+  /** @param {number} time */
+  const lastEnd = (time) => Math.max(...row.lanes.map((it) => it.reach[countBelow(it.start, time) - 1] ?? -Infinity));
+  canvas.fillStyle = resolved("var(--faint)");
+  for (let time = view.start + least / 2; time < view.end; time += least / 2) {
+    const [start, end] = [lastEnd(time), nextStart(time)];
+    const [left, right] = [Math.max(0, view.x(start)), Math.min(view.width, view.x(end))];
+    if (start > time || !Number.isFinite(end - start) || right - left < GAP_PIXELS) continue;
+    const text = fitted(canvas, `idle ${duration(end - start)}`, right - left);
+    const side = (right - left - canvas.measureText(text).width) / 2;
+    canvas.fillText(text, left + side, y + 1);
+    for (const x of [left + 2, right - side + 4]) canvas.fillRect(x, y, Math.max(0, side - 6), 1);
+    time = end;
+  }
+}
+
 /** @param {CanvasRenderingContext2D} canvas @param {Viewport} view @param {PlacedRow[]} rows */
 export function paintRows(canvas, view, rows) {
   Object.assign(canvas, { font: "11px system-ui, sans-serif", textBaseline: "middle" });
@@ -119,6 +146,7 @@ export function paintRows(canvas, view, rows) {
       view,
       own.filter((row) => row.lanes.some(isAmount)),
     );
+    if (own[0].group.gpu !== null) paintGaps(canvas, view, own[0]);
     // Kernels go on top, or a short one would be lost between its copies.
     for (const row of own) {
       const withBars = row.lanes.filter((lane) => !isAmount(lane));

@@ -6,8 +6,7 @@
 constexpr size_t PAGES_PER_MIB = 256;
 
 __global__ void add(int *to, const int *from, size_t pages) {
-  for (size_t page = threadIdx.x; page < pages; page += blockDim.x)
-    to[page * WORDS_PER_PAGE] += from[page * WORDS_PER_PAGE];
+  for (size_t word = threadIdx.x; word < pages * WORDS_PER_PAGE; word += blockDim.x) to[word] += from[word];
 }
 
 __global__ void stamp(int *words, size_t pages) {
@@ -26,7 +25,7 @@ void stamp_on_cpu(int *words, size_t pages) {
 }
 
 void stamp_on_gpu(int *words, size_t pages) {
-  stamp<<<1, 256>>>(words, pages);
+  stamp<<<1, 1>>>(words, pages);
   wait_for_gpus();
 }
 
@@ -40,9 +39,9 @@ void sweep(size_t pages) {
   for (size_t page = 0; page < pages; page++) EXPECT(to[page * WORDS_PER_PAGE] == 2);
 }
 
-// On a GPU of 64 MiB, the last 2 MiB push out the first.
+// On a GPU of 64 MiB, of which page tables take 2, the last 2 MiB push out the first.
 void overflow() {
-  size_t first = 2 * PAGES_PER_MIB, rest = 64 * PAGES_PER_MIB;
+  size_t first = 2 * PAGES_PER_MIB, rest = 62 * PAGES_PER_MIB;
   int *words = allocate(first + rest);
   stamp_on_cpu(words, first + 1);
   CHECK(cudaMemPrefetchAsync(words, first * PAGE_BYTES, 0));

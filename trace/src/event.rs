@@ -179,6 +179,14 @@ pub struct Site {
     pub expressions: Option<Expressions>,
 }
 
+impl Site {
+    /// From the one that keeps the pointer outwards. Those before it are of helpers and allocators.
+    pub fn own_frames(&self) -> &[Frame] {
+        let first = self.expressions.as_ref().map_or(0, |it| it.frame as usize);
+        self.frames.get(first..).unwrap_or(&self.frames)
+    }
+}
+
 /// How the program's own code would refer to an allocation.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Expressions {

@@ -51,9 +51,17 @@ impl SymbolName {
                 _ => mangled.into(),
             }
         };
+        let (mut short, mut full) = (
+            show(DemangleOptions::new().no_params()),
+            show(DemangleOptions::new()),
+        );
+        if let Some(name) = python_name(&short) {
+            full = name.clone() + full.strip_prefix(&short).unwrap_or_default();
+            short = name;
+        }
         Self {
-            short: show(DemangleOptions::new().no_params()),
-            full: show(DemangleOptions::new()),
+            short,
+            full,
             symbol: symbol.into(),
         }
     }
@@ -61,7 +69,7 @@ impl SymbolName {
     /// Any whole form of the name matches, but not a part: `relax` is not `relax_border`.
     pub fn matches(&self, wanted: &str) -> bool {
         let untemplated = self.short.split('<').next().unwrap_or_default();
-        let unqualified = untemplated.rsplit("::").next().unwrap_or_default();
+        let unqualified = untemplated.rsplit([':', '.']).next().unwrap_or_default();
         [
             &self.symbol,
             &self.full,
@@ -73,9 +81,55 @@ impl SymbolName {
     }
 }
 
+/// Numba's functions have two tags, of which the first is `v` and a number.
+fn python_name(demangled: &str) -> Option<String> {
+    let (path, tags) = demangled.split_once("[abi:v")?;
+    tags.split_once("][abi:")?.0.parse::<u64>().ok()?;
+    let parts = path.strip_prefix("cudapy::").unwrap_or(path).split("::");
+    let parts = parts.filter(|it| !["__main__", "_3clocals_3e"].contains(it));
+    Some(Vec::from_iter(parts.map(unescaped)).join("."))
+}
+
+/// Numba writes each byte beyond ASCII as `_` and two hex digits.
+fn unescaped(name: &str) -> String {
+    let mut pieces = name.split('_');
+    let mut bytes = Vec::from(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        let byte = piece
+            .get(..2)
+            .and_then(|it| u8::from_str_radix(it, 16).ok());
+        match byte.filter(|it| !it.is_ascii()) {
+            Some(byte) => bytes.extend([byte].into_iter().chain(piece[2..].bytes())),
+            None => bytes.extend([b'_'].into_iter().chain(piece.bytes())),
+        }
+    }
+    String::from_utf8(bytes).unwrap_or_else(|_| name.into())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn numbas_kernels_have_their_python_names() {
+        let name = |path| {
+            SymbolName::new(&format!(
+                "_ZN{path}B2v1B12cw51cXTLS_3dE5ArrayIfLi1E1C7mutable7alignedEx"
+            ))
+        };
+        let add = name("6cudapy8__main__10vector_add");
+        assert_eq!(
+            add.full,
+            "vector_add(Array<float, 1, C, mutable, aligned>, long long)"
+        );
+        let inner = name("6solver4make12_3clocals_3e15gr_c3_b6_c3_9fe");
+        assert_eq!(
+            (&*add.short, &*inner.short),
+            ("vector_add", "solver.make.größe")
+        );
+        assert!(inner.matches("größe"));
+        assert_eq!(SymbolName::new("_Z1fB5cxx11v").short, "f[abi:cxx11]");
+    }
 
     #[test]
     fn every_whole_form_of_a_name_matches() {

@@ -13,8 +13,6 @@ pub fn run(shell: &Shell, measures: &[String]) -> Result<()> {
         crate::environment::TOOLKITS,
         toolkit::cuda(toolkit::VERSIONS[0])?,
     );
-    let disassembler = fetch::packages("nvdisasm")?.join("bin/nvdisasm");
-    shell.set_var("UVMPROF_BENCH_NVDISASM", disassembler);
     if measures.is_empty() || measures.iter().any(|name| name == "import") {
         let nsys = "nsight-compute-2024.3.2/host/target-linux-x64/nsys";
         shell.set_var(

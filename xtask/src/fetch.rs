@@ -9,7 +9,7 @@ use xshell::{Shell, cmd};
 
 const CONDA_FORGE: &str = "https://conda.anaconda.org/conda-forge";
 /// It comes with Python, and runs without being installed.
-const PIP: &str = "lib/python3.12/ensurepip/_bundled/pip-25.0.1-py3-none-any.whl/pip";
+pub const PIP: &str = "lib/python3.12/ensurepip/_bundled/pip-25.0.1-py3-none-any.whl/pip";
 
 /// Gives the folder with the packages of `xtask/packages/NAME.sha256`, fetching them if need be.
 pub fn packages(name: &str) -> Result<PathBuf> {

@@ -69,20 +69,21 @@ fn scripts_and_c(shell: &Shell) -> Result<()> {
 }
 
 fn python(shell: &Shell) -> Result<()> {
-    let (root, scripts) = (fetch::packages("python-3")?, "testdata/python");
+    let root = fetch::packages("python-3")?;
+    let all = ["testdata/python", "python", "docs/tutorial"];
     cmd!(
         shell,
-        "{root}/python-scripts/ruff check --no-cache {scripts}"
+        "{root}/python-scripts/ruff check --no-cache --config python/ruff.toml {all...}"
     )
     .run()?;
     cmd!(
         shell,
-        "{root}/python-scripts/ruff format --check --no-cache {scripts}"
+        "{root}/python-scripts/ruff format --check --no-cache --config python/ruff.toml {all...}"
     )
     .run()?;
     let mypy = cmd!(
         shell,
-        "{root}/bin/python3.11 -m mypy --strict --cache-dir=/dev/null {scripts}"
+        "{root}/bin/python3.11 -m mypy --config-file python/mypy.ini testdata/python python/uvmprof"
     );
     Ok(mypy.env("PYTHONPATH", root.join("site-packages")).run()?)
 }

@@ -13,6 +13,7 @@ mod release;
 mod test;
 mod toolkit;
 mod web;
+mod wheel;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;

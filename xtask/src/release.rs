@@ -1,4 +1,4 @@
-//! The archive that users install from. It is laid out as a prefix, such as `~/.local`.
+//! What users install from: an archive that is laid out as a prefix, such as `~/.local`, and a wheel.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::{glibc, manual, notices, toolkit};
+use crate::{glibc, manual, notices, toolkit, wheel};
 
 const NAME: &str = concat!("uvmprof-", env!("CARGO_PKG_VERSION"), "-x86_64-linux");
 const EXECUTABLES: [&str; 2] = ["uvmprof", "uvmprof-cc"];
@@ -26,21 +26,23 @@ const DOCUMENTS: [&str; 5] = [
 
 pub fn run(shell: &Shell) -> Result<()> {
     let bin = toolkit::build_portable(shell, &["uvmprof"])?;
-    let archive = pack(shell, &bin, &crate::target(), notices::write)?;
+    let packed = pack(shell, &bin, &crate::target(), notices::write)?;
     toolkit::ensure_nvcc(shell)?;
-    try_out(shell, &archive)?;
-    let mebibytes = archive.metadata()?.len().div_ceil(1 << 20);
-    eprintln!("Packed {} ({mebibytes} MiB)", archive.display());
+    try_out(shell, &packed)?;
+    for file in packed {
+        let mebibytes = file.metadata()?.len().div_ceil(1 << 20);
+        eprintln!("Packed {} ({mebibytes} MiB)", file.display());
+    }
     Ok(())
 }
 
-/// Packs the executables in `bin` into an archive in `folder`. `notices` adds to its documents.
+/// Packs the executables in `bin` into an archive and a wheel in `folder`. `notices` adds to its documents.
 pub fn pack(
     shell: &Shell,
     bin: &Path,
     folder: &Path,
     notices: fn(&Shell, &Path) -> Result<()>,
-) -> Result<PathBuf> {
+) -> Result<[PathBuf; 2]> {
     let prefix = folder.join(NAME);
     shell.remove_path(&prefix)?;
     let (strip, stripped) = (
@@ -78,12 +80,13 @@ pub fn pack(
         "tar -C {folder} {anonymous...} -czf {archive} {NAME}"
     )
     .run()?;
+    let wheel = wheel::pack(shell, &prefix, folder)?;
     shell.remove_path(prefix)?;
-    Ok(archive)
+    Ok([archive, wheel])
 }
 
 /// As a new user would: from the archive alone, outside the checkout, with an empty cache.
-pub fn try_out(shell: &Shell, archive: &Path) -> Result<()> {
+pub fn try_out(shell: &Shell, [archive, wheel]: &[PathBuf; 2]) -> Result<()> {
     let scratch = shell.create_temp_dir()?;
     let prefix = shell.create_dir(scratch.path().join(".local"))?;
     let _folder = shell.push_dir(&prefix);
@@ -133,7 +136,8 @@ pub fn try_out(shell: &Shell, archive: &Path) -> Result<()> {
         let _folder = shell.push_dir(folder);
         manual::follow(shell, &documents.join(page))?;
     }
-    Ok(())
+    let _folder = shell.push_dir(scratch.path().join("empty"));
+    wheel::try_out(shell, wheel)
 }
 
 /// `uvmprof-cc` takes another program's options, so clap does not know it.

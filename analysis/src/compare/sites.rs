@@ -1,69 +1,64 @@
 //! Names for allocations that are the same in every run, though an edit has moved their lines.
 //!
-//! Sites are *kin* if they have one variable and one chain of functions. Where each run has as many
-//! of a kin, they pair off in the order of their lines; otherwise only equal lines match.
+//! Sites are *kin* if they have one name. Within a kin, those of a size that every run has pair off
+//! first. The rest pair off too if each run has as many; otherwise only equal lines match.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use uvmprof_trace::{Allocation, AllocationId, Site};
+use uvmprof_trace::{Allocation, AllocationId, Frame, Site};
 
 use crate::{View, file_name, variable_name};
 
 /// All allocations from one site have one label.
 pub(super) type Labels = BTreeMap<AllocationId, String>;
 
-type Kin<'t> = (String, Vec<&'t str>);
-type Lines = Vec<u32>;
+/// A site's functions and lines.
+type Place<'t> = (Vec<&'t str>, Vec<u32>);
+/// One run's sites of a kin, each with the size of its first allocation.
+type Family<'t> = BTreeMap<Place<'t>, u64>;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Pairing<'t> {
+    NthOfSize(u64, usize),
+    NthOfRest(usize),
+    At(Place<'t>),
+}
 
 pub(super) fn labels<'v>(views: impl Iterator<Item = &'v View<'v>> + Clone) -> Vec<Labels> {
     // A run that could not read its source knows no variables.
     let sites = views.clone().flat_map(|view| view.trace.sites.values());
     let named = sites.filter(|site| !site.frames.is_empty());
     let known: BTreeMap<_, _> =
-        (named.filter_map(|it| Some((places(it), variable_name(it)?)))).collect();
+        (named.filter_map(|it| Some((places(&it.frames), variable_name(it)?)))).collect();
     let describe = |view: &'v View<'v>, allocation: &Allocation| {
         let site = &view.trace.sites[&allocation.site];
-        let name = (variable_name(site).or_else(|| known.get(&places(site)).cloned()))
+        let name = (variable_name(site).or_else(|| known.get(&places(&site.frames)).cloned()))
             .unwrap_or_else(|| format!("{} memory", allocation.memory.name()));
         let functions = site.frames.iter().map(|frame| frame.function.as_str());
         let lines = site
             .frames
             .iter()
             .filter_map(|it| Some(it.source.as_ref()?.1));
-        (
-            (name, Vec::from_iter(functions)),
-            Lines::from_iter(lines),
-            site,
-        )
+        (name, (functions.collect(), lines.collect()), site)
     };
 
-    let mut families: BTreeMap<Kin<'_>, BTreeMap<usize, BTreeSet<Lines>>> = BTreeMap::new();
+    let mut kins = BTreeMap::<String, BTreeMap<usize, Family<'_>>>::new();
     for (run, view) in views.clone().enumerate() {
         for allocation in view.trace.allocations.values() {
-            let (kin, lines, _) = describe(view, allocation);
-            families
-                .entry(kin)
-                .or_default()
-                .entry(run)
-                .or_default()
-                .insert(lines);
+            let (name, place, _) = describe(view, allocation);
+            let family = kins.entry(name).or_default().entry(run).or_default();
+            family.entry(place).or_insert(allocation.bytes);
         }
     }
+    let pairings = BTreeMap::from_iter(kins.iter().map(|(name, runs)| (name, pair_off(runs))));
     let mut given = BTreeMap::new();
     let of_run = |(run, view): (usize, &'v View<'v>)| {
         let labelled = view.allocations.iter().map(|allocation| {
-            let (kin, lines, site) = describe(view, allocation);
-            let family = &families[&kin];
-            let pairs_off = family.values().all(|it| it.len() == family[&run].len());
-            let place = if pairs_off {
-                Ok(family[&run].range(..lines).count())
-            } else {
-                Err(lines)
-            };
-            let label = label(&kin.0, site);
+            let (name, place, site) = describe(view, allocation);
+            let (pairing, label) = (pairings[&name][&(run, place)].clone(), label(&name, site));
             (
                 allocation.id,
-                given.entry((kin, place)).or_insert(label).clone(),
+                given.entry((name, pairing)).or_insert(label).clone(),
             )
         });
         labelled.collect()
@@ -71,18 +66,46 @@ pub(super) fn labels<'v>(views: impl Iterator<Item = &'v View<'v>> + Clone) -> V
     views.enumerate().map(of_run).collect()
 }
 
+fn pair_off<'t>(runs: &BTreeMap<usize, Family<'t>>) -> BTreeMap<(usize, Place<'t>), Pairing<'t>> {
+    let count = |family: &Family<'_>, size: u64| family.values().filter(|it| **it == size).count();
+    let (mut all, mut rests) = (BTreeMap::new(), Vec::new());
+    for (run, family) in runs {
+        let (mut seen, mut rest) = (BTreeMap::new(), Vec::new());
+        for (place, &size) in family {
+            let nth = *seen.entry(size).and_modify(|it| *it += 1).or_insert(0);
+            match runs
+                .values()
+                .all(|it| count(it, size) == count(family, size))
+            {
+                true => _ = all.insert((*run, place.clone()), Pairing::NthOfSize(size, nth)),
+                false => rest.push((*run, place.clone())),
+            }
+        }
+        rests.push(rest);
+    }
+    let are_as_many = rests.iter().all(|it| it.len() == rests[0].len());
+    for (nth, key) in rests.into_iter().flat_map(|it| it.into_iter().enumerate()) {
+        let pairing = if are_as_many {
+            Pairing::NthOfRest(nth)
+        } else {
+            Pairing::At(key.1.clone())
+        };
+        all.insert(key, pairing);
+    }
+    all
+}
+
 /// Without folders, which differ between checkouts.
-fn places(site: &Site) -> Vec<String> {
-    (site
-        .frames
+fn places(frames: &[Frame]) -> Vec<String> {
+    frames
         .iter()
-        .map(|frame| file_name(&frame.to_string()).into()))
-    .collect()
+        .map(|frame| file_name(&frame.to_string()).into())
+        .collect()
 }
 
 /// The caller is what tells apart the allocations of one helper function.
 fn label(name: &str, site: &Site) -> String {
-    match &places(site)[..] {
+    match &places(site.own_frames())[..] {
         [] => name.into(),
         [only] => format!("{name} ({only})"),
         [inner, outer, ..] => format!("{name} ({inner}, from {outer})"),

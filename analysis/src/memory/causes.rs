@@ -2,27 +2,24 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use rangemap::RangeMap;
+use rangemap::{RangeMap, RangeSet};
 use uvmprof_trace::{
-    Agent, AllocationId, Cause, Collection, EventKind, Lifetimes, LineId, Memory, Migration, Page,
-    PageSet, PageSize, Probes, Trace,
+    Agent, AllocationId, Cause, Collection, EventKind, HintKind, LineId, Migration, Page, PageSet,
+    PageSize, Probes, Trace,
 };
 
-use super::Source;
 use super::spans::{common, page_numbers};
+use super::{Origin, Origins, Source};
 use crate::{Activity, View};
 
 const PAGE_BYTES: u64 = PageSize::KiB4.bytes();
 
 pub struct Explained<'t> {
     pub migration: Migration,
-    /// The lowest that it has a page of, or else the one whose padding it is.
-    pub allocation: Option<AllocationId>,
-    /// The kernel whose faults moved it, or made room.
-    pub epoch: Option<&'t Collection>,
+    pub origin: Origin<'t>,
     /// With counts: the line of that kernel that accessed its block most.
     pub line: Option<&'t str>,
-    /// What its receiver touched before those pages arrived again. `None` for an eviction, or if
+    /// What its receiver touched before those pages left, or arrived again. `None` for an eviction, or if
     /// not all of the receiver's accesses are known.
     pub used_bytes: Option<u64>,
 }
@@ -46,13 +43,12 @@ pub fn explain(trace: &Trace, migrations: impl Iterator<Item = Migration>) -> Ve
     let mut activities = Vec::from_iter(kernels.chain(others));
     activities.sort_by_key(|it| it.start);
     let mut activities = activities.into_iter().peekable();
-    let managed = Vec::from_iter(
-        trace
-            .allocations
-            .values()
-            .filter(|it| it.memory == Memory::Managed),
-    );
-    let (mut lifetimes, mut is_known) = (Lifetimes::new(trace, &managed), HashMap::new());
+    let (mut origins, mut is_known) = (Origins::new(trace), HashMap::new());
+    let read_mostly = trace
+        .hints
+        .iter()
+        .filter(|it| it.kind == HintKind::ReadMostly(true));
+    let read_mostly = RangeSet::from_iter(read_mostly.map(|it| page_numbers(it.address, it.bytes)));
     let (mut receivers, mut all) = (
         HashMap::<Agent, Receiver<'_>>::new(),
         Vec::<Explained<'_>>::new(),
@@ -68,7 +64,10 @@ pub fn explain(trace: &Trace, migrations: impl Iterator<Item = Migration>) -> Ve
             for run in pages.runs().map(|it| it.start().0..it.end().0 + 1) {
                 for (waiting, index) in receiver.waiting.overlapping(&run) {
                     // After a free, the address is another allocation's.
-                    let freed = all[*index].allocation.and_then(|id| trace.frees.get(&id));
+                    let freed = all[*index]
+                        .origin
+                        .allocation
+                        .and_then(|id| trace.frees.get(&id));
                     if let Some(used) = all[*index]
                         .used_bytes
                         .as_mut()
@@ -83,42 +82,28 @@ pub fn explain(trace: &Trace, migrations: impl Iterator<Item = Migration>) -> Ve
             receiver.running.push((activity, pages));
         }
         let Some(migration) = migration else { break };
-        lifetimes.advance_to(migration.start);
-        let (pages, block) = (
+        let (pages, origin) = (
             page_numbers(migration.address, migration.bytes),
-            PageSize::MiB2.page_at(migration.address),
+            origins.of_migration(&migration),
         );
-        let (block_start, last) = (
-            PageSize::MiB2.address_of(block),
-            migration.address + (migration.bytes - 1),
-        );
-        let own = lifetimes.live.overlapping(migration.address..=last).next();
-        let allocation = own
-            .or_else(|| lifetimes.live.overlapping(block_start..=last).last())
-            .map(|it| it.id);
-
         let is_eviction = migration.cause == Cause::Eviction;
-        let receiver = receivers
-            .entry(if is_eviction {
-                migration.from
-            } else {
-                migration.to
-            })
-            .or_default();
+        if is_eviction || !read_mostly.overlaps(&pages) {
+            receivers
+                .entry(migration.from)
+                .or_default()
+                .waiting
+                .remove(pages.clone());
+        }
+        let receiver = receivers.entry(migration.to).or_default();
         receiver.running.retain(|it| it.0.end >= migration.start);
-        let (first, end) = PageSize::KiB4
-            .pages_of(block_start, PageSize::MiB2.bytes())
+        let block = PageSize::MiB2.address_of(PageSize::MiB2.page_at(migration.address));
+        let (first, last) = PageSize::KiB4
+            .pages_of(block, PageSize::MiB2.bytes())
             .into_inner();
-        let kernels = receiver
-            .running
-            .iter()
-            .filter(|it| it.0.collection.is_some() && migration.cause != Cause::UserPrefetch);
-        let epoch = kernels
-            .min_by_key(|it| it.1.within(first..=end).is_empty())
-            .and_then(|it| it.0.collection);
-        let line = epoch
+        let line = origin
+            .kernel
             .filter(|_| !is_eviction)
-            .and_then(|it| busiest_line(trace, it, first, end));
+            .and_then(|it| busiest_line(trace, it, first, last));
 
         let mut used_bytes = None;
         if !is_eviction
@@ -139,8 +124,7 @@ pub fn explain(trace: &Trace, migrations: impl Iterator<Item = Migration>) -> Ve
         }
         all.push(Explained {
             migration,
-            allocation,
-            epoch,
+            origin,
             line,
             used_bytes,
         });
@@ -207,7 +191,7 @@ impl Unused {
         let mut all = BTreeMap::<_, Self>::new();
         for it in explain(view.trace, history.migrations()) {
             if let Some(used) = it.used_bytes {
-                let sum = all.entry(it.allocation).or_default();
+                let sum = all.entry(it.origin.allocation).or_default();
                 sum.moved_bytes = sum.moved_bytes.saturating_add(it.migration.bytes);
                 sum.unused_bytes = sum.unused_bytes.saturating_add(it.migration.bytes - used);
             }

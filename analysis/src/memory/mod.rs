@@ -9,6 +9,7 @@ mod history;
 mod measured;
 mod model_error;
 mod movement;
+mod origins;
 mod ping_pong;
 mod selection;
 mod spans;
@@ -21,14 +22,16 @@ pub use advice::{
 pub(crate) use audit::Audit;
 pub use audit::Completeness;
 pub use causes::{Explained, Unused, explain};
-pub use classes::{Class, Usage, Users};
+pub use classes::{Class, Pattern, Usage, Users};
 pub use history::{History, Source};
 pub use model_error::{Compared, ModelError};
 pub use movement::{Contended, Movement, Tally};
+pub use origins::{Origin, Origins};
 pub(crate) use ping_pong::owners;
 pub use ping_pong::{MoveCounts, PingPong};
 pub(crate) use selection::{Selection, span};
 pub use spans::regroup;
+pub(crate) use spans::update;
 pub use story::{PageEvent, Story};
 pub use unfaulted::Touches;
 pub use uvmprof_model::{

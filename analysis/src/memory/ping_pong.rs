@@ -34,7 +34,7 @@ pub struct PingPong {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct MoveCounts {
     pub moves: u64,
-    /// MoveCounts to an agent that had held it before.
+    /// Moves to an agent that had held it before.
     pub returns: u64,
     pub agents: BTreeSet<Agent>,
 }
@@ -48,6 +48,8 @@ impl PingPong {
 pub(super) struct MoveCounter<'t> {
     lifetimes: Lifetimes<'t>,
     packed: &'t PackedPages,
+    /// Otherwise a page of none is only padding, which the prefetcher moves too.
+    may_lack_allocations: bool,
     /// In the order in which they turned up. No process has so many that bits run out.
     agents: Vec<Agent>,
     by_owner: BTreeMap<Option<Owner>, RangeMap<u64, CompactCounts>>,
@@ -68,6 +70,7 @@ impl<'t> MoveCounter<'t> {
         Self {
             lifetimes: Lifetimes::new(view.trace, &managed),
             packed: view.packed_pages(),
+            may_lack_allocations: view.trace.imported_from.is_some() || managed.is_empty(),
             agents: Vec::new(),
             by_owner: BTreeMap::new(),
         }
@@ -76,7 +79,8 @@ impl<'t> MoveCounter<'t> {
     pub fn add(&mut self, migration: &Migration) {
         let [from, to] = [migration.from, migration.to].map(|agent| self.bit(agent));
         self.lifetimes.advance_to(migration.start);
-        for (owner, pages) in owners(migration, &self.lifetimes.live, self.packed) {
+        let all = owners(migration, &self.lifetimes.live, self.packed).into_iter();
+        for (owner, pages) in all.filter(|it| it.0.is_some() || self.may_lack_allocations) {
             update(self.by_owner.entry(owner).or_default(), pages, |_, it| {
                 it.moves = it.moves.saturating_add(1);
                 it.returns = it.returns.saturating_add(u32::from(it.agents & to != 0));

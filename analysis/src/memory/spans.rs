@@ -15,7 +15,7 @@ pub(super) fn page_numbers(address: u64, bytes: u64) -> Range<u64> {
 }
 
 /// Changes the value of each run within `pages`. Those that have none start from the default.
-pub(super) fn update<V: Clone + Default + Eq>(
+pub(crate) fn update<V: Clone + Default + Eq>(
     map: &mut RangeMap<u64, V>,
     pages: Range<u64>,
     mut change: impl FnMut(&Range<u64>, &mut V),

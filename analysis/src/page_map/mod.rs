@@ -13,6 +13,7 @@
 //! never shrinks or goes, and each row keeps the exact count of its shared pages.
 
 mod bands;
+mod contention;
 mod grid;
 mod rows;
 mod span_matrices;
@@ -49,6 +50,8 @@ pub struct PageMap {
     pub rows: Vec<Row>,
     /// By kernels, copies and the CPU.
     pub accesses: Layer,
+    /// Where and when kernels on several GPUs were touching the same pages.
+    pub contended: Layer,
     pub holders: Layer,
     /// Of the holders. `None` if they are not known.
     pub source: Option<Source>,
@@ -105,6 +108,18 @@ impl PageMap {
         }
         let rows = rows::between(&edges, &bands.all, &marks);
         let times = times(&marks);
+        let contended = match contention::marks(view, &marks) {
+            all if all.len() <= limits.marks => Layer::exact(all),
+            all => {
+                let mut grid = Grid::new(
+                    rows::thin(&bands.all, None, limits.rows),
+                    times.clone(),
+                    limits,
+                );
+                all.iter().for_each(|mark| grid.add(mark));
+                grid.into_layer(limits.marks)
+            }
+        };
         let (accesses, matrices) = if is_exact || marks.is_empty() {
             (Layer::exact(marks), None)
         } else {
@@ -122,6 +137,7 @@ impl PageMap {
             bands: bands.all,
             rows,
             accesses,
+            contended,
             holders,
             source,
             matrices,

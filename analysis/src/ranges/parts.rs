@@ -86,20 +86,15 @@ impl View<'_> {
     fn add_sharing(&self, parts: &mut [(Part<'_>, Scope)]) {
         let mut busiest = Vec::from_iter(parts.iter_mut().filter(|it| it.0.launches > 0));
         busiest.sort_by_key(|it| Reverse(it.0.launches));
-        let mut narrowed = None;
         for (part, scope) in busiest.into_iter().take(MAX_WITH_SHARING) {
-            let same_again = || View::new(self.trace, self.filter.clone());
-            let Ok(view) = narrowed.get_or_insert_with(same_again) else {
-                return;
-            };
-            view.credits.take();
-            view.collections.clone_from(&self.collections);
-            view.collections.retain(|epoch| {
+            let mut epochs = self.collections.clone();
+            epochs.retain(|epoch| {
                 let mut launches = epoch.launches().map(|id| &self.trace.launches[&id]);
                 launches.any(|it| {
                     self.includes_launch(it) && scope.has(Submission::of_launch(self.trace, it))
                 })
             });
+            let view = &self.narrowed(epochs);
             let sharing = Sharing::of(view);
             let classes = Class::of_each(view, &sharing);
             part.sharing = Some((sharing, classes));

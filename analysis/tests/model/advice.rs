@@ -4,6 +4,7 @@ use uvmprof_analysis::memory::{
     Advice, Class, Device, Launches, Part, Place, Remedy, Verb, advise,
 };
 use uvmprof_analysis::{Filter, Sharing, View};
+use uvmprof_trace::Expressions;
 
 use crate::*;
 
@@ -62,7 +63,7 @@ fn nothing_is_advised_that_saves_nothing() {
             .touch(GPU0, 0..half + 1, 0..half)
             .write(GPU1, half..2 * half);
     }
-    assert_eq!(remedies(&program), [Remedy::PrefetchOnce]);
+    assert_eq!(remedies(&program), [Remedy::PrefetchShareEachTime]);
     // A prefetch would save faults here, but move far more.
     let mut program = Program::filled(1, 64 * BLOCK);
     assert_eq!(remedies(program.read(GPU0, 0..2 * BLOCK)), []);
@@ -146,24 +147,29 @@ fn a_target_of_atomics_from_all_gpus_is_not_sent_to_the_cpu() {
 }
 
 #[test]
-fn a_scalar_that_the_cpu_writes_beside_a_table_gets_a_block_of_its_own() {
-    let mut program = Program::new(1);
+fn a_scalar_that_one_gpu_writes_beside_anothers_table_gets_a_block_of_its_own() {
+    let mut program = Program::new(2);
     for (name, offset, bytes) in [("scalar", 0, 4), ("table", 512, 64 * PAGE - 512)] {
         program
             .0
             .allocate(name, Memory::Managed, BASE * PAGE + offset, bytes);
+        if let [.., Event::Site(_, site), _] = &mut program.0.events[..] {
+            let (variable, address) = (name.into(), name.into());
+            site.expressions = Some(Expressions {
+                variable,
+                address,
+                ..Expressions::default()
+            });
+        }
     }
-    program.write(CPU, 0..64);
     for _ in 0..50 {
-        program
-            .write(CPU, 0..1)
-            .read(GPU0, 1..64)
-            .0
-            .arguments(&[BASE * PAGE + 512]);
+        program.write(GPU1, 0..1).0.arguments(&[BASE * PAGE]);
+        program.write(GPU0, 0..64).0.arguments(&[BASE * PAGE + 512]);
     }
     let first = advice(&program).remove(0);
     assert_eq!(
         (first.plan.remedy, first.allocations),
         (Remedy::OwnBlock, vec![AllocationId(1)])
     );
+    assert_eq!(first.after.migrated_bytes, 0);
 }

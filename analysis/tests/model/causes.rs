@@ -6,7 +6,7 @@ use uvmprof_analysis::{Filter, View};
 use crate::*;
 
 #[test]
-fn a_migration_gets_its_kernel_and_its_bytes_that_were_used_before_they_came_again() {
+fn a_migration_gets_its_kernel_and_its_bytes_that_were_used_before_they_left() {
     let mut program = Program::filled(1, 32);
     program.push(|_| Event::Recording(EventKind::Migrations, Ok(())));
     program.push(|_| Event::Line(LineId(0), "app.cu:7".into()));
@@ -17,9 +17,18 @@ fn a_migration_gets_its_kernel_and_its_bytes_that_were_used_before_they_came_aga
         };
         let start = Nanos(program.read(GPU0, touched).0.now().0 - 900);
         program.counted(reads, 1024);
-        if !arrived.is_empty() {
-            let (address, bytes) = ((BASE + arrived.start) * PAGE, arrived.count() as u64 * PAGE);
-            let (from, to, cause) = (CPU, GPU0, Cause::Fault);
+        {
+            let (from, to, moved) = if arrived.is_empty() {
+                (GPU0, CPU, 8..16)
+            } else {
+                (CPU, GPU0, arrived)
+            };
+            let (address, bytes) = ((BASE + moved.start) * PAGE, moved.count() as u64 * PAGE);
+            let cause = if to == CPU {
+                Cause::Eviction
+            } else {
+                Cause::Fault
+            };
             program.push(|_| {
                 Event::Migration(Migration {
                     start,
@@ -34,10 +43,12 @@ fn a_migration_gets_its_kernel_and_its_bytes_that_were_used_before_they_came_aga
         }
     }
     let trace = program.0.build();
-    let rows = explain(&trace, trace.migrations.iter()).into_iter();
+    let rows = explain(&trace, trace.migrations.iter())
+        .into_iter()
+        .filter(|it| it.migration.to == GPU0);
     let rows = rows.map(|it| {
         (
-            it.epoch.unwrap().epoch.0,
+            it.origin.epoch.unwrap().0,
             it.line.unwrap(),
             it.used_bytes.unwrap() / PAGE,
         )

@@ -51,7 +51,10 @@ fn the_drivers_events_stand_in_for_the_cpus_accesses() {
         let trace = as_measured(&rewriting, kinds, has_access_types);
         let moved = |trace| cost(trace, Policy::AS_RECORDED).migrated_bytes;
         assert_eq!(moved(&trace), moved(&known));
-        assert_eq!(remedies(&trace), remedies(&known));
+        // Advice for before the CPU's writes needs to know that they are writes.
+        let mut expected = remedies(&known).unwrap();
+        expected.retain(|it| has_access_types || *it != Remedy::FetchBeforeWrites);
+        assert_eq!(remedies(&trace), Some(expected));
     }
     let reading = steps(|it| _ = it.read(CPU, 0..2 * BLOCK));
     assert_eq!(

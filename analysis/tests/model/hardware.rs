@@ -42,15 +42,13 @@ fn the_cpus_order_decides_what_is_prefetched() {
 
 #[test]
 fn a_wide_kernel_faults_in_batches() {
-    let cost = |blocks| {
-        let mut program = Program::filled(1, 8 * BLOCK);
-        program
-            .read(GPU0, 0..8 * BLOCK)
-            .grid(blocks)
-            .estimate(Scenario::default())
-            .cost
-    };
-    let (narrow, wide) = (cost(1), cost(16_384));
+    let mut program = Program::filled(1, 8 * BLOCK);
+    // Without a grid, it has one fault at a time.
+    let narrow = program
+        .read(GPU0, 0..8 * BLOCK)
+        .estimate(Scenario::default())
+        .cost;
+    let wide = program.grid(16_384).estimate(Scenario::default()).cost;
     assert_eq!(
         (narrow.batches, narrow.migrated_bytes),
         (8 * 6, 8 * BLOCK * PAGE)

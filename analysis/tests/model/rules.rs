@@ -70,7 +70,13 @@ fn the_prefetcher_follows_the_recorded_settings() {
 }
 
 #[test]
-fn the_prefetcher_stays_within_allocations_and_within_one_advice() {
+fn the_prefetcher_moves_an_allocations_padding() {
+    let mut program = Program::filled(1, 10);
+    assert_eq!(program.read(GPU0, 0..1).moves(), [(CPU, GPU0, 16)]);
+}
+
+#[test]
+fn the_prefetcher_stays_within_one_advice() {
     let mut program = Program::filled(1, 10);
     program.hint(6..10, ReadMostly(true)).read(GPU0, 0..1);
     assert_eq!(program.rows(Cause::DriverPrefetch), [1..6]);
@@ -185,7 +191,7 @@ fn exact_counts_drive_the_counters_and_the_remote_traffic() {
         let remote = cost(&program.0.build(), Policy::AS_RECORDED).remote_bytes;
         (program.rows(Cause::AccessCounter), remote)
     };
-    assert_eq!(run(1), (vec![], 128));
+    assert_eq!(run(1), (vec![], 2 * 32));
     assert_eq!(run(1 << 20), (vec![BLOCK..2 * BLOCK], 256 * 128));
 }
 
@@ -231,9 +237,10 @@ fn a_reused_address_has_neither_the_old_pages_nor_the_old_advice() {
             program.0.free(AllocationId(1));
         }
         program.allocate(0..8);
+        // The rest of its 64 KiB is padding.
         assert_eq!(
             program.write(GPU0, 0..16).read(CPU, 0..16).moves(),
-            [(GPU0, CPU, 8)]
+            [(GPU0, CPU, 16)]
         );
     }
 }
@@ -247,7 +254,7 @@ fn a_page_outlives_one_of_the_allocations_on_it() {
             .allocate("flag", Memory::Managed, BASE * PAGE + offset, 4)
     });
     program.write(CPU, 0..1).0.free(first);
-    assert_eq!(program.read(GPU0, 0..1).moves(), [(CPU, GPU0, 1)]);
+    assert_eq!(program.read(GPU0, 0..1).rows(Cause::Fault), [0..1]);
 }
 
 #[test]
@@ -255,12 +262,13 @@ fn a_memset_places_pages_on_its_gpu() {
     let mut program = Program::new(2);
     program.allocate(0..1);
     program.0.copy(GpuId(1), &[], &[BASE]);
-    assert_eq!(program.read(CPU, 0..1).moves(), [(GPU1, CPU, 1)]);
+    assert_eq!(program.read(CPU, 0..1).moves(), [(GPU1, CPU, 16)]);
 }
 
 #[test]
 fn epochs_go_in_the_order_of_submission_and_rows_never_go_back_in_time() {
     let mut program = Program::filled(2, 1);
+    program.setting("prefetch_enable", "0");
     program.0.launch(GpuId(0), "late", &[BASE], &[]).start = Nanos(90_000);
     let history = program.read(GPU1, 0..1).history();
     let rows: Vec<_> = history

@@ -126,7 +126,7 @@ fn a_range_selects_what_was_submitted_in_it() {
         let report = json_of(&bench, &format!("report --range '{range}'"));
         assert_eq!(report["sharing"]["matrix"], json!(matrix), "{range}");
     }
-    let report = |options: &str| bench.attempt(&format!("uvmprof report trace {options}"));
+    let report = |options: &str| bench.attempt(&format!("uvmprof report --all trace {options}"));
     let beside = ["1 launch by other threads", "holds no recorded launch"];
     assert_mentions(&report("--range 'this thread'").stdout, &beside);
     assert_fails(
@@ -176,7 +176,7 @@ fn another_tool_keeps_nvtx_and_the_user_is_told() {
         &["NVTX ranges are not recorded", "libother.so"],
     );
     let why = "NVTX ranges, because NVTX_INJECTION64_PATH gives them to ./libother.so";
-    assert_mentions(&bench.run("uvmprof report trace").stdout, &[why]);
+    assert_mentions(&bench.run("uvmprof report --all trace").stdout, &[why]);
 }
 
 #[test]

@@ -61,7 +61,7 @@ fn statistics_are_the_same_in_the_table_and_both_reports() {
         json(&bench, "report run")["statistics"],
         json(&bench, "export run --table statistics")
     );
-    let text = bench.run("uvmprof report run").stdout;
+    let text = bench.run("uvmprof report --all run").stdout;
     assert_mentions(
         &text,
         &["Kernel times (measured)", "relax 100.0% 4.01 µs 4 1.00 µs"],

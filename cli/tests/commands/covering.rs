@@ -171,7 +171,7 @@ fn split_graphs_give_each_node_an_epoch_and_the_same_result() {
 
 #[test]
 fn what_has_no_probe_or_no_bitmap_is_named_in_the_report() {
-    let text = |(bench, _): (Bench, _)| bench.run("uvmprof report trace").stdout;
+    let text = |(bench, _): (Bench, _)| bench.run("uvmprof report --all trace").stdout;
     assert_mentions(
         &text(case("1", "texture")),
         &["Not seen: In fetch, texture fetches have no probes"],

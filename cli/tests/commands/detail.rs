@@ -53,7 +53,7 @@ fn detail_names_lines_and_tells_false_sharing_from_true() {
             json!([["gpu0", 256], ["gpu1", 256]])
         );
         assert_mentions(
-            &bench.run("uvmprof report trace").stdout,
+            &bench.run("uvmprof report --all trace").stdout,
             &["1 halves detail.cu:6 0 512 0"],
         );
     }

@@ -179,7 +179,7 @@ fn options_that_do_not_go_together_are_named_and_nothing_is_written() {
             "only with --figure page",
         ),
         (
-            "a --figure page --page 0x0",
+            "a --figure page --page 0x40000000",
             1,
             "nothing that is selected happened",
         ),

@@ -104,9 +104,9 @@ fn every_generation_gives_the_same_measured_tables() {
         let bench = with_export(&schema(year));
         bench.run("uvmprof import export -o trace");
         let migrations = [
-            "1100,1110,0x100000,4096,cpu,gpu1,fault,measured,false",
-            "1110,1200,0x101000,61440,cpu,gpu1,driver-prefetch,measured,false",
-            "3000,3010,0x100000,4096,gpu1,cpu,eviction,measured,false",
+            "1100,1110,0x100000,4096,cpu,gpu1,fault,measured,false,,,,,",
+            "1110,1200,0x101000,61440,cpu,gpu1,driver-prefetch,measured,false,,,,,",
+            "3000,3010,0x100000,4096,gpu1,cpu,eviction,measured,false,,,,,",
         ];
         assert_eq!(rows(&bench, "migrations"), migrations);
         assert_eq!(rows(&bench, "migrations --kernel relax"), migrations[..2]);
@@ -136,7 +136,7 @@ fn what_an_export_lacks_is_never_shown_as_zero() {
         [&Value::Null; 3]
     );
     assert_eq!(report["sharing"]["matrix"], Value::Null);
-    let text = bench.run("uvmprof report trace").stdout;
+    let text = bench.run("uvmprof report --all trace").stdout;
     let phrases = [
         "Faults (measured) Not recorded.",
         "--cuda-um-gpu-page-faults=true",
@@ -145,7 +145,7 @@ fn what_an_export_lacks_is_never_shown_as_zero() {
     assert!(!text.contains("Sharing matrix"), "{text}");
     let accesses = bench.attempt("uvmprof export trace --table accesses");
     assert_fails(accesses, 0, &["No access was recorded"]);
-    let modelled = bench.attempt("uvmprof report trace --source modelled");
+    let modelled = bench.attempt("uvmprof report --all trace --source modelled");
     assert_fails(modelled, 1, &["no modelled migrations"]);
 }
 
@@ -223,7 +223,10 @@ fn an_export_of_calls_alone_is_imported() {
     ));
     assert_eq!(bench.trace("trace").process.pid, 7);
     assert_eq!(rows(&bench, "calls").len(), 2);
-    assert_mentions(&bench.run("uvmprof report trace").stdout, &["cudaFree"]);
+    assert_mentions(
+        &bench.run("uvmprof report --all trace").stdout,
+        &["cudaFree"],
+    );
 }
 
 #[test]
@@ -240,8 +243,10 @@ fn the_cpus_faults_are_shown_without_migrations_and_are_its_touches() {
         (&memory["faults"][0]["faults"], &memory["traffic"]),
         (&json!(3), &Value::Null)
     );
-    let text = bench.run("uvmprof report trace --source measured").stdout;
-    assert_mentions(&text, &["Faults (measured) agent faults cpu 3"]);
+    let text = bench
+        .run("uvmprof report --all trace --source measured")
+        .stdout;
+    assert_mentions(&text, &["Faults (measured) agent faults batches cpu 3 -"]);
     assert!(!text.contains("Migrations ("), "{text}");
     assert_eq!(
         rows(&bench, "accesses"),
@@ -270,7 +275,7 @@ fn migrations_that_must_be_missing_are_not_called_whole() {
     let (partial, bench) = migrations(&[managed], again);
     assert_eq!(partial["complete"], false);
     assert_mentions(
-        &bench.run("uvmprof report trace").stdout,
+        &bench.run("uvmprof report --all trace").stdout,
         &[
             "Migrations (measured, incomplete)",
             "0x100000 from cpu at 3000 ns",

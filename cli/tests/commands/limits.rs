@@ -21,7 +21,7 @@ fn report(change: impl FnOnce(&mut Builder)) -> Finished {
     let (bench, mut builder) = (bench(), Builder::new(2));
     change(&mut builder);
     fs::write(bench.path("trace"), builder.to_bytes()).unwrap();
-    capped(&bench, "uvmprof report trace")
+    capped(&bench, "uvmprof report --all trace")
 }
 
 fn prefetch(bytes: u64, gpu: u32, time: u64) -> Event {

@@ -135,7 +135,7 @@ fn code_that_gets_no_probes_runs_as_it_is_and_the_report_says_why() {
         bench.run(&format!(
             "uvmprof run -f -o trace --virtual-gpus 1 {options} -- ./load {image}"
         ));
-        let report = bench.run("uvmprof report trace").stdout;
+        let report = bench.run("uvmprof report --all trace").stdout;
         assert_mentions(
             &report,
             &["1 kernel ran without probes: forms", "keep its PTX", why],
@@ -150,7 +150,7 @@ fn code_that_gets_no_probes_runs_as_it_is_and_the_report_says_why() {
             "uvmprof run -f -o trace --virtual-gpus 1 {options} -- ./load {image}"
         ));
         assert_mentions(
-            &bench.run("uvmprof report trace").stdout,
+            &bench.run("uvmprof report --all trace").stdout,
             &["all fully probed"],
         );
     }

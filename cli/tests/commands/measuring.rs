@@ -215,7 +215,7 @@ fn every_kind_of_record_arrives_with_its_cause_and_none_of_our_own_work() {
             "2 of CUPTI's records had no time",
         ];
         assert_mentions(&trace.gaps.join("\n"), &losses);
-        assert_mentions(&rig.0.run("uvmprof report trace").stdout, &losses);
+        assert_mentions(&rig.0.run("uvmprof report --all trace").stdout, &losses);
 
         let report = rig.0.run("uvmprof report trace --format json").stdout;
         let table = model_error_table(&report).unwrap();
@@ -326,7 +326,10 @@ fn without_probes_the_same_is_measured_and_nothing_of_ours_runs() {
     assert_eq!(moves_of(&trace), MOVES);
     assert_timed(&trace, [None; 2]);
     assert!(!trace.gaps.join("").contains("behind_the_gate"));
-    assert_mentions(&rig.0.run("uvmprof report trace").stdout, &["--no-probes"]);
+    assert_mentions(
+        &rig.0.run("uvmprof report --all trace").stdout,
+        &["--no-probes"],
+    );
 
     // An arena larger than the GPU would be a gap, had it been asked for.
     let small = "--no-probes --virtual-property totalGlobalMem=512MiB";
@@ -405,7 +408,7 @@ fn a_refusal_costs_only_its_channels_and_is_explained() {
             "{value}"
         );
         assert_mentions(why_not(&trace, lost[0]), &[why]);
-        assert_mentions(&rig.0.run("uvmprof report trace").stdout, &[why]);
+        assert_mentions(&rig.0.run("uvmprof report --all trace").stdout, &[why]);
     }
 }
 

@@ -130,7 +130,7 @@ fn tables_give_both_sources_and_the_report_prefers_the_measured() {
     assert_eq!(memory["contention"]["thrashing"]["count"], 1);
     assert_eq!(report["coverage"]["not_seen"], json!([]));
 
-    let text = bench.run("uvmprof report trace").stdout;
+    let text = bench.run("uvmprof report --all trace").stdout;
     let phrases = [
         "Migrations (measured)",
         "cpu unknown",
@@ -141,7 +141,9 @@ fn tables_give_both_sources_and_the_report_prefers_the_measured() {
         text.lines().all(|line| line.chars().count() <= 100),
         "{text}"
     );
-    let text = bench.run("uvmprof report trace --source modelled").stdout;
+    let text = bench
+        .run("uvmprof report --all trace --source modelled")
+        .stdout;
     assert_mentions(&text, &["Migrations (modelled)", "Faults (modelled)"]);
 }
 
@@ -157,7 +159,7 @@ fn events_from_before_their_recording_stopped_are_never_shown_as_whole() {
     (builder.events)
         .extend(stopped.map(|it| Event::Recording(it, Err("the program took CUPTI".into()))));
     let bench = with_trace(&builder);
-    let text = bench.run("uvmprof report trace").stdout;
+    let text = bench.run("uvmprof report --all trace").stdout;
     assert_mentions(
         &text,
         &[
@@ -241,7 +243,7 @@ fn with_the_probes_off_no_epoch_is_lost_and_no_matrix_is_shown() {
     assert_eq!(report["coverage"]["lost_epochs"], 0);
     assert_eq!(report["sharing"]["matrix"], Value::Null);
     assert_eq!(report["memory"]["traffic"], Value::Null);
-    let text = bench.run("uvmprof report trace").stdout;
+    let text = bench.run("uvmprof report --all trace").stdout;
     assert_mentions(
         &text,
         &[

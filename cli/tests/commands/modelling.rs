@@ -103,6 +103,14 @@ fn paste(lines: &mut [String], advice: &Value, toolkit: &str) {
                 .unwrap();
             (side, calls, &mut lines[number - 1])
         }
+        ["before", "each", "time", .., "writes", "it"] => {
+            let fill = format!(" fill({});", text(&advice["name"]));
+            (
+                "before",
+                calls,
+                lines.iter_mut().find(|line| line.contains(&fill)).unwrap(),
+            )
+        }
         [side, first, second, "of", kernel] => {
             let launch = lines
                 .iter_mut()
@@ -135,9 +143,9 @@ fn pasting_the_advice_gives_the_predicted_traffic() {
     let original = bench();
     build(&original, &source);
     let programs = [
-        ("lookup", ["read-mostly", "prefetch"]),
-        ("halo", ["prefer-gpu", "prefetch"]),
-        ("batches", ["prefetch", "prefetch-back"]),
+        ("lookup", &["read-mostly", "prefetch"][..]),
+        ("halo", &["prefer-gpu", "prefetch", "prefetch-back"]),
+        ("batches", &["prefetch", "prefetch-back", "prefetch-back"]),
     ];
     let advised = programs.map(|(program, remedies)| {
         let advice = report(&original, program)["advice"]
@@ -149,7 +157,7 @@ fn pasting_the_advice_gives_the_predicted_traffic() {
             remedies,
             "{program}"
         );
-        let text = original.run("uvmprof report trace").stdout;
+        let text = original.run("uvmprof report --all trace").stdout;
         for call in advice
             .iter()
             .flat_map(|it| it["cuda12"].as_array().unwrap())

@@ -111,7 +111,7 @@ fn a_library_through_ctypes_has_exact_pages_and_the_scripts_lines_in_every_pytho
                 .unwrap()
                 .to_owned()
                 + " spread 50";
-            assert_mentions(&bench.run("uvmprof report trace").stdout, &[&row]);
+            assert_mentions(&bench.run("uvmprof report --all trace").stdout, &[&row]);
         }
     }
 }

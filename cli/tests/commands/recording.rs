@@ -22,7 +22,7 @@ fn endings() -> Bench {
 }
 
 fn report(bench: &Bench) -> String {
-    bench.run("uvmprof report trace").stdout
+    bench.run("uvmprof report --all trace").stdout
 }
 
 #[test]

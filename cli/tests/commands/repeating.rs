@@ -120,7 +120,7 @@ fn a_reset_forgets_and_freed_memory_is_never_reported() {
         (letters(&trace), trace.collections.len()),
         (format!("{steps}r"), steps.len())
     );
-    assert_mentions(&bench.run("uvmprof report trace").stdout, &["lost"]);
+    assert_mentions(&bench.run("uvmprof report --all trace").stdout, &["lost"]);
 }
 
 #[test]

@@ -131,7 +131,7 @@ fn a_job_says_whose_each_thing_is() {
     assert_eq!(saved(&job), 2 * saved(&alone));
     assert_mentions(
         &json!(code(&job)).to_string(),
-        &["a < 2;", "PreferredLocation, 1)"],
+        &["cudaGetDeviceCount(&gpus)", "PreferredLocation, gpu)"],
     );
 
     let missing = "rank 2 of the job's 3 is missing";
@@ -178,7 +178,7 @@ fn a_truncated_or_foreign_trace_is_named_with_the_fix() {
     let whole = builder.to_bytes();
     let report = |bytes: &[u8]| {
         fs::write(bench.path("file"), bytes).unwrap();
-        bench.attempt("uvmprof report file")
+        bench.attempt("uvmprof report --all file")
     };
     assert_fails(
         report(&whole[..whole.len() - 3]),
@@ -196,7 +196,7 @@ fn a_truncated_or_foreign_trace_is_named_with_the_fix() {
         &["not a uvmprof trace", "uvmprof run"],
     );
     assert_fails(
-        bench.attempt("uvmprof report absent"),
+        bench.attempt("uvmprof report --all absent"),
         1,
         &["cannot read absent"],
     );
@@ -213,17 +213,17 @@ fn bad_options_are_named_and_no_trace_is_written_over() {
         &["is a trace"],
     );
     assert_fails(
-        bench.attempt("uvmprof report trace --page-size 8KiB"),
+        bench.attempt("uvmprof report --all trace --page-size 8KiB"),
         2,
         &["4KiB, 64KiB and 2MiB"],
     );
     assert_fails(
-        bench.attempt("uvmprof report trace --epochs 5-2"),
+        bench.attempt("uvmprof report --all trace --epochs 5-2"),
         2,
         &["ends before it starts"],
     );
     assert_fails(
-        bench.attempt("uvmprof report trace --kernel k"),
+        bench.attempt("uvmprof report --all trace --kernel k"),
         1,
         &["no kernel is called"],
     );
@@ -231,7 +231,7 @@ fn bad_options_are_named_and_no_trace_is_written_over() {
     assert_eq!(bench.run("uvmprof report trace -o text").stdout, "");
     assert_eq!(
         fs::read_to_string(bench.path("text")).unwrap(),
-        bench.run("uvmprof report trace").stdout
+        bench.run("uvmprof report --all trace").stdout
     );
 }
 
@@ -264,7 +264,7 @@ fn names_stay_text() {
             .collect::<Vec<_>>(),
         names
     );
-    let text = bench.run("uvmprof report trace").stdout;
+    let text = bench.run("uvmprof report --all trace").stdout;
     assert!(
         text.contains(r"\u{1b}[2J表") && !text.contains('\u{1b}'),
         "{text}"

@@ -62,7 +62,7 @@ fn the_report_says_what_was_skipped() {
         "UVMPROF_KERNEL=third",
         "Not seen: 17 launches skipped while recording, as asked: other.",
     ];
-    assert_mentions(&bench.run("uvmprof report trace").stdout, &said);
+    assert_mentions(&bench.run("uvmprof report --all trace").stdout, &said);
 
     let (finished, trace) = record(&bench, "--kernel misspelt ./app");
     assert_mentions(

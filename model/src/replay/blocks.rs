@@ -53,8 +53,30 @@ impl<O: Observer> Replay<'_, O> {
                 return faulted;
             }
             let (end, arrivals) = self.change(next..blocks.end, operation, &mut faulted);
-            self.evict_excess(arrivals);
+            self.make_room(arrivals, end - 1);
             next = end;
+        }
+    }
+
+    /// The block that is in use stays, even if it is the one that is needed last.
+    #[inline]
+    fn make_room(&mut self, slots: u128, in_use: u32) {
+        let (eviction, step) = (self.rules[0].policy.eviction, self.ticks);
+        if slots == 0 || !eviction.foresees() {
+            return self.evict_excess(slots);
+        }
+        let next_use = Some(self.step as u64);
+        for slot in Vec::from_iter(bits(slots).filter(|it| self.memories[*it].bytes.is_some())) {
+            let now = |rank| {
+                eviction.rank(BlockUse {
+                    step,
+                    rank: Some(rank),
+                    next_use,
+                })
+            };
+            self.memories[slot].rank(in_use..in_use + 1, |rank| rank.map(now));
+            self.evict_excess(1 << slot);
+            self.rank(slot, in_use..in_use + 1, false);
         }
     }
 

@@ -62,5 +62,5 @@ impl Table {
 
 /// Only `<` can end a script, and JSON has it only in strings.
 fn for_script(json: &str) -> String {
-    json.replace('<', "\\u003c")
+    crate::json::for_terminal(json).replace('<', "\\u003c")
 }

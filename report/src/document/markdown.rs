@@ -38,20 +38,29 @@ fn block(block: &Block) -> Option<String> {
         Block::Steps(steps) => Vec::from_iter((1..).zip(steps).map(step)).join("\n"),
         Block::Table(it) | Block::Log(it) => table(it),
         Block::Folded(summary, it) => format!("{}\n\n{}", prose(summary), table(it)),
+        Block::Commands(lines) => indented(0, lines),
         Block::Figure(_) => return None,
     })
 }
 
-/// The code is indented, since a name in it could end a fence.
 fn step((number, step): (usize, &Step)) -> String {
     let label = format!("{number}. ");
-    let indent = " ".repeat(label.len() + 4);
-    let code = String::from_iter(step.code.iter().map(|line| format!("{indent}{line}\n")));
-    format!(
-        "{label}{} {}\n\n{code}",
-        prose(&step.action),
-        prose(&step.result)
-    )
+    let paragraphs = Vec::from_iter(
+        [&step.action]
+            .into_iter()
+            .chain(&step.paragraphs)
+            .map(prose),
+    );
+    let code = Some(indented(label.len(), &step.code)).filter(|it| !it.is_empty());
+    format!("{label}{}\n", paragraphs.join(" "))
+        + &code.map_or(String::new(), |it| format!("\n{it}"))
+}
+
+/// Not fenced, since a name in the code could end a fence.
+fn indented(margin: usize, code: &[Text]) -> String {
+    code.iter()
+        .map(|line| format!("{:margin$}    {line}\n", ""))
+        .collect()
 }
 
 fn table(table: &Table) -> String {

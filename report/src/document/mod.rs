@@ -8,6 +8,7 @@ use std::fmt;
 use std::ops::Deref;
 
 pub(crate) use self::html::WebApp;
+pub(crate) use self::text::WIDTH;
 use crate::figure::Drawing;
 
 /// The rows of a table that people read.
@@ -120,6 +121,8 @@ pub enum Block {
     /// A list under a line of its own.
     Group(Text, Vec<Text>),
     Steps(Vec<Step>),
+    /// Never wrapped, so that they can be pasted.
+    Commands(Vec<Text>),
     Table(Table),
     /// Rows of a time, a mark, an event, an agent and a sentence.
     Log(Table),
@@ -132,7 +135,7 @@ pub enum Block {
 /// One item of a numbered list.
 pub struct Step {
     pub action: Text,
-    pub result: Text,
+    pub paragraphs: Vec<Text>,
     /// Never wrapped, so that it can be pasted.
     pub code: Vec<Text>,
 }

@@ -7,7 +7,7 @@ use comfy_table::CellAlignment;
 
 use super::{Block, Cell, Document, Section, Step, Table};
 
-const WIDTH: usize = 100;
+pub const WIDTH: usize = 100;
 /// The lower limit leaves any address or count whole.
 const CELL_LIMITS: RangeInclusive<usize> = 20..=44;
 
@@ -15,6 +15,17 @@ impl Document {
     pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
         let sections = self.chapters.iter().flat_map(|it| &it.sections);
         out.write_all(Vec::from_iter(sections.map(section)).join("\n").as_bytes())
+    }
+}
+
+impl Section {
+    /// Its lines in a terminal, with the empty one after it. `None` if it is too wide.
+    pub fn height(&self) -> Option<usize> {
+        let text = section(self);
+        let fits = text
+            .lines()
+            .all(|it| textwrap::core::display_width(it) <= WIDTH);
+        fits.then(|| text.lines().count() + 1)
     }
 }
 
@@ -47,6 +58,7 @@ fn block(block: &Block, indent: &str) -> String {
         Block::List(items) => each("  - ", items),
         Block::Group(title, items) => paragraph("  ", title) + &each("    ", items),
         Block::Steps(steps) => (1..).zip(steps).map(step).collect(),
+        Block::Commands(lines) => lines.iter().map(|it| format!("{indent}{it}\n")).collect(),
         Block::Table(it) => table(it),
         Block::Log(it) => log(it),
         Block::Folded(summary, it) => paragraph(indent, summary) + &table(it),
@@ -61,14 +73,20 @@ fn paragraph(label: &str, text: &str) -> String {
         .subsequent_indent(&indent)
         .word_splitter(textwrap::WordSplitter::NoHyphenation)
         .break_words(false);
-    textwrap::fill(text, options) + "\n"
+    // A number stays with its unit.
+    let glue = |text: String, unit| text.replace(&format!(" {unit}"), &format!("\u{a0}{unit}"));
+    let glued = ["KiB", "MiB", "GiB", "µs", "ms"]
+        .into_iter()
+        .fold(text.into(), glue);
+    textwrap::fill(&glued, options).replace('\u{a0}', " ") + "\n"
 }
 
 fn step((number, step): (usize, &Step)) -> String {
     let label = format!("  {number}. ");
     let indent = " ".repeat(label.len());
     let code = step.code.iter().map(|line| format!("{indent}  {line}\n"));
-    paragraph(&label, &step.action) + &paragraph(&indent, &step.result) + &String::from_iter(code)
+    let paragraphs = step.paragraphs.iter().map(|it| paragraph(&indent, it));
+    paragraph(&label, &step.action) + &String::from_iter(paragraphs.chain(code))
 }
 
 fn log(table: &Table) -> String {

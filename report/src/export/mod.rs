@@ -56,6 +56,7 @@ impl Rows<'_> {
         out.write_all(b"[")?;
         for (index, row) in self.rows.enumerate() {
             let object = Value::from_iter(self.columns.iter().map(|(name, _)| *name).zip(row));
+            let object = crate::json::for_terminal(&object.to_string());
             write!(out, "{}\n{object}", if index == 0 { "" } else { "," })?;
         }
         out.write_all(b"\n]\n")
@@ -67,9 +68,9 @@ fn csv_field(value: Value) -> String {
         Value::Null => String::new(),
         // A spreadsheet would run it as a formula.
         Value::String(text) if text.starts_with(['=', '+', '-', '@', '\t', '\r']) => {
-            format!("'{text}")
+            format!("'{}", printable(&text))
         }
-        Value::String(text) => text,
+        Value::String(text) => printable(&text),
         other => other.to_string(),
     }
 }

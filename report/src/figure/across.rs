@@ -8,7 +8,7 @@ use super::{Drawing, Groups, NoFigure};
 use crate::statistics::{brief, title};
 use crate::words::selection;
 
-type Runs<'r> = &'r [(&'r str, &'r View<'r>)];
+pub(super) type Runs<'r> = &'r [(&'r str, &'r View<'r>)];
 
 pub fn violins(runs: Runs<'_>, category: Category, metric: Metric) -> Result<Drawing, NoFigure> {
     Ok(groups(runs, category, metric, Violin::of)?.violins())

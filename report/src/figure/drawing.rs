@@ -1,4 +1,4 @@
-//! A figure that is ready to be written as SVG or PNG.
+//! A figure that is ready to be written as SVG, PNG or PDF.
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
@@ -46,6 +46,26 @@ impl Drawing {
 
     /// Returns the letters that no font on this machine has, and that it spelled as numbers.
     pub fn write_png(&self, out: &mut dyn Write) -> io::Result<Vec<char>> {
+        let (tree, missing) = self.typeset()?;
+        let zoom = units(1.0) as f32;
+        let size = tree.size().to_int_size().scale_by(zoom);
+        let image = size.and_then(|size| tiny_skia::Pixmap::new(size.width(), size.height()));
+        let mut image = image.ok_or_else(|| io::Error::other("the figure is too large"))?;
+        let transform = tiny_skia::Transform::from_scale(zoom, zoom);
+        resvg::render(&tree, transform, &mut image.as_mut());
+        out.write_all(&image.encode_png()?)?;
+        Ok(missing)
+    }
+
+    /// With its fonts inside, and as wide as two columns of a paper. It returns what a PNG does.
+    pub fn write_pdf(&self, out: &mut dyn Write) -> io::Result<Vec<char>> {
+        let ((tree, missing), page) = (self.typeset()?, svg2pdf::PageOptions { dpi: 100.0 });
+        let pdf = svg2pdf::to_pdf(&tree, svg2pdf::ConversionOptions::default(), page);
+        out.write_all(&pdf.map_err(|error| io::Error::other(error.to_string()))?)?;
+        Ok(missing)
+    }
+
+    fn typeset(&self) -> io::Result<(usvg::Tree, Vec<char>)> {
         let mut options = usvg::Options::default();
         let fonts = options.fontdb_mut();
         fonts.load_font_data(dejavu::sans::regular().into());
@@ -66,14 +86,7 @@ impl Drawing {
         }
         let svg = self.document(Lettering { missing: &missing });
         let tree = usvg::Tree::from_str(&svg, &options).map_err(io::Error::other)?;
-        let zoom = units(1.0) as f32;
-        let size = tree.size().to_int_size().scale_by(zoom);
-        let image = size.and_then(|size| tiny_skia::Pixmap::new(size.width(), size.height()));
-        let mut image = image.ok_or_else(|| io::Error::other("the figure is too large"))?;
-        let transform = tiny_skia::Transform::from_scale(zoom, zoom);
-        resvg::render(&tree, transform, &mut image.as_mut());
-        out.write_all(&image.encode_png()?)?;
-        Ok(missing)
+        Ok((tree, missing))
     }
 
     fn document(&self, lettering: Lettering<'_>) -> String {

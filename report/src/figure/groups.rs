@@ -165,7 +165,7 @@ impl Shape for Violin {
 
 /// Rows whose parts lie end to end.
 pub(super) struct Stacks {
-    pub parts: Vec<(&'static str, RGBAColor)>,
+    pub parts: Vec<(String, RGBAColor)>,
     /// Each with its name, its parts, and what is written after it.
     pub rows: Vec<(String, Vec<f64>, String)>,
     pub unit: Unit,
@@ -175,11 +175,7 @@ pub(super) struct Stacks {
 impl Stacks {
     pub fn paint(&self, sheet: &mut Sheet<'_>) {
         if self.parts.len() > 1 {
-            sheet.legend(
-                self.parts
-                    .iter()
-                    .map(|(name, colour)| (name.to_string(), *colour)),
-            );
+            sheet.legend(self.parts.iter().cloned());
         }
         let longest = (self.rows.iter().map(|it| it.1.iter().sum())).fold(0.0, f64::max);
         let x = Axis::linear(self.unit, 0.0..longest + 1e-6, TICKS).titled(&self.axis_title);

@@ -20,6 +20,7 @@ pub enum Colouring {
 pub enum Key {
     Agent(Agent),
     Copy,
+    Copies,
     Several,
     NotKernel,
     Private,
@@ -33,10 +34,11 @@ pub enum Key {
 }
 
 impl Key {
-    /// Those that the web page takes by name. It hatches where a figure has [`Self::Several`].
+    /// Those that the web page takes by name. It hatches where a figure has [`Self::Copies`].
     #[cfg(test)]
-    pub const FIXED: [Self; 10] = [
+    pub const FIXED: [Self; 11] = [
         Self::Copy,
+        Self::Several,
         Self::NotKernel,
         Self::Private,
         Self::SomeShared,
@@ -52,7 +54,8 @@ impl Key {
         let (name, colour) = match self {
             Self::Agent(agent) => return (agent.to_string(), of_agent(agent)),
             Self::Copy => ("copy", FAINT),
-            Self::Several => ("several at once", INK),
+            Self::Copies => ("several copies", FAINT),
+            Self::Several => ("several at once, contending", INK),
             Self::NotKernel => ("CPU or copy", GRID),
             Self::Private => ("private", NEUTRAL),
             Self::SomeShared => ("some shared, read-only", pale(BLUE)),
@@ -89,10 +92,9 @@ impl Key {
         })
     }
 
-    /// What a cell shows when this is painted over an earlier key.
+    /// What a cell shows when this is painted over an earlier key. Agents go by their marks' ranks.
     pub fn over(self, earlier: Self) -> Self {
         match (earlier, self) {
-            (Self::Agent(_) | Self::Copy, _) => self,
             (Self::Read, Self::Written) | (Self::Written, Self::Read) => Self::Both,
             _ => self.max(earlier),
         }

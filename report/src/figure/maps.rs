@@ -1,20 +1,21 @@
-//! Pages against time, painted on a grid so that a figure's size does not grow with its trace.
+//! The figures of pages against time, with their axes.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
+use plotters::style::text_anchor::HPos;
 use uvmprof_analysis::View;
-use uvmprof_analysis::page_map::{Layer, Limits, Mark, PageMap, Row, band_edges};
+use uvmprof_analysis::page_map::{Layer, Limits, PageMap};
 use uvmprof_trace::Nanos;
 
-use super::map_keys::{Colouring, Key};
+use super::lettering::width;
+use super::map_clock::MapClock;
+use super::map_grid::{COLUMNS, Grid, LINES};
+use super::map_keys::Colouring;
 use super::notes::{accesses_note, allocation_label, gaps_note, scope, time_axis};
-use super::palette::INK;
+use super::palette::{FAINT, INK};
 use super::sheet::LINE;
-use super::{Axis, Drawing, NoFigure};
+use super::{Axis, Drawing, NoFigure, Unit};
 
-const COLUMNS: usize = 400;
-const LINES: usize = 240;
 const HEIGHT: f64 = 360.0;
 const LIMITS: Limits = Limits {
     exact_rows: 20_000,
@@ -48,13 +49,17 @@ pub fn map(view: &View<'_>, colouring: Colouring) -> Result<Drawing, NoFigure> {
         (Colouring::Sharing, _) => {
             " A page is shared if two GPUs touched it at any time shown. A cell with any shared page is drawn as shared."
         }
-        (Colouring::Kind, _) => "",
-        (_, Some(_)) => {
+        (Colouring::Holder, Some(_)) => {
             " Pages and times are grouped, and a group shows the agent that had most of it."
         }
-        (_, None) => "",
+        (Colouring::Gpu, _) => " Agents that share a cell take its lines in turn.",
+        _ => "",
     };
-    let grid = Grid::paint(&map, layer, colouring).ok_or(NoFigure::Nothing("pages to draw"))?;
+    if layer.marks.is_empty() {
+        return Err(NoFigure::Nothing("pages to draw"));
+    }
+    let clock = MapClock::following(&map.accesses.marks).unwrap_or_else(|| even_clock(layer));
+    let grid = Grid::paint(&map, layer, colouring, &clock);
 
     let (mut labels, mut lowest) = (Vec::new(), f64::MIN);
     for (band, lines) in map.bands.iter().zip(&grid.bands) {
@@ -73,160 +78,107 @@ pub fn map(view: &View<'_>, colouring: Colouring) -> Result<Drawing, NoFigure> {
     }
     let y = Axis::named(LINES as f64..0.0, labels)
         .titled("pages of each allocation (sizes not to scale)");
-    let mut x = time_axis(view.trace, grid.span.clone());
-    x.has_grid = false;
+    let time = time_axis(view.trace, clock.span());
+    let times = (0..=5)
+        .map(|tick| f64::from(tick) / 5.0)
+        .map(|place| (place, Unit::Nanoseconds.show(clock.time_at(place))));
+    let scale = if map.accesses.marks.is_empty() {
+        ""
+    } else {
+        " (short epochs are widened, and pauses cut)"
+    };
+    let x = Axis::named(0.0..1.0, times.collect()).titled(time.title + scale);
+    let (epochs, pages) = (epoch_ticks(view, &clock), page_ticks(&map, &grid));
     let (boxes, bands) = (grid.boxes(), grid.bands);
     Ok(Drawing::new(title, &note, move |sheet| {
         sheet.legend(boxes.keys().map(|paint| paint.legend()));
-        let panel = sheet.panel(x.clone(), y.clone(), HEIGHT, LINE);
-        let Range { start, end } = x.range;
-        let time = |column: usize| start + (end - start) * column as f64 / COLUMNS as f64;
+        sheet.top += LINE + 2.0;
+        let spare = pages
+            .iter()
+            .map(|it| width(&it.1))
+            .fold(width("page"), f64::max)
+            + 8.0;
+        let panel = sheet.panel(x.clone(), y.clone(), HEIGHT, spare);
         for (paint, boxes) in &boxes {
             for (columns, lines) in boxes {
-                let (across, down) = (
-                    time(columns.start)..time(columns.end),
-                    lines.start as f64..lines.end as f64,
+                let [start, end] =
+                    [columns.start, columns.end].map(|it| it as f64 / COLUMNS as f64);
+                sheet.rectangle(
+                    panel.corners(start..end, lines.start as f64..lines.end as f64),
+                    paint.legend().1,
                 );
-                sheet.rectangle(panel.corners(across, down), paint.legend().1);
             }
         }
         // The edges of the bands go beside the map, where they hide no page.
         for lines in bands.iter().filter(|lines| lines.end - lines.start >= 2.0) {
-            let (x, y) = panel.at(start, lines.start);
+            let (x, y) = panel.at(0.0, lines.start);
             sheet.rectangle([(x - LINE, y - 0.3), (x, y + 0.3)], INK);
+        }
+        let ((left, top), (right, _)) = (panel.at(0.0, 0.0), panel.at(1.0, 0.0));
+        sheet.text("page", (right + 5.0, top - LINE), HPos::Left, FAINT);
+        for (line, label) in &pages {
+            let y = panel.at(1.0, *line).1;
+            sheet.rectangle([(right, y - 0.3), (right + 3.0, y + 0.3)], FAINT);
+            sheet.text(label, (right + 5.0, y), HPos::Left, INK);
+        }
+        if let Some((name, ticks)) = &epochs {
+            sheet.text(name, (left - 8.0, top - 10.0), HPos::Right, FAINT);
+            let mut free = f64::MIN;
+            for (place, label) in ticks {
+                let x = panel.at(*place, 0.0).0;
+                if x >= free && x + width(label) <= right {
+                    sheet.rectangle([(x - 0.3, top - 3.0), (x + 0.3, top)], FAINT);
+                    sheet.text(label, (x, top - 10.0), HPos::Left, INK);
+                    free = x + width(label) + 12.0;
+                }
+            }
         }
     }))
 }
 
-type Cells = (Range<usize>, Range<usize>);
-
-struct Grid<'m> {
-    span: Range<Nanos>,
-    /// The lines of each band.
-    bands: Vec<Range<f64>>,
-    /// Line by line, each with the mark that painted it last.
-    cells: Vec<Option<(Key, &'m Mark)>>,
+/// Pages may wait long with their first holder, which would leave no room for their moves.
+fn even_clock(holders: &Layer) -> MapClock {
+    let times = || holders.marks.iter().map(|mark| &mark.time);
+    let (start, end) = (
+        times().map(|it| it.start.0).min().unwrap_or(0),
+        times().map(|it| it.end.0).max().unwrap_or(1),
+    );
+    let first_move = times().map(|it| it.start.0).filter(|it| *it > start).min();
+    let lead = first_move.map_or(0, |first| first.saturating_sub((end - first) / 10 + 1));
+    MapClock::even(Nanos(start.max(lead))..Nanos(end))
 }
 
-impl<'m> Grid<'m> {
-    /// `None` if there is no mark.
-    fn paint(map: &PageMap, layer: &'m Layer, colouring: Colouring) -> Option<Self> {
-        let mut marks = Vec::from_iter(&layer.marks);
-        marks.sort_by_key(|mark| !mark.is_minor);
-        let times = || marks.iter().map(|mark| &mark.time);
-        let mut span = times().map(|it| it.start).min()?..times().map(|it| it.end).max()?;
-        // Pages may wait long with their first holder, which would leave no room for their moves.
-        let first_move = times()
-            .map(|it| it.start)
-            .filter(|it| *it > span.start)
-            .min();
-        if let Some(first) = first_move.filter(|_| colouring == Colouring::Holder) {
-            let lead = (span.end.0 - first.0) / 10 + 1;
-            span.start.0 = span.start.0.max(first.0.saturating_sub(lead));
-        }
-        let marks = marks.into_iter().filter(|it| it.time.end > span.start);
-        let mut grid = Self {
-            span: span.clone(),
-            bands: band_edges(&map.bands)
-                .windows(2)
-                .map(|it| it[0] * LINES as f64..it[1] * LINES as f64)
-                .collect(),
-            cells: vec![None; COLUMNS * LINES],
-        };
-        for mark in marks {
-            let paint = Key::of_mark(colouring, mark);
-            let Range { start, end } = mark.positions;
-            grid.fill(map, mark, start..end, paint, layer.bins.is_none());
-            let rows = &map.rows[map.rows.partition_point(|row| row.positions.end <= start)..];
-            let is_wanted = |row: &&Row| paint == Key::Private && row.positions.start < end;
-            for row in rows.iter().take_while(is_wanted) {
-                let Some(paint) = Key::of_row(row) else {
-                    continue;
-                };
-                grid.fill(
-                    map,
-                    mark,
-                    row.positions.start.max(start)..row.positions.end.min(end),
-                    paint,
-                    false,
-                );
-            }
-        }
-        Some(grid)
-    }
+type Ticks = Vec<(f64, String)>;
 
-    fn fill(
-        &mut self,
-        map: &PageMap,
-        mark: &'m Mark,
-        positions: Range<u64>,
-        paint: Key,
-        is_exact: bool,
-    ) {
-        let line = |band: usize, position: u64| {
-            let (pages, lines) = (&map.bands[band].positions, &self.bands[band]);
-            let part = (position - pages.start) as f64 / (pages.end - pages.start) as f64;
-            lines.start + part * (lines.end - lines.start)
-        };
-        let band = |position| map.bands.partition_point(|it| it.positions.end <= position);
-        let Range { start, end } = positions;
-        let lines = line(band(start), start)..line(band(end - 1), end);
-        let (start, length) = (self.span.start.0, self.span.end.0 - self.span.start.0);
-        let column =
-            |time: Nanos| time.0.saturating_sub(start) as f64 / length as f64 * COLUMNS as f64;
-        let columns = whole(column(mark.time.start)..column(mark.time.end), COLUMNS);
-        for line in whole(lines, LINES) {
-            for cell in &mut self.cells[line * COLUMNS..][columns.clone()] {
-                let paint = match *cell {
-                    Some((Key::Agent(_), other))
-                        if is_exact && paint != Key::Copy && collide(mark, other) =>
-                    {
-                        Key::Several
-                    }
-                    Some((earlier, _)) => paint.over(earlier),
-                    None => paint,
-                };
-                *cell = Some((paint, mark));
+/// Where the epochs of the GPU with the most begin.
+fn epoch_ticks(view: &View<'_>, clock: &MapClock) -> Option<(String, Ticks)> {
+    let mut by_gpu = BTreeMap::<_, Vec<_>>::new();
+    view.collections
+        .iter()
+        .for_each(|it| by_gpu.entry(it.gpu).or_default().push((it.start, it.epoch)));
+    let (gpu, mut epochs) = by_gpu.into_iter().rev().max_by_key(|it| it.1.len())?;
+    epochs.sort();
+    let ticks = epochs
+        .into_iter()
+        .map(|(start, epoch)| (clock.place_of(start), epoch.to_string()));
+    Some((format!("{gpu} epoch"), ticks.collect()))
+}
+
+/// Page numbers within each band, by line.
+fn page_ticks(map: &PageMap, grid: &Grid<'_>) -> Ticks {
+    let (room, mut ticks) = (LINE * LINES as f64 / HEIGHT, Ticks::new());
+    for (index, (band, lines)) in map.bands.iter().zip(&grid.bands).enumerate() {
+        let (pages, height) = (
+            band.positions.end - band.positions.start,
+            lines.end - lines.start,
+        );
+        let step = ((pages as f64 * 2.0 * room / height) as u64).next_power_of_two();
+        for page in (0..pages).step_by(step as usize) {
+            let line = grid.line_of(index, band.positions.start + page);
+            if line + room <= lines.end && ticks.last().is_none_or(|it| it.0 + room <= line) {
+                ticks.push((line, page.to_string()));
             }
         }
     }
-
-    /// The columns and lines of each run of cells, joined with those below it that are the same.
-    fn boxes(&self) -> BTreeMap<Key, Vec<Cells>> {
-        let mut boxes: BTreeMap<_, Vec<Cells>> = BTreeMap::new();
-        let mut latest = BTreeMap::new();
-        let paints = Vec::from_iter(self.cells.iter().map(|cell| cell.map(|(paint, _)| paint)));
-        for (line, cells) in paints.chunks(COLUMNS).enumerate() {
-            let mut end = 0;
-            for run in cells.chunk_by(PartialEq::eq) {
-                let start = end;
-                end += run.len();
-                let Some(paint) = run[0] else { continue };
-                let boxes = boxes.entry(paint).or_default();
-                let index = latest.entry((paint, start, end)).or_insert(usize::MAX);
-                match boxes.get_mut(*index) {
-                    Some((_, lines)) if lines.end == line => lines.end += 1,
-                    _ => {
-                        *index = boxes.len();
-                        boxes.push((start..end, line..line + 1));
-                    }
-                }
-            }
-        }
-        boxes
-    }
-}
-
-/// Whether two agents had one page at one time.
-fn collide(one: &Mark, other: &Mark) -> bool {
-    one.agent != other.agent
-        && one.positions.start.max(other.positions.start)
-            < one.positions.end.min(other.positions.end)
-        && one.time.start.max(other.time.start) < one.time.end.min(other.time.end)
-}
-
-/// At least one cell of `count`.
-fn whole(span: Range<f64>, count: usize) -> Range<usize> {
-    let start = (span.start.round() as usize).min(count - 1);
-    start..(span.end.round() as usize).clamp(start + 1, count)
+    ticks
 }

@@ -1,16 +1,19 @@
-//! Figures for papers and pages, as SVG or PNG.
+//! Figures for papers and pages, as SVG, PNG or PDF.
 
 mod across;
 mod axis;
 mod drawing;
 mod groups;
 mod lettering;
+mod map_clock;
+mod map_grid;
 pub(crate) mod map_keys;
 mod maps;
 mod notes;
 mod page;
 pub(crate) mod palette;
 mod policies;
+mod programs;
 mod sharing;
 mod sheet;
 mod statistics;
@@ -24,6 +27,7 @@ pub use self::axis::Unit;
 pub use self::drawing::Drawing;
 pub use self::groups::Groups;
 use self::map_keys::Colouring;
+pub use self::programs::Chart;
 pub(crate) use self::statistics::unit;
 pub use self::statistics::{bandwidth, clusters, histograms};
 
@@ -38,7 +42,9 @@ pub enum NoFigure {
     NoSamples(&'static str),
     #[error("this figure needs --page ADDRESS")]
     NoPage,
-    #[error("this figure shows one trace, or one job; only violins and bars take several")]
+    #[error(
+        "this figure shows one trace, or one job; only degrees, classes, policies, violins and bars take several"
+    )]
     SeveralTraces,
     #[error("these times cannot share an axis: {0}, and {1}")]
     Clocks(String, String),
@@ -49,6 +55,11 @@ pub enum NoFigure {
 #[derive(Clone, Copy)]
 enum Kind {
     OfView(fn(&View<'_>) -> Result<Drawing, NoFigure>),
+    /// Of one run, and of several.
+    OfPrograms(
+        fn(&View<'_>) -> Result<Drawing, NoFigure>,
+        fn(across::Runs<'_>) -> Result<Chart, NoFigure>,
+    ),
     OfStatistics(fn(&View<'_>, &Statistics) -> Result<Drawing, NoFigure>),
     Map(Colouring),
     Page,
@@ -63,9 +74,9 @@ impl Figure {
     #[rustfmt::skip]
     pub const ALL: &[Self] = &[
         Self("matrix", Kind::OfView(sharing::matrix)),
-        Self("degrees", Kind::OfView(sharing::degrees)),
-        Self("classes", Kind::OfView(sharing::classes)),
-        Self("policies", Kind::OfView(policies::policies)),
+        Self("degrees", Kind::OfPrograms(sharing::degrees, programs::degrees)),
+        Self("classes", Kind::OfPrograms(sharing::classes, programs::classes)),
+        Self("policies", Kind::OfPrograms(policies::policies, programs::policies)),
         Self("map-gpu", Kind::Map(Colouring::Gpu)),
         Self("map-sharing", Kind::Map(Colouring::Sharing)),
         Self("map-kind", Kind::Map(Colouring::Kind)),
@@ -98,7 +109,18 @@ impl Figure {
 
     /// Whether it sets several runs side by side.
     pub const fn compares(self) -> bool {
-        matches!(self.1, Kind::Violins(..) | Kind::Bars(_))
+        matches!(
+            self.1,
+            Kind::Violins(..) | Kind::Bars(_) | Kind::OfPrograms(..)
+        )
+    }
+
+    /// The numbers of a figure that sets several programs side by side.
+    pub fn chart(self, runs: &[(&str, &View<'_>)]) -> Option<Result<Chart, NoFigure>> {
+        match (self.1, runs) {
+            (Kind::OfPrograms(_, chart), [_, _, ..]) => Some(chart(runs)),
+            _ => None,
+        }
     }
 
     /// Of one or more runs, each with its name.
@@ -106,7 +128,8 @@ impl Figure {
         match (self.1, runs) {
             (Kind::Violins(category, metric), [_, ..]) => across::violins(runs, category, metric),
             (Kind::Bars(category), [_, ..]) => across::bars(runs, category),
-            (Kind::OfView(draw), [(_, view)]) => draw(view),
+            (Kind::OfView(draw) | Kind::OfPrograms(draw, _), [(_, view)]) => draw(view),
+            (Kind::OfPrograms(_, chart), [_, ..]) => Ok(chart(runs)?.drawing()),
             (Kind::OfStatistics(draw), [(_, view)]) => draw(view, &Statistics::of(view)),
             (Kind::Map(colouring), [(_, view)]) => maps::map(view, colouring),
             (Kind::Page, [(_, view)]) => page::page(view, page),

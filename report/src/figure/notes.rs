@@ -60,7 +60,7 @@ pub fn allocation_label(view: &View<'_>, id: Option<AllocationId>) -> String {
         return "unknown".into();
     };
     let site = &view.trace.sites[&view.trace.allocations[&id].site];
-    let place = || Some(file_name(&site.frames.first()?.to_string()).to_owned());
+    let place = || Some(file_name(&site.own_frames().first()?.to_string()).to_owned());
     let name = variable_name(site).or_else(place).unwrap_or_default();
     with_process(view.trace, id, format!("{name} #{id}"))
 }

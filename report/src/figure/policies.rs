@@ -25,13 +25,18 @@ pub fn policies(view: &View<'_>) -> Result<Drawing, NoFigure> {
             axis_title: title.into(),
         }
     };
-    let kinds = vec![("migrated", BLUE), ("accessed remotely", ORANGE)];
+    let kinds = vec![
+        ("migrated".into(), BLUE),
+        ("accessed remotely".into(), ORANGE),
+    ];
     let panels = [
         stacks("traffic", Unit::Bytes, kinds, |it| {
             vec![it.migrated_bytes, it.remote_bytes]
         }),
-        stacks("faults", Unit::Count, vec![("", SKY)], |it| vec![it.faults]),
-        stacks("stall", Unit::Nanoseconds, vec![("", SKY)], |it| {
+        stacks("faults", Unit::Count, vec![("".into(), SKY)], |it| {
+            vec![it.faults]
+        }),
+        stacks("stall", Unit::Nanoseconds, vec![("".into(), SKY)], |it| {
             vec![it.stall_ns]
         }),
     ];

@@ -1,19 +1,18 @@
 //! The figures of who shares what: the matrix, degrees, and each allocation's class.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap};
 
 use plotters::style::text_anchor::HPos;
 use plotters::style::{Color, RGBAColor, WHITE};
 use uvmprof_analysis::memory::Class;
-use uvmprof_analysis::{Sharing, View};
-use uvmprof_trace::Counts;
+use uvmprof_analysis::{Sharing, View, WeightedSharing};
+use uvmprof_trace::GpuId;
 
 use super::groups::{Stacks, first_rows};
 use super::lettering::width;
 use super::notes::{accesses_note, allocation_label};
 use super::palette::{BLUE, INK, NEUTRAL, ORANGE, SKY, VERMILION};
-use super::sheet::{MARGIN, WIDTH};
+use super::sheet::{MARGIN, Sheet, WIDTH};
 use super::{Axis, Drawing, NoFigure, Unit};
 use crate::counted;
 
@@ -29,37 +28,49 @@ fn sharing(view: &View<'_>) -> Result<(Sharing, String), NoFigure> {
 pub fn matrix(view: &View<'_>) -> Result<Drawing, NoFigure> {
     let (Sharing { gpus, matrix, .. }, note) = sharing(view)?;
     let note = note + " The diagonal has all that one GPU touched.";
+    let weighted = WeightedSharing::of(view);
     Ok(Drawing::new(
         "Pages that both GPUs touched",
         &note,
         move |sheet| {
-            let y = Axis::rows(gpus.iter().map(ToString::to_string));
-            let (count, labels) = (gpus.len() as f64, 48.0);
-            let side = ((WIDTH - 2.0 * MARGIN - labels) / count).min(80.0);
-            let x = Axis::named(0.0..count, y.ticks.clone());
-            let left = (WIDTH - side * count - labels) / 2.0;
-            let panel = sheet.panel_within(left..WIDTH - left, x, y, side.min(56.0) * count);
-            sheet.top = panel.bottom;
-            let most = matrix.iter().flatten().copied().max().unwrap_or(1) as f64;
-            for (y, row) in matrix.iter().enumerate() {
-                for (x, pages) in row.iter().enumerate() {
-                    let (x, y) = (x as f64, y as f64);
-                    // By the root, or a thin halo would look like none beside the diagonal.
-                    let depth = (*pages as f64 / most).sqrt();
-                    let shade = if *pages == 0 {
-                        NEUTRAL.mix(0.1)
-                    } else {
-                        BLUE.mix(0.12 + 0.88 * depth)
-                    };
-                    sheet.rectangle(panel.corners(x + 0.02..x + 0.98, y + 0.03..y + 0.97), shade);
-                    let exact = Some(pages.to_string()).filter(|it| width(it) < side - 4.0);
-                    let label = exact.unwrap_or_else(|| Unit::Count.show(*pages as f64));
-                    let colour: RGBAColor = if depth > 0.7 { WHITE.into() } else { INK };
-                    sheet.text(&label, panel.at(x + 0.5, y + 0.5), HPos::Center, colour);
-                }
+            paint_matrix(sheet, &gpus, &matrix);
+            if let Some(WeightedSharing { matrix, .. }) = &weighted {
+                sheet.heading(
+                    "Accesses by the row's GPU to pages that the column's touched",
+                    "The diagonal has all of its accesses.",
+                );
+                paint_matrix(sheet, &gpus, matrix);
             }
         },
     ))
+}
+
+fn paint_matrix(sheet: &mut Sheet<'_>, gpus: &[GpuId], matrix: &[Vec<u64>]) {
+    let y = Axis::rows(gpus.iter().map(ToString::to_string));
+    let (count, labels) = (gpus.len() as f64, 48.0);
+    let side = ((WIDTH - 2.0 * MARGIN - labels) / count).min(80.0);
+    let x = Axis::named(0.0..count, y.ticks.clone());
+    let left = (WIDTH - side * count - labels) / 2.0;
+    let panel = sheet.panel_within(left..WIDTH - left, x, y, side.min(56.0) * count);
+    sheet.top = panel.bottom;
+    let most = matrix.iter().flatten().copied().max().unwrap_or(1) as f64;
+    for (y, row) in matrix.iter().enumerate() {
+        for (x, pages) in row.iter().enumerate() {
+            let (x, y) = (x as f64, y as f64);
+            // By the root, or a thin halo would look like none beside the diagonal.
+            let depth = (*pages as f64 / most).sqrt();
+            let shade = if *pages == 0 {
+                NEUTRAL.mix(0.1)
+            } else {
+                BLUE.mix(0.12 + 0.88 * depth)
+            };
+            sheet.rectangle(panel.corners(x + 0.02..x + 0.98, y + 0.03..y + 0.97), shade);
+            let exact = Some(pages.to_string()).filter(|it| width(it) < side - 4.0);
+            let label = exact.unwrap_or_else(|| Unit::Count.show(*pages as f64));
+            let colour: RGBAColor = if depth > 0.7 { WHITE.into() } else { INK };
+            sheet.text(&label, panel.at(x + 0.5, y + 0.5), HPos::Center, colour);
+        }
+    }
 }
 
 pub fn degrees(view: &View<'_>) -> Result<Drawing, NoFigure> {
@@ -76,7 +87,10 @@ pub fn degrees(view: &View<'_>) -> Result<Drawing, NoFigure> {
             )
         });
         (total > 0.0).then(|| Stacks {
-            parts: vec![("read-only pages", BLUE), ("written pages", ORANGE)],
+            parts: vec![
+                ("read-only pages".into(), BLUE),
+                ("written pages".into(), ORANGE),
+            ],
             rows: rows.collect(),
             unit: Unit::Percent,
             axis_title: format!("share of {what}"),
@@ -85,7 +99,14 @@ pub fn degrees(view: &View<'_>) -> Result<Drawing, NoFigure> {
     let pages = sharing.degrees.iter().map(|it| [it.read_only, it.written]);
     let panels = [
         stacks("touched pages", pages.collect()),
-        stacks("counted accesses", accesses_by_degree(view)),
+        stacks(
+            "counted accesses",
+            WeightedSharing::of(view)
+                .iter()
+                .flat_map(|it| &it.degrees)
+                .map(|it| [it.read_only, it.written])
+                .collect(),
+        ),
     ];
     Ok(Drawing::new(
         "Pages by the number of GPUs that touched them",
@@ -97,22 +118,6 @@ pub fn degrees(view: &View<'_>) -> Result<Drawing, NoFigure> {
                 .for_each(|stacks| stacks.paint(sheet));
         },
     ))
-}
-
-/// To read-only pages and to written ones. All are zero unless accesses were counted.
-fn accesses_by_degree(view: &View<'_>) -> Vec<[u64; 2]> {
-    let mut pages: HashMap<_, (BTreeSet<_>, Counts)> = HashMap::new();
-    for row in view.count_rows() {
-        let (gpus, counts) = pages.entry((row.allocation, row.page.0)).or_default();
-        gpus.insert(row.gpu);
-        *counts += row.counts;
-    }
-    let mut degrees = vec![[0_u64; 2]; view.trace.gpus.len()];
-    for (gpus, counts) in pages.into_values() {
-        let sum = &mut degrees[gpus.len() - 1][usize::from(counts.total() > counts.reads)];
-        *sum = sum.saturating_add(counts.total());
-    }
-    degrees
 }
 
 pub fn classes(view: &View<'_>) -> Result<Drawing, NoFigure> {
@@ -139,10 +144,10 @@ pub fn classes(view: &View<'_>) -> Result<Drawing, NoFigure> {
     });
     let stacks = Stacks {
         parts: vec![
-            ("private", NEUTRAL),
-            ("shared, read-only", SKY),
-            ("shared, one writer", ORANGE),
-            ("shared, several writers", VERMILION),
+            ("private".into(), NEUTRAL),
+            ("shared, read-only".into(), SKY),
+            ("shared, one writer".into(), ORANGE),
+            ("shared, several writers".into(), VERMILION),
         ],
         rows: rows.collect(),
         unit: Unit::Percent,

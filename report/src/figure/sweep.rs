@@ -76,7 +76,7 @@ pub fn sweep(simulation: &Simulation<'_>) -> Drawing {
                     )
                 });
                 Stacks {
-                    parts: vec![("", BLUE)],
+                    parts: vec![(String::new(), BLUE)],
                     rows: rows.collect(),
                     unit,
                     axis_title: title.into(),

@@ -20,6 +20,7 @@ json_types! {
         band_edges: Vec<f64>,
         rows: PackedRows,
         accesses: PackedMarks,
+        contended: PackedMarks,
         holders: PackedMarks,
         matrices: Option<SpanMatrices>,
     }
@@ -76,6 +77,7 @@ pub(super) fn pack(view: &View<'_>, map: PageMap) -> PackedMap {
             }),
         },
         accesses: marks(&map.accesses),
+        contended: marks(&map.contended),
         holders: marks(&map.holders),
         matrices: map.matrices.map(|it| SpanMatrices {
             edges: times(&it.edges),

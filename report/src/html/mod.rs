@@ -16,16 +16,16 @@ use uvmprof_analysis::memory::Source;
 use uvmprof_analysis::page_map::{Limits, PageMap};
 use uvmprof_analysis::statistics::Statistics;
 use uvmprof_analysis::timeline::Timeline;
-use uvmprof_trace::{EventKind, PageSize};
+use uvmprof_trace::EventKind;
 
 use self::map::PackedMap;
 use self::stories::{Stories, exact_marks};
 use self::timeline::PackedTimeline;
-use crate::Report;
 use crate::caveats::{memory_labels, source_label};
 use crate::document::WebApp;
 use crate::json::{Entries, json_types};
 use crate::sections::Figures;
+use crate::{Contents, Report};
 
 /// With these a page stays well under 20 MB, and draws in a fraction of a second.
 const MAP_LIMITS: Limits = Limits {
@@ -45,8 +45,8 @@ macro_rules! modules {
 }
 
 const MODULES: &[(&str, &str)] = &modules! {
-    "advice" "charts" "colours" "data" "dom" "explorer" "findings" "format" "main" "map_layout"
-    "map_paint" "matrix" "memory" "page_map" "palette" "ranges" "sharing" "state" "story" "time_plot" "timeline"
+    "address" "advice" "charts" "colours" "data" "dom" "epochs" "explorer" "findings" "format" "main" "map_layout"
+    "map_paint" "matrix" "memory" "page_map" "palette" "ranges" "sharing" "state" "story" "terms" "time_plot" "timeline"
     "timeline_paint" "timeline_rows" "times"
 };
 
@@ -60,6 +60,8 @@ json_types! {
     struct PageData {
         /// The start of a command that reports on this trace.
         command: String,
+        has_allocation_filter: bool,
+        findings_source: Option<String>,
         /// How each is known: of migrations, faults, holders and thrashing.
         memory_source: Option<String>,
         fault_source: Option<String>,
@@ -77,10 +79,9 @@ json_types! {
 }
 
 impl Report<'_> {
-    /// The page names `trace_path`, or a job's own traces, in the commands that it suggests.
-    pub fn write_html(&self, trace_path: &str, out: &mut impl Write) -> io::Result<()> {
+    pub fn write_html(&self, out: &mut impl Write) -> io::Result<()> {
         // One after the other, since each can take much memory.
-        let packed = compress_to_vec_zlib(&serde_json::to_vec(&self.page_data(trace_path))?, 4);
+        let packed = compress_to_vec_zlib(&serde_json::to_vec(&self.page_data())?, 4);
         let mut report = self.json();
         let full_lengths = report.shorten(MAX_ENTRIES);
         let imports = MODULES.iter().map(|(name, source)| {
@@ -97,26 +98,21 @@ impl Report<'_> {
             import_map_json: serde_json::to_string(&ImportMap { imports })?,
             packed_data: BASE64_STANDARD.encode(packed),
         };
-        self.document(Figures::With).write_html(Some(&app), out)
+        self.document(&Contents::All, Figures::With)
+            .write_html(Some(&app), out)
     }
 
-    fn page_data(&self, trace_path: &str) -> PageData {
-        let (view, size) = (self.view, self.view.filter.page_size);
-        let members = view.trace.job.iter().flat_map(|job| &job.members);
-        let mut paths = Vec::from_iter(members.map(|it| it.path.as_str()));
-        paths.extend(paths.is_empty().then_some(trace_path));
-        let path = shlex::try_join(paths).unwrap_or("TRACE".into());
-        let option = match size {
-            PageSize::KiB4 => String::new(),
-            _ => format!(" --page-size {}", size.to_string().replace(' ', "")),
-        };
+    fn page_data(&self) -> PageData {
+        let view = self.view;
         let map = PageMap::of(view, MAP_LIMITS);
         let (marks, map) = (exact_marks(&map), map::pack(view, map));
         let timeline = Timeline::of(view, MAX_BARS);
         let [memory_source, fault_source, holder_source] = memory_labels(view);
         let incomplete = Statistics::incomplete_in(view).into_iter();
         PageData {
-            command: format!("uvmprof report {path}{option}"),
+            command: self.command.clone(),
+            has_allocation_filter: view.filter.allocation.is_some(),
+            findings_source: self.findings_source(),
             memory_source,
             fault_source,
             holder_source,

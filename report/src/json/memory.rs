@@ -113,12 +113,11 @@ impl Route {
 
 impl Report<'_> {
     pub(super) fn memory_json(&self) -> Memory {
-        let answers = self.answers();
-        let (movement, modelled) = (answers.movement.as_ref(), answers.modelled.as_ref());
+        let (movement, modelled) = (self.movement().as_ref(), self.modelled().as_ref());
         let source = movement.and_then(|it| it.source);
         let moves = movement.filter(|_| source.is_some());
         let is_whole = |source, kinds| incomplete(self.view, source, kinds).is_empty();
-        let classes = answers.classes.iter().map(|(id, class)| {
+        let classes = self.classes().iter().map(|(id, class)| {
             let [sharing, access] = class.names();
             AllocationClass {
                 allocation: id.0,
@@ -142,7 +141,7 @@ impl Report<'_> {
                 .and_then(|it| it.error.as_ref())
                 .map(ModelError::of),
             policies: modelled.map(PolicyCost::all),
-            unused: answers.unused.as_ref().map(|all| {
+            unused: self.unused().as_ref().map(|all| {
                 Vec::from_iter(all.iter().map(|(id, it)| Unused {
                     allocation: id.map(|id| id.0),
                     moved_bytes: it.moved_bytes,

@@ -1,6 +1,7 @@
 //! The report for scripts. Keys may be added; none may change or go. What was not recorded, or
 //! needs the model where that did not run, is `null`.
 
+mod findings;
 mod memory;
 mod modelled;
 mod sharing;
@@ -12,9 +13,10 @@ use serde::{Serialize, Serializer};
 use uvmprof_analysis::KernelUse;
 use uvmprof_trace::{AllocationId, EventKind, Probes, Trace};
 
+use self::findings::{Finding, SteadyState};
 use self::memory::Memory;
 use self::modelled::Advice;
-use self::sharing::{Allocation, Detail, PackedPage, Part, SharingCounts};
+use self::sharing::{Allocation, Detail, PackedPage, Part, SharingCounts, Site};
 pub(crate) use self::times::Statistic;
 use self::times::Utilisation;
 use crate::caveats::{blind_spots, partly_measured, unprobed, why_off};
@@ -35,9 +37,23 @@ pub(crate) use json_types;
 
 /// Indented, with a newline at its end.
 pub(crate) fn write(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
-    let mut text = serde_json::to_vec_pretty(value)?;
-    text.push(b'\n');
-    out.write_all(&text)
+    writeln!(
+        out,
+        "{}",
+        for_terminal(&serde_json::to_string_pretty(value)?)
+    )
+}
+
+/// JSON must escape only the controls below the space, but a terminal obeys the others too.
+pub(crate) fn for_terminal(json: &str) -> String {
+    json.chars()
+        .fold(String::with_capacity(json.len()), |mut text, letter| {
+            match letter {
+                '\x7f'..='\u{9f}' => text += &format!("\\u{:04x}", letter as u32),
+                _ => text.push(letter),
+            }
+            text
+        })
 }
 
 /// An object whose keys keep their order.
@@ -68,8 +84,13 @@ json_types! {
         processes: Option<Vec<Process>>,
         page_bytes: u64,
         coverage: Coverage,
+        verdict: String,
+        healthy: Option<bool>,
+        findings: Vec<Finding>,
         sharing: SharingCounts,
+        steady_state: Option<SteadyState>,
         allocations: Vec<Allocation>,
+        sites: Vec<Site>,
         packed: Vec<PackedPage>,
         launch_sites: Vec<LaunchSite>,
         statistics: Vec<Statistic>,
@@ -145,7 +166,8 @@ impl Report<'_> {
     }
 
     pub(crate) fn json(&self) -> JsonReport {
-        let (view, trace, answers) = (self.view, self.view.trace, self.answers());
+        self.answer_all();
+        let (view, trace) = (self.view, self.view.trace);
         let gpus = trace.gpus.values().map(|gpu| Gpu {
             ordinal: gpu.id.0,
             uuid: format!("GPU-{}", uuid::Uuid::from_bytes(gpu.uuid)),
@@ -163,7 +185,7 @@ impl Report<'_> {
             instrumented: kernel.probes != Probes::Absent,
             unprobed: unprobed(&kernel.probes),
         };
-        let modelled = answers.modelled.as_ref();
+        let modelled = self.modelled().as_ref();
         JsonReport {
             version: VERSION,
             command: trace.process.command.clone(),
@@ -174,18 +196,28 @@ impl Report<'_> {
             processes: Process::all(trace),
             page_bytes: view.filter.page_size.bytes(),
             coverage: self.coverage_json(),
+            verdict: self.verdict(),
+            healthy: self.is_healthy(),
+            findings: self.findings_json(),
             sharing: self.sharing_json(),
+            steady_state: self.steady_state_json(),
+            sites: self.sites_json(),
             allocations: self.allocations_json(),
             packed: self.packed_json(),
             launch_sites: launch_sites.collect(),
-            statistics: Statistic::all(view, &answers.statistics),
-            ranges: answers.ranges.iter().map(Part::of).collect(),
+            statistics: Statistic::all(view, self.statistics()),
+            ranges: self.ranges().iter().map(Part::of).collect(),
             utilisation: Utilisation::all(view),
             memory: self.memory_json(),
             detail: self.detail_json(),
             kernels: self.coverage.kernels.iter().map(kernel).collect(),
-            advice: modelled.map(|it| it.advice.iter().map(|it| Advice::of(trace, it)).collect()),
-            advice_withheld: modelled.and_then(|it| it.withheld.clone()),
+            advice: modelled.map(|_| {
+                self.advice()
+                    .iter()
+                    .map(|it| Advice::of(trace, it))
+                    .collect()
+            }),
+            advice_withheld: modelled.and_then(|_| crate::modelled::why_withheld(view)),
         }
     }
 
@@ -263,6 +295,12 @@ impl JsonReport {
             (
                 "/detail",
                 details.and_then(|all| cut(all, max, |it| (it.falsely_shared, it.truly_shared))),
+            ),
+            (
+                "/steady_state/allocations",
+                self.steady_state
+                    .as_mut()
+                    .and_then(|it| cut(&mut it.allocations, max, |it| it.shared)),
             ),
             ("/packed", cut(&mut self.packed, max, |_| ())),
         ];

@@ -1,11 +1,12 @@
 //! Who touched which pages: overall, and by allocation, range and source line.
 
-use uvmprof_analysis::{self as analysis, AllocationSharing, variable_name};
+use uvmprof_analysis::{self as analysis, variable_name};
 use uvmprof_trace::{Counts, EventKind, PageSize};
 
 use super::{ids, json_types};
 use crate::Report;
 use crate::answers::DetailEntry;
+use crate::sites::{MAX_APART, SiteGroup};
 use crate::tables::hex;
 
 json_types! {
@@ -13,6 +14,25 @@ json_types! {
         gpus: Vec<u32>,
         matrix: Option<Vec<Vec<u64>>>,
         degrees: Option<Vec<Degree>>,
+        flow: Option<Flow>,
+        by_accesses: Option<ByAccesses>,
+    }
+
+    struct Flow {
+        agents: Vec<String>,
+        matrix: Vec<Vec<u64>>,
+    }
+
+    struct ByAccesses {
+        matrix: Vec<Vec<u64>>,
+        degrees: Vec<Degree>,
+    }
+
+    /// The sums over a site that made many allocations.
+    pub(super) struct Site {
+        count: usize,
+        #[serde(flatten)]
+        sums: Allocation,
     }
 
     struct Degree {
@@ -26,6 +46,8 @@ json_types! {
         name: Option<String>,
         site: Option<String>,
         callers: Vec<String>,
+        /// The frames between `site` and CUDA, innermost first.
+        helpers: Vec<String>,
         memory: &'static str,
         address: String,
         bytes: u64,
@@ -36,6 +58,8 @@ json_types! {
         shared_written: Option<u64>,
         multi_writer: Option<u64>,
         packed: bool,
+        /// In the steady state, if there is one.
+        pattern: Option<&'static str>,
         /// In a job, an index of `processes`.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[cfg_attr(test, ts(optional))]
@@ -73,6 +97,7 @@ json_types! {
         multi_writer: u64,
         sharing: &'static str,
         access: &'static str,
+        pattern: &'static str,
     }
 
     pub(super) struct Detail {
@@ -105,45 +130,79 @@ impl Report<'_> {
     }
 
     pub(super) fn sharing_json(&self) -> SharingCounts {
-        let degrees = (1..).zip(&self.sharing.degrees).map(|(gpus, it)| Degree {
-            gpus,
-            read_only: it.read_only,
-            written: it.written,
-        });
+        let degrees = |all: &[analysis::Degree]| {
+            Vec::from_iter((1..).zip(all).map(|(gpus, it)| Degree {
+                gpus,
+                read_only: it.read_only,
+                written: it.written,
+            }))
+        };
         SharingCounts {
             gpus: self.sharing.gpus.iter().map(|gpu| gpu.0).collect(),
             matrix: self.if_recorded(self.sharing.matrix.clone()),
-            degrees: self.if_recorded(degrees.collect()),
+            degrees: self.if_recorded(degrees(&self.sharing.degrees)),
+            flow: self.if_recorded(Flow {
+                agents: self.flow().agents.iter().map(ToString::to_string).collect(),
+                matrix: self.flow().matrix.clone(),
+            }),
+            by_accesses: self.weighted().as_ref().map(|it| ByAccesses {
+                matrix: it.matrix.clone(),
+                degrees: degrees(&it.degrees),
+            }),
         }
     }
 
     pub(super) fn allocations_json(&self) -> Vec<Allocation> {
-        let entry = |row: &AllocationSharing| {
-            let allocation = &self.view.trace.allocations[&row.id];
-            let site = &self.view.trace.sites[&allocation.site];
-            let process = self.view.trace.process_at(allocation.address);
-            let member = self.view.trace.member(process);
-            let mut places = site.frames.iter().map(ToString::to_string);
-            Allocation {
-                allocation: row.id.0,
-                name: variable_name(site),
-                site: places.next(),
-                callers: places.collect(),
-                memory: allocation.memory.name(),
-                address: hex(allocation.address),
-                bytes: allocation.bytes,
-                pages: row.pages,
-                touched: self.if_recorded(row.touched),
-                touched_by_gpu: self.if_recorded(row.touched_by_gpu.clone()),
-                shared: self.if_recorded(row.shared),
-                shared_written: self.if_recorded(row.shared_written),
-                multi_writer: self.if_recorded(row.multi_writer),
-                packed: row.packed,
-                process: member.map(|_| process.0),
-                rank: member.map(|it| it.process.rank),
-            }
-        };
-        self.sharing.allocations.iter().map(entry).collect()
+        self.site_groups(usize::MAX)
+            .iter()
+            .map(|it| self.sums_of(it))
+            .collect()
+    }
+
+    pub(super) fn sites_json(&self) -> Vec<Site> {
+        let groups = self
+            .site_groups(MAX_APART)
+            .into_iter()
+            .filter(|it| it.members.len() > 1);
+        groups
+            .map(|it| Site {
+                count: it.members.len(),
+                sums: self.sums_of(&it),
+            })
+            .collect()
+    }
+
+    fn sums_of(&self, group: &SiteGroup<'_>) -> Allocation {
+        let (first, site, classes) = (group.first(), group.site, &self.steady_use().classes);
+        let process = self.view.trace.process_at(first.address);
+        let member = self.view.trace.member(process);
+        let mut places = site.own_frames().iter().map(ToString::to_string);
+        let helpers = site.frames.iter().take(site.frames.len() - places.len());
+        let by_gpu = (0..self.sharing.gpus.len()).map(|gpu| group.sum(|it| it.touched_by_gpu[gpu]));
+        let patterns = group
+            .members
+            .iter()
+            .filter_map(|it| Some(classes.get(&it.0.id)?.pattern));
+        Allocation {
+            allocation: first.id.0,
+            name: variable_name(site),
+            site: places.next(),
+            callers: places.collect(),
+            helpers: helpers.map(ToString::to_string).collect(),
+            memory: first.memory.name(),
+            address: hex(first.address),
+            bytes: group.bytes(),
+            pages: group.sum(|it| it.pages),
+            touched: self.if_recorded(group.sum(|it| it.touched)),
+            touched_by_gpu: self.if_recorded(by_gpu.collect()),
+            shared: self.if_recorded(group.sum(|it| it.shared)),
+            shared_written: self.if_recorded(group.sum(|it| it.shared_written)),
+            multi_writer: self.if_recorded(group.sum(|it| it.multi_writer)),
+            packed: group.members.iter().any(|it| it.1.packed),
+            pattern: patterns.max().map(|it| it.name()),
+            process: member.map(|_| process.0),
+            rank: member.map(|it| it.process.rank),
+        }
     }
 
     pub(super) fn packed_json(&self) -> Vec<PackedPage> {
@@ -198,7 +257,7 @@ impl Report<'_> {
             }
         };
         let has_counts = !self.view.trace.details.is_empty();
-        has_counts.then(|| self.answers().details.iter().map(entry).collect())
+        has_counts.then(|| self.details().iter().map(entry).collect())
     }
 }
 
@@ -216,6 +275,7 @@ impl Part {
                     multi_writer: row.multi_writer,
                     sharing,
                     access,
+                    pattern: classes[&row.id].pattern.name(),
                 })
             }))
         });

@@ -16,20 +16,12 @@ pub fn site<'t>(trace: &'t Trace, advice: &Advice) -> &'t Site {
 
 /// The program's own name for it, or else the variable that keeps it.
 pub fn name(trace: &Trace, advice: &Advice) -> Option<String> {
-    let id = trace.allocations[&advice.allocations[0]].site;
-    let kept = trace.sites[&id]
-        .expressions
-        .as_ref()
-        .filter(|_| !trace.renamed_from.contains_key(&id));
-    kept.map(|it| it.variable.clone())
-        .or_else(|| variable_name(&trace.sites[&id]))
+    variable_name(&trace.sites[&trace.allocations[&advice.allocations[0]].site])
 }
 
 /// The line of that variable.
 pub fn frame<'t>(trace: &'t Trace, advice: &Advice) -> Option<&'t Frame> {
-    let site = site(trace, advice);
-    site.frames
-        .get(site.expressions.as_ref().map_or(0, |it| it.frame as usize))
+    site(trace, advice).own_frames().first()
 }
 
 /// `rank 1`, or `ranks 0-3`. `None` outside a job.

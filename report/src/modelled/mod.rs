@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use uvmprof_analysis::View;
 use uvmprof_analysis::memory::{
-    Advice, Estimate, Machine, Model, ModelError, Policy, Source, advise, unseen_on_cpu,
+    Estimate, Machine, Model, ModelError, Policy, Source, unseen_on_cpu,
 };
 use uvmprof_trace::Memory;
 
@@ -19,12 +19,10 @@ pub(crate) struct Modelled {
     pub error: Option<ModelError>,
     /// Of the selected allocations, over the whole run.
     pub policies: Vec<(Policy<'static>, Estimate)>,
-    pub advice: Vec<Advice>,
-    /// Why none was tried, for some allocations or for all.
-    pub withheld: Option<String>,
 }
 
-fn why_withheld(view: &View<'_>) -> Option<String> {
+/// Why no advice was tried, for some allocations or for all.
+pub(crate) fn why_withheld(view: &View<'_>) -> Option<String> {
     if !view.knows_cpu() {
         let why = "What the CPU does with managed memory is not known, and any hint could then add \
             faults. Record again with the driver's events or on virtual GPUs, or build with --uvmprof-host.";
@@ -43,22 +41,15 @@ fn why_withheld(view: &View<'_>) -> Option<String> {
 impl Modelled {
     pub(crate) fn of(view: &View<'_>) -> Option<Self> {
         let model = model_of(view)?;
-        let (advice, (policies, error)) = rayon::join(
-            || advise(view, &model).unwrap_or_default(),
-            || {
-                rayon::join(
-                    || policy_costs(view, &model),
-                    || ModelError::of(view, &model),
-                )
-            },
+        let (policies, error) = rayon::join(
+            || policy_costs(view, &model),
+            || ModelError::of(view, &model),
         );
         Some(Self {
             assumptions: model.assumptions(),
             machine: model.machine(),
             error,
             policies,
-            advice,
-            withheld: why_withheld(view),
         })
     }
 }

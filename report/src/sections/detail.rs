@@ -15,7 +15,7 @@ const LEGEND: &str = "Of the pages that one GPU wrote and another touched, those
 
 impl Report<'_> {
     pub(super) fn detail_sections(&self) -> Vec<Section> {
-        let mut details = Vec::from_iter(&self.answers().details);
+        let mut details = Vec::from_iter(self.details());
         details.sort_by_key(|(_, it)| Reverse((it.falsely_shared, it.truly_shared)));
         let mut sections = Vec::new();
         if !details.is_empty() {

@@ -9,10 +9,11 @@ use uvmprof_trace::Nanos;
 
 use crate::Report;
 use crate::document::{Block, MAX_ROWS, Section, Step};
-use crate::modelled::Modelled;
 use crate::modelled::advice as words;
 use crate::modelled::code::{self, Language};
-use crate::words::{allocation_names, duration, known_name};
+use crate::modelled::{Modelled, model_of, why_withheld};
+use crate::sites::MAX_APART;
+use crate::words::{allocation_names, duration, with_process};
 
 const FOOTNOTE: &str = "Names and sizes are as at the allocation. Give a prefetch the launch's stream, if \
     it has one. In CUDA 13, device N is {cudaMemLocationTypeDevice, N}, the CPU is \
@@ -23,30 +24,47 @@ fn bytes(bytes: u64) -> String {
 }
 
 impl Report<'_> {
-    pub(super) fn modelled_sections(&self) -> Vec<Section> {
-        let mut sections = Vec::from_iter(self.class_section());
-        if let Some(modelled) = &self.answers().modelled {
-            sections.extend([policy_section(modelled), self.advice_section(modelled)]);
-            sections.push(Section::new("The model assumes").list(&modelled.assumptions));
-            sections.extend(modelled.error.as_ref().map(error_section));
-        }
-        sections
+    pub(super) fn policy_sections(&self) -> Vec<Section> {
+        let sections = self.modelled().iter().flat_map(|it| {
+            let assumptions = Section::new("The model assumes").list(&it.assumptions);
+            [policy_section(it), assumptions]
+                .into_iter()
+                .chain(it.error.as_ref().map(error_section))
+        });
+        sections.collect()
     }
 
-    fn class_section(&self) -> Option<Section> {
-        let trace = self.view.trace;
-        let mut classes = Vec::from_iter(&self.answers().classes);
-        classes.sort_by_key(|(id, _)| Reverse(trace.allocations[id].bytes));
-        let rows = classes.iter().take(MAX_ROWS).map(|(id, class)| {
-            let name = known_name(trace, **id);
-            let [sharing, access] = class.names().map(String::from);
-            vec![
-                id.to_string(),
-                name.unwrap_or_else(|| "-".into()),
-                sharing,
-                access,
-            ]
-        });
+    pub(super) fn class_section(&self) -> Option<Section> {
+        let groups = self.site_groups(MAX_APART).into_iter();
+        let mut classes = Vec::from_iter(groups.filter_map(|group| {
+            let all = group
+                .members
+                .iter()
+                .filter_map(|it| self.classes().get(&it.0.id));
+            let common = |one: [&'static str; 2], other: [&str; 2]| {
+                [0, 1].map(|half| {
+                    if one[half] == other[half] {
+                        one[half]
+                    } else {
+                        "varied"
+                    }
+                })
+            };
+            Some((all.map(|it| it.names()).reduce(common)?, group))
+        }));
+        classes.sort_by_key(|(_, group)| Reverse(group.bytes()));
+        let rows = classes
+            .iter()
+            .take(MAX_ROWS)
+            .map(|([sharing, access], group)| {
+                let id = group.first().id;
+                vec![
+                    id.to_string(),
+                    with_process(self.view.trace, id, group.name()),
+                    sharing.to_string(),
+                    access.to_string(),
+                ]
+            });
         (!classes.is_empty()).then(|| {
             Section::new(
                 "Classes: what over 90% of the pages that kernels touched agree on, else `varied`",
@@ -56,32 +74,27 @@ impl Report<'_> {
         })
     }
 
-    fn advice_section(&self, modelled: &Modelled) -> Section {
+    pub(super) fn advice_section(&self) -> Option<Section> {
+        model_of(self.view)?;
         let section = if !self.view.knows_cpu() {
             Section::new("Advice: none is given")
-        } else if modelled.advice.is_empty() {
+        } else if self.advice().is_empty() {
             Section::new("Advice")
                 .source("modelled")
                 .sentence("No hint that was tried saves enough to add it.")
         } else {
-            let steps = modelled.advice.iter().map(|it| self.advice_step(it));
+            let steps = self.advice().iter().map(|it| self.advice_step(it));
             Section::new("Advice")
                 .source("modelled; figures are of the whole run, each with the advice above it")
                 .with([Block::Steps(steps.collect())])
                 .note_if(
-                    modelled
-                        .advice
+                    self.advice()
                         .iter()
                         .any(|it| Language::of(self.view.trace, it) != Language::Python),
                     FOOTNOTE,
                 )
         };
-        section.with(
-            modelled
-                .withheld
-                .iter()
-                .map(|it| Block::Sentence(it.into())),
-        )
+        Some(section.with(why_withheld(self.view).map(|it| Block::Sentence(it.into()))))
     }
 
     fn advice_step(&self, advice: &Advice) -> Step {
@@ -119,7 +132,7 @@ impl Report<'_> {
         let code = code::source(trace, advice, Language::of(trace, advice)).into_iter();
         Step {
             action: title.into(),
-            result: saving.into(),
+            paragraphs: vec![saving.into()],
             code: code.map(Into::into).collect(),
         }
     }

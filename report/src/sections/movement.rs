@@ -20,7 +20,7 @@ impl Report<'_> {
         // Without managed memory, the model has nothing to say.
         let is_shown = |source: &Source| has_managed || *source == Source::Measured;
         let mut sections = Vec::new();
-        if let Some(movement) = &self.answers().movement {
+        if let Some(movement) = self.movement() {
             let source = movement.source.filter(is_shown);
             sections.extend(source.map(|it| self.traffic_section(movement, it)));
             sections.extend(is_shown(&movement.fault_source).then(|| self.fault_section(movement)));
@@ -133,7 +133,7 @@ impl Report<'_> {
     }
 
     fn unused_section(&self) -> Option<Section> {
-        let mut all = Vec::from_iter(self.answers().unused.as_ref()?);
+        let mut all = Vec::from_iter(self.unused().as_ref()?);
         all.sort_by_key(|(_, it)| std::cmp::Reverse(it.unused_bytes));
         let sum = |figure: fn(&Unused) -> u64| {
             all.iter()

@@ -86,7 +86,7 @@ impl Report<'_> {
             .with(summary.chain(caveats))
     }
 
-    fn launch_summary(&self, is_complete: bool) -> String {
+    pub(super) fn launch_summary(&self, is_complete: bool) -> String {
         let verdict = if is_complete {
             ", all fully probed and collected"
         } else {

@@ -12,7 +12,7 @@ const MAX_ALLOCATIONS_PER_CLASS: usize = 6;
 
 impl Report<'_> {
     pub(super) fn range_section(&self) -> Option<Section> {
-        let mut parts = Vec::from_iter(&self.answers().ranges);
+        let mut parts = Vec::from_iter(self.ranges());
         parts.retain(|part| part.launches > 0);
         // A lone phase is the whole report again.
         if parts.len() < 2 && parts.iter().all(|part| part.phase.is_some()) {
@@ -60,13 +60,23 @@ impl Report<'_> {
         for (id, class) in &part.sharing.as_ref()?.1 {
             let name = known_name(self.view.trace, *id)
                 .map_or(id.to_string(), |it| format!("{it} ({id})"));
-            by_class.entry(class.names()).or_default().push(name);
+            by_class
+                .entry((class.pattern.name(), class.names()))
+                .or_default()
+                .push(name);
         }
-        let phrase = |([users, usage], mut names): ([&str; 2], Vec<String>)| {
+        let phrase = |((pattern, [users, usage]), mut names): ((&str, [&str; 2]), Vec<String>)| {
             if let more @ 1.. = names.len().saturating_sub(MAX_ALLOCATIONS_PER_CLASS) {
                 names.splice(MAX_ALLOCATIONS_PER_CLASS.., [format!("{more} more")]);
             }
-            format!("{users}, {usage}: {}.", names.join(", "))
+            let pattern = Some(pattern)
+                .filter(|it| *it != users)
+                .map(|it| format!(" ({it})"));
+            format!(
+                "{users}, {usage}{}: {}.",
+                pattern.unwrap_or_default(),
+                names.join(", ")
+            )
         };
         let phrases = Vec::from_iter(by_class.into_iter().map(|it| phrase(it).into()));
         (!phrases.is_empty())

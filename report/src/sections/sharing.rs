@@ -3,52 +3,81 @@
 use std::cmp::Reverse;
 
 use bytesize::ByteSize;
-use uvmprof_analysis::{AllocationSharing, variable_name};
+use uvmprof_analysis::Degree;
 
 use crate::document::{MAX_ROWS, Section};
+use crate::sites::{MAX_APART, SiteGroup};
 use crate::words::{ordinal_ranges, process_of, short_site};
 use crate::{Report, counted};
 
+pub(super) fn matrix_of(title: &str, agents: &[impl ToString], matrix: &[Vec<u64>]) -> Section {
+    let names = || agents.iter().map(ToString::to_string);
+    let header = Vec::from_iter([String::new()].into_iter().chain(names()));
+    let rows = names().zip(matrix).map(|(name, row)| {
+        [name]
+            .into_iter()
+            .chain(row.iter().map(u64::to_string))
+            .collect()
+    });
+    Section::new(title).table(&header, 1, rows)
+}
+
+fn degrees_of(title: &str, unit: &str, degrees: &[Degree]) -> Section {
+    let sum = |it: &Degree| it.read_only.saturating_add(it.written);
+    let total = degrees.iter().map(sum).fold(0, u64::saturating_add);
+    let rows = (1..).zip(degrees).map(|(gpus, it)| {
+        let share = format!("{:.1}%", 100.0 * sum(it) as f64 / total.max(1) as f64);
+        vec![
+            counted(gpus, "GPU"),
+            it.read_only.to_string(),
+            it.written.to_string(),
+            sum(it).to_string(),
+            share,
+        ]
+    });
+    Section::new(title).table(
+        &["touched by", "read-only", "written", unit, "share"],
+        1,
+        rows,
+    )
+}
+
 impl Report<'_> {
-    pub(super) fn matrix_section(&self) -> Section {
-        let names = || self.sharing.gpus.iter().map(ToString::to_string);
-        let header: Vec<_> = std::iter::once(String::new()).chain(names()).collect();
-        let rows = names().zip(&self.sharing.matrix).map(|(name, row)| {
-            std::iter::once(name)
-                .chain(row.iter().map(u64::to_string))
-                .collect()
+    pub(super) fn sharing_sections(&self) -> Vec<Section> {
+        if !self.has_accesses() {
+            return Vec::new();
+        }
+        let by_pages = [
+            self.matrix_section(),
+            degrees_of("Pages by sharing degree", "pages", &self.sharing.degrees),
+        ];
+        let by_accesses = self.weighted().iter().flat_map(|it| {
+            let title = "Accesses by the row's GPU to pages that the column's touched (diagonal: all of them)";
+            [matrix_of(title, &self.sharing.gpus, &it.matrix), degrees_of("Accesses by sharing degree", "accesses", &it.degrees)]
         });
-        Section::new(
-            "Sharing matrix: pages that both GPUs touched (diagonal: all that one touched)",
-        )
-        .table(&header, 1, rows)
+        by_pages.into_iter().chain(by_accesses).collect()
     }
 
-    pub(super) fn degree_section(&self) -> Section {
-        let total: u64 = self
-            .sharing
-            .degrees
-            .iter()
-            .map(|degree| degree.read_only + degree.written)
-            .sum();
-        let rows = (1..).zip(&self.sharing.degrees).map(|(gpus, degree)| {
-            let pages = degree.read_only + degree.written;
-            let share = format!("{:.1}%", 100.0 * pages as f64 / total.max(1) as f64);
-            vec![
-                counted(gpus, "GPU"),
-                degree.read_only.to_string(),
-                degree.written.to_string(),
-                pages.to_string(),
-                share,
+    pub(super) fn matrix_section(&self) -> Section {
+        let title = "Sharing matrix: pages that both GPUs touched (diagonal: all that one touched)";
+        matrix_of(title, &self.sharing.gpus, &self.sharing.matrix)
+    }
+
+    pub(super) fn allocation_sections(&self) -> Vec<Section> {
+        let is_known = self.has_accesses() && !self.sharing.allocations.is_empty();
+        let all = is_known.then(|| {
+            [
+                Some(self.allocation_section()),
+                self.packed_section(),
+                self.class_section(),
             ]
         });
-        let header = ["touched by", "read-only", "written", "pages", "share"];
-        Section::new("Pages by sharing degree").table(&header, 1, rows)
+        all.into_iter().flatten().flatten().collect()
     }
 
-    pub(super) fn allocation_section(&self) -> Section {
-        let mut rows: Vec<_> = self.sharing.allocations.iter().collect();
-        rows.sort_by_key(|row| Reverse((row.shared, row.touched)));
+    fn allocation_section(&self) -> Section {
+        let mut groups = self.site_groups(MAX_APART);
+        groups.sort_by_cached_key(|it| Reverse((it.sum(|it| it.shared), it.sum(|it| it.touched))));
         let mut header = vec![
             "id",
             "name",
@@ -72,13 +101,16 @@ impl Report<'_> {
                 },
             );
         }
-        let cells = rows
+        let cells = groups
             .iter()
             .take(MAX_ROWS)
-            .map(|row| self.allocation_row(row));
-        Section::new("Allocations, most shared first").style("wide")
-.table(&header, 5 + usize::from(job.is_some()), cells).remainder(rows.len())
-.note("Of the shared pages, `written` were written by some GPU and `multi-writer` by several.")
+            .map(|it| self.allocation_row(it));
+        let legend = "Of the shared pages, `written` were written by some GPU and `multi-writer` by several.";
+        let section = Section::new("Allocations, most shared first").style("wide");
+        section
+            .table(&header, 5 + usize::from(job.is_some()), cells)
+            .remainder(groups.len())
+            .note(legend)
     }
 
     fn all_have_ranks(&self) -> bool {
@@ -86,36 +118,36 @@ impl Report<'_> {
         members.all(|it| it.process.rank.is_some())
     }
 
-    fn allocation_row(&self, row: &AllocationSharing) -> Vec<String> {
-        let allocation = &self.view.trace.allocations[&row.id];
-        let site = &self.view.trace.sites[&allocation.site];
-        let users = self
-            .sharing
-            .gpus
-            .iter()
-            .zip(&row.touched_by_gpu)
-            .filter(|(_, pages)| **pages > 0);
+    fn allocation_row(&self, group: &SiteGroup<'_>) -> Vec<String> {
+        let (first, gpus) = (group.first(), self.sharing.gpus.iter().enumerate());
+        let users = gpus.filter(|(index, _)| group.sum(|it| it.touched_by_gpu[*index]) > 0);
         let mut cells = vec![
-            format!("{}{}", row.id, if row.packed { "*" } else { "" }),
-            variable_name(site).unwrap_or_else(|| "-".into()),
-            short_site(site),
-            allocation.memory.name().into(),
-            ordinal_ranges(&users.map(|(gpu, _)| gpu.0).collect::<Vec<_>>()),
-            ByteSize(allocation.bytes).to_string(),
+            format!(
+                "{}{}",
+                first.id,
+                if group.members.iter().any(|it| it.1.packed) {
+                    "*"
+                } else {
+                    ""
+                }
+            ),
+            group.name(),
+            short_site(group.site),
+            first.memory.name().into(),
+            ordinal_ranges(&Vec::from_iter(users.map(|(_, gpu)| gpu.0))),
+            ByteSize(group.bytes()).to_string(),
         ];
-        if let Some(member) = process_of(self.view.trace, row.id) {
+        if let Some(member) = process_of(self.view.trace, first.id) {
             let rank = member.process.rank.filter(|_| self.all_have_ranks());
             cells.insert(1, rank.map_or(member.label.clone(), |it| it.to_string()));
         }
-        cells.extend(
-            [
-                row.touched,
-                row.shared,
-                row.shared_written,
-                row.multi_writer,
-            ]
-            .map(|pages| pages.to_string()),
-        );
+        let pages = [
+            group.sum(|it| it.touched),
+            group.sum(|it| it.shared),
+            group.sum(|it| it.shared_written),
+            group.sum(|it| it.multi_writer),
+        ];
+        cells.extend(pages.map(|it| it.to_string()));
         cells
     }
 }

@@ -12,7 +12,7 @@ const IN_TABLE: &str = "the `statistics` table has them all";
 
 impl Report<'_> {
     pub(super) fn statistics_sections(&self) -> Vec<Section> {
-        let statistics = &self.answers().statistics;
+        let statistics = self.statistics();
         let hides_times = statistics.clock == Clock::Virtual && !statistics.is_timed;
         let mut lines = statistics.lines();
         lines.retain(|line| !hides_times || line.metric == Metric::Size);

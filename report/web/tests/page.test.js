@@ -74,7 +74,7 @@ async function numbersEqualJson(page, words) {
   );
   await holds(
     "#allocations",
-    [6, 7, 8, 9],
+    [7, 8, 9, 10],
     report.allocations.map((it) => [it.touched, it.shared, it.shared_written, it.multi_writer]),
   );
   await holds("#traffic", [3], traffic?.map((it) => [it.migrations]) ?? []);
@@ -157,7 +157,7 @@ onPage("four GPUs", ["report", "bands"], async (page, t) => {
     await page.mouse.move(x(steps.start), y(0.5), { steps: 3 });
     await page.mouse.up();
     near((await timeAxis(page, "#map")).start, before.start, 1);
-    const pages = (await page.locator("#map .axes text:not(.time)").allTextContents()).map(Number);
+    const pages = (await page.locator("#map .axes text:not([class])").allTextContents()).map(Number);
     assert.deepEqual([pages[0], pages.at(-1)], [70, 120]);
     await press(page, "Reset");
     await press(page, "Select");

@@ -96,7 +96,7 @@ impl Contexts {
                 let gpu = driver::describe_gpu(known.gpu)?;
                 if self.described.lock().insert(gpu.id) {
                     self.services.sink.record(Event::Gpu(gpu.clone()));
-                    super::hints::note_free_memory(self.services.sink);
+                    super::free_memory::record(self.services.sink);
                 }
                 let set_up = || {
                     driver::with_relaxed_capture(|| {

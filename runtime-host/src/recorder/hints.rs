@@ -5,7 +5,7 @@ use std::path::Path;
 use std::{fs, slice};
 
 use uvmprof_cuda_abi::Location;
-use uvmprof_trace::{Agent, Event, FreeMemory, GpuId, Hint, HintKind};
+use uvmprof_trace::{Agent, Event, GpuId, Hint, HintKind};
 
 use super::session::Session;
 use crate::driver::{self, Context, SUCCESS, Status};
@@ -143,17 +143,6 @@ pub fn peer_access_changed(session: &Session, peer: Context, enabled: bool) {
         Err(error) => session
             .sink
             .gap(format_args!("peer access is not recorded: {error}")),
-    }
-}
-
-/// Of the current context's GPU. Without it, the model takes all memory to be free.
-pub fn note_free_memory(sink: &dyn Sink) {
-    if let (Ok(gpu), Ok(bytes)) = (driver::current_gpu(), driver::free_bytes()) {
-        sink.record(Event::FreeMemory(FreeMemory {
-            gpu,
-            time: clock::now(),
-            bytes,
-        }));
     }
 }
 

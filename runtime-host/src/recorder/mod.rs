@@ -25,6 +25,7 @@ mod end_marks;
 mod epochs;
 pub mod filter;
 mod flight;
+pub mod free_memory;
 pub mod graphs;
 pub mod hints;
 pub mod identity;

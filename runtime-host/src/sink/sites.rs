@@ -107,13 +107,14 @@ impl CallStack {
         }
         frames.retain(is_the_programs_own);
         frames.truncate(MAX_FRAMES);
-        let variable = frames
-            .first()
-            .and_then(Source::of)
-            .and_then(|it| receiving_variable(it.line()));
+        let expressions = expressions::in_cpp(frames.iter().map(Source::of));
+        let innermost = || receiving_variable(Source::of(frames.first()?)?.line());
         Site {
-            variable,
-            expressions: expressions::in_cpp(frames.iter().map(Source::of)),
+            variable: expressions
+                .as_ref()
+                .map(|it| it.variable.clone())
+                .or_else(innermost),
+            expressions,
             frames,
         }
     }

@@ -13,7 +13,6 @@ mod page;
 mod ptxas;
 mod report;
 mod row;
-mod sass;
 mod work;
 
 use std::env;
@@ -29,7 +28,6 @@ use self::row::Row;
 type Measure = fn(&Bench) -> Result<Vec<Row>>;
 
 const MEASURES: &[(&str, Measure)] = &[
-    ("sass", sass::measure),
     ("executed", executed::first),
     ("repeated", executed::repeated),
     ("launch", launch_cost::measure),

@@ -219,6 +219,7 @@ impl<'t> Planner<'t> {
             }
             // Beside one GPU's launch, these would take pages from under another's kernel.
             PrefetchEachTime | FetchBackOnce | FetchBackEachTime if is_contended => return None,
+            ReadMostly if usage.updaters.len() > 1 => return None,
             PrefetchToAll if !is_shared => return None,
             PrefetchShareEachTime if !is_even => return None,
             FetchBeforeWrites if usage.cpu_writes.len() < 2 => return None,

@@ -77,7 +77,8 @@ fn main() -> ExitCode {
         {
             return ExitCode::SUCCESS;
         }
-        eprintln!("error: {error:#}");
+        let lines = Vec::from_iter(format!("{error:#}").lines().map(uvmprof_report::printable));
+        eprintln!("error: {}", lines.join("\n"));
         ExitCode::from(failure)
     })
 }

@@ -7,6 +7,7 @@ use uvmprof_analysis::memory::Policy;
 use uvmprof_analysis::{Filter, View};
 use uvmprof_report::{Simulation, Table, TableFormat, printable};
 
+use crate::export::format::Format as Picture;
 use crate::output::{self, extension};
 use crate::query::{merge, read_all};
 use crate::what_if::WhatIf;
@@ -51,6 +52,7 @@ enum Format {
     Parquet,
     Svg,
     Png,
+    Pdf,
 }
 
 impl Options {
@@ -58,7 +60,7 @@ impl Options {
         let output = self.output.as_deref();
         let format = extension::choose(Format::value_variants(), self.format, output)?;
         ensure!(
-            !(matches!(format, Format::Parquet | Format::Png)
+            !(matches!(format, Format::Parquet | Format::Png | Format::Pdf)
                 && output.is_none()
                 && io::stdout().is_terminal()),
             "this format is binary, and is not written to a terminal; give -o FILE"
@@ -94,7 +96,8 @@ impl Options {
             Format::Latex => simulation.rows().write(TableFormat::Latex, out),
             Format::Parquet => simulation.rows().write(TableFormat::Parquet, out),
             Format::Svg => out.write_all(simulation.figure().svg().as_bytes()),
-            Format::Png => simulation.figure().write_png(out).map(drop),
+            Format::Png => Picture::Png.write_figure(&simulation.figure(), out),
+            Format::Pdf => Picture::Pdf.write_figure(&simulation.figure(), out),
         })
     }
 }

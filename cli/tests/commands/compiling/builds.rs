@@ -72,7 +72,7 @@ impl Project {
         let report: Value = serde_json::from_str(&report).unwrap();
         assert_eq!(report["sharing"]["matrix"], json!([[2, 1], [1, 2]]));
         assert_mentions(
-            &self.run("uvmprof report trace").stdout,
+            &self.run("uvmprof report --all trace").stdout,
             &["all fully probed"],
         );
     }

@@ -77,7 +77,7 @@ fn an_interrupted_import_leaves_nothing_of_what_nsys_wrote() {
 #[test]
 fn links_permissions_and_streams_survive() {
     let bench = bench_with_traces();
-    let report = bench.run("uvmprof report t").stdout;
+    let report = bench.run("uvmprof report --all t").stdout;
     let write = |name: &str| bench.run(&format!("uvmprof report t -o {name}")).stdout;
     fs::create_dir(bench.path("sub")).unwrap();
     symlink("file", bench.path("sub/link")).unwrap();

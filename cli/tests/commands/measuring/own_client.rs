@@ -77,7 +77,7 @@ fn the_program_gets_cupti_and_its_accesses_are_still_recorded() {
         }
     }
     assert_mentions(
-        &bench.run("uvmprof report trace").stdout,
+        &bench.run("uvmprof report --all trace").stdout,
         &["the program uses CUPTI itself"],
     );
 }

@@ -18,7 +18,9 @@ fn the_allocations_that_take_turns_on_a_page_are_named_and_no_other() {
         let touched = [0, 1, 2].map(|index| &report["allocations"][index]["touched_by_gpu"]);
         assert_eq!(json!(touched), json!([[0, 0], [1, 0], [0, 1]]), "{option}");
         assert_mentions(
-            &bench.run("uvmprof report trace --allocation pears").stdout,
+            &bench
+                .run("uvmprof report --all trace --allocation pears")
+                .stdout,
             &[
                 "3* pears",
                 "Used by gpu0: apples. Used by gpu1: pears.",

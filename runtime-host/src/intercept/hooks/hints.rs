@@ -48,7 +48,7 @@ hooks! { |call, stream, real|
     cuMemAdvise_v2 (address, bytes, advice, location) =>
         around(call, |session| hints::advise(session.sink, address, bytes, advice, location, call));
 
-    cuMemGetInfo_v2 (..) => after(call, |session| hints::note_free_memory(session.sink));
+    cuMemGetInfo_v2 (..) => after(call, |session| crate::recorder::free_memory::record(session.sink));
 
     cuCtxEnablePeerAccess (peer, _) => after(call, |session| hints::peer_access_changed(session, Context(peer), true));
     cuCtxDisablePeerAccess (peer) => after(call, |session| hints::peer_access_changed(session, Context(peer), false));

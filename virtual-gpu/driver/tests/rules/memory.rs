@@ -102,12 +102,9 @@ fn kernels_cannot_reach_pageable_or_freed_memory() {
 #[test]
 fn small_allocations_are_packed_and_freed_addresses_return() {
     on_gpu(|_| {
-        for (allocate, spacing) in [
-            (device_memory as fn(u64) -> u64, 512),
-            (managed_memory, 256),
-        ] {
+        for allocate in [device_memory as fn(u64) -> u64, managed_memory] {
             let [first, second, large] = [1, 1, 3 * MIB].map(allocate);
-            assert_eq!((second - first, large % (2 * MIB)), (spacing, 0));
+            assert_eq!((second - first, large % (2 * MIB)), (512, 0));
             ok!(cuMemFree_v2(first));
             ok!(cuMemFree_v2(large));
             assert_eq!([1, 3 * MIB].map(allocate), [first, large]);

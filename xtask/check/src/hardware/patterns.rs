@@ -40,7 +40,7 @@ fn machine_options<'r>(reports: impl Iterator<Item = &'r str>) -> Result<String>
     let mut figures = BTreeMap::<String, Vec<f64>>::new();
     for report in reports {
         let report: Value = serde_json::from_str(report)?;
-        let machine = report["memory"]["machine"].as_object();
+        let machine = report["memory"]["model"]["machine"].as_object();
         let machine = machine.context("the report has no model")?;
         for (name, value) in machine.iter().filter(|_| machine["name"] == "measured") {
             if let Some(value) = value.as_f64() {
@@ -62,8 +62,9 @@ mod tests {
 
     #[test]
     fn only_calibrated_machines_count() {
-        let report =
-            |name, us| format!(r#"{{"memory":{{"machine":{{"name":"{name}","batch_us":{us}}}}}}}"#);
+        let report = |name, us| {
+            format!(r#"{{"memory":{{"model":{{"machine":{{"name":"{name}","batch_us":{us}}}}}}}}}"#)
+        };
         let all = [
             ("a100", 1),
             ("a100", 1),

@@ -1,8 +1,8 @@
-mod format;
+pub mod format;
 mod partitions;
 
 use std::collections::HashSet;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -28,6 +28,7 @@ use crate::report::parse_address;
 ///     uvmprof export app.*.uvmprof --table accesses -o accesses.parquet
 ///     uvmprof export app.uvmprof --figure map-sharing -o sharing.png
 ///     uvmprof export before.uvmprof after.uvmprof --figure kernel-violins -o kernels.svg
+///     uvmprof export bfs.uvmprof fdtd.uvmprof kmeans.uvmprof --figure degrees -o degrees.pdf
 ///     uvmprof export app.uvmprof -o app.pftrace
 #[derive(clap::Args)]
 #[command(verbatim_doc_comment)]
@@ -137,27 +138,37 @@ impl Options {
 
     fn write_figure(&self, figure: Figure, format: Format) -> Result<()> {
         ensure!(
-            matches!(format, Format::Svg | Format::Png),
-            "a figure's formats are svg and png"
+            Format::OF_FIGURES.contains(&format),
+            "a figure's formats are svg, png and pdf"
         );
         let runs = match figure.compares() {
             true => read_runs(&self.traces)?,
             false => self.read(true)?,
         };
         self.with_views(&runs, |views| {
-            let runs = Vec::from_iter(views.iter().map(|(name, view)| (name.strip_suffix(".uvmprof").unwrap_or(name), view)));
-            let drawing = figure.draw(&runs, self.page)?;
+            let runs = Vec::from_iter(
+                views
+                    .iter()
+                    .map(|(name, view)| (name.strip_suffix(".uvmprof").unwrap_or(name), view)),
+            );
+            let chart = figure.chart(&runs).transpose()?;
+            let drawing = chart
+                .as_ref()
+                .map_or_else(|| figure.draw(&runs, self.page), |it| Ok(it.drawing()))?;
             self.warn_of_gaps(views);
-            output::write(self.output(), |out| {
-                if format == Format::Svg {
-                    return out.write_all(drawing.svg().as_bytes());
-                }
-                let missing = String::from_iter(drawing.write_png(out)?);
-                if !missing.is_empty() {
-                    eprintln!("warning: no font here has the letters {missing:?}, so they are spelled as numbers; install one, such as Noto, or export SVG");
-                }
-                Ok(())
-            })
+            output::write(self.output(), |out| format.write_figure(&drawing, out))?;
+            let is_own_file = |path: &&Path| path.symlink_metadata().is_ok_and(|it| it.is_file());
+            if let Some((chart, path)) = chart.zip(self.output().filter(is_own_file)) {
+                let beside = path.with_extension("data.csv");
+                output::write(Some(&beside), |out| {
+                    chart.rows().write(TableFormat::Csv, out)
+                })?;
+                eprintln!(
+                    "uvmprof: the figure's data is in {}",
+                    printable(&beside.to_string_lossy())
+                );
+            }
+            Ok(())
         })
     }
 

@@ -7,7 +7,7 @@ use clap::ValueEnum;
 
 const TRACE: &str = "uvmprof";
 /// Each format, as `--format` spells it, and its extensions.
-const OURS: [(&str, &str); 11] = [
+const OURS: [(&str, &str); 12] = [
     ("text", "txt text"),
     ("json", "json"),
     ("html", "html htm"),
@@ -17,11 +17,12 @@ const OURS: [(&str, &str); 11] = [
     ("parquet", "parquet pq"),
     ("svg", "svg"),
     ("png", "png"),
+    ("pdf", "pdf"),
     ("perfetto", "pftrace perfetto-trace perfetto"),
     (TRACE, TRACE),
 ];
 /// Of formats that no command writes. Any other, such as `.out` or `.1`, promises nothing.
-const FOREIGN: &str = "pdf ps eps dvi emf wmf pgf tikz svgz jpg jpeg gif bmp tif tiff webp avif heic ico ppm mp4 webm \
+const FOREIGN: &str = "ps eps dvi emf wmf pgf tikz svgz jpg jpeg gif bmp tif tiff webp avif heic ico ppm mp4 webm \
     doc docx odt rtf rst adoc typ epub ppt pptx odp xls xlsx xlsm ods tsv xml xhtml mhtml yaml yml toml jsonl ndjson ipynb \
     sql sqlite sqlite3 db duckdb arrow feather orc avro h5 hdf5 nc npy npz pkl pickle mat rds dot \
     nsys-rep ncu-rep qdrep nvvp otf2 gz tgz bz2 xz zst lz4 br zip 7z rar tar";
