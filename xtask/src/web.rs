@@ -1,4 +1,4 @@
-//! What checks the HTML report: Node, the packages of `report/web`, and a browser.
+//! What checks the HTML report: Node, the packages of `report/web`, and browsers.
 
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
@@ -9,10 +9,13 @@ use xshell::{Shell, cmd};
 
 use crate::fetch;
 
-const BROWSER_SETTING: &str = "UVMPROF_TEST_CHROMIUM";
-const BROWSERS: [&str; 3] = ["chromium", "chromium-browser", "google-chrome"];
+/// For each browser: the variable with its path, and its commands. The first is Debian's package too.
+const BROWSERS: [(&str, &[&str]); 2] = [
+    ("UVMPROF_TEST_CHROMIUM", &["chromium", "chromium-browser", "google-chrome"]),
+    ("UVMPROF_TEST_FIREFOX", &["firefox-esr", "firefox"]),
+];
 
-/// Puts Node on the shell's `PATH`, and names the browser in its environment.
+/// Puts Node on the shell's `PATH`, and names the browsers in its environment.
 pub fn install(shell: &Shell) -> Result<()> {
     let path = shell.var_os("PATH").unwrap_or_default();
     // Its packages bring other programs, which must not hide the machine's.
@@ -26,8 +29,11 @@ pub fn install(shell: &Shell) -> Result<()> {
     let folders = [bin].into_iter().chain(env::split_paths(&path));
     shell.set_var("PATH", env::join_paths(folders)?);
     install_packages(shell)?;
-    if shell.var_os(BROWSER_SETTING).is_none() {
-        shell.set_var(BROWSER_SETTING, browser(shell)?);
+    for (variable, commands) in BROWSERS {
+        if shell.var_os(variable).is_none() {
+            let path = browser(shell, commands)?.with_context(|| format!("the HTML report's tests need one of {commands:?}: install it, or give its path in {variable}"))?;
+            shell.set_var(variable, path);
+        }
     }
     Ok(())
 }
@@ -59,12 +65,8 @@ fn install_packages(shell: &Shell) -> Result<()> {
     Ok(())
 }
 
-fn browser(shell: &Shell) -> Result<PathBuf> {
-    let find = || {
-        let path = env::var_os("PATH").unwrap_or_default();
-        let places = env::split_paths(&path).flat_map(|it| BROWSERS.map(|name| it.join(name)));
-        Vec::from_iter(places).into_iter().find(|it| it.is_file())
-    };
+fn browser(shell: &Shell, commands: &[&str]) -> Result<Option<PathBuf>> {
+    let find = || commands.iter().find_map(|it| which::which(it).ok());
     let can_install = || {
         cmd!(shell, "id -u")
             .quiet()
@@ -75,14 +77,12 @@ fn browser(shell: &Shell) -> Result<PathBuf> {
     if find().is_none() && can_install() {
         let _quietly = shell.push_env("DEBIAN_FRONTEND", "noninteractive");
         cmd!(shell, "apt-get update -qq").run()?;
-        let packages = ["chromium", "fonts-dejavu-core"];
+        let packages = [commands[0], "fonts-dejavu-core"];
         cmd!(
             shell,
             "apt-get install -qq --no-install-recommends {packages...}"
         )
         .run()?;
     }
-    find().with_context(|| {
-        format!("the HTML report's tests need Chromium or Chrome: install one, or give its path in {BROWSER_SETTING}")
-    })
+    Ok(find())
 }

@@ -4,6 +4,7 @@ mod advice;
 mod causes;
 mod cpu;
 mod hardware;
+mod patterns;
 mod properties;
 mod rules;
 mod what_ifs;

@@ -17,8 +17,9 @@ const HOSTILE: &str =
     "</script><img src=x onerror=alert(1)><!--<b>=1+1 \"' _%& &amp; $x$ @body@ 热核";
 
 /// Each GPU writes a band of 64 pages, and in later steps reads ever more of its neighbour's.
-fn bands(gpus: u32, name: &str) -> Builder {
+pub fn bands(gpus: u32, name: &str) -> Builder {
     let mut builder = Builder::new(gpus);
+    (builder.events).push(Event::Recording(EventKind::HostAccesses, Ok(())));
     let bytes = u64::from(gpus) * 64 * 4096;
     builder.allocate(name, Memory::Managed, FIRST_PAGE * 4096, bytes);
     let (thread, launch, range) = (
@@ -69,7 +70,6 @@ pub fn rank(number: u32) -> Builder {
             gpu.uuid = [(2 * number + gpu.id.0 + 1) as u8; 16];
         }
     }
-    (builder.events).push(Event::Recording(EventKind::HostAccesses, Ok(())));
     builder
 }
 
@@ -115,7 +115,16 @@ fn every_key() -> Builder {
 }
 
 #[test]
-fn the_page_works_in_a_browser() {
+fn the_page_shows_what_the_trace_has() {
+    run_beside_traces("page.test.js");
+}
+
+#[test]
+fn the_page_can_be_worked_in_chromium_and_firefox() {
+    run_beside_traces("acting.test.js");
+}
+
+fn run_beside_traces(script: &str) {
     let bench = bench();
     let mut hostile = bands(2, HOSTILE);
     if let Event::Process(process) = &mut hostile.events[0] {
@@ -138,7 +147,7 @@ fn the_page_works_in_a_browser() {
     fs::copy(every_event, bench.path("every-event")).unwrap();
 
     let mut node = Command::new("node");
-    node.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("../report/web/tests/page.test.js"))
+    node.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("../report/web/tests").join(script))
         .current_dir(bench.path(""))
         .envs([("UVMPROF", UVMPROF), ("HOSTILE", HOSTILE)]);
     // Each of its waits has a limit of its own.

@@ -255,3 +255,29 @@ fn the_summary_tells_what_hints_did() {
     assert_mentions(&undone.stdout, &["It drops hints", "now ping-pong"]);
     assert_fails(undone, 3, &["migrated: 8.0 MiB to 9.9 MiB"]);
 }
+
+#[test]
+fn an_added_or_moved_line_does_not_mix_allocations_up() {
+    let run = |sizes: &[(&str, u64)]| {
+        let mut builder = Builder::new(2);
+        for (block, (name, pages)) in (1..).zip(sizes) {
+            builder.allocate(name, Memory::Managed, block << 21, pages * 4096);
+            for gpu in (0..4).filter(|_| *pages == 16) {
+                builder.launch(GpuId(gpu % 2), "k", &[], &[block << 9]);
+            }
+        }
+        builder
+    };
+    // Under their callers' names, and under the one name of a helper's variable.
+    for [extra, hot, cold] in [["extra", "hot", "cold"], ["p"; 3]] {
+        let before = run(&[(hot, 16), (cold, 64)]);
+        let bench = with_traces(&[("before", before), ("after", run(&[(extra, 1), (cold, 64), (hot, 16)]))]);
+        let all = json(&bench, "compare before after");
+        let rows = all["differences"].as_array().unwrap().iter();
+        for row in rows.filter(|it| it["topic"] == "allocation" && it["verdict"] != "same") {
+            assert_eq!(row["verdict"], "added", "{row}");
+            assert!(row["figure"] != "bytes" || row["value"] == 4096.0, "{row}");
+        }
+        assert_mentions(&all["differences"].to_string(), &["added"]);
+    }
+}

@@ -6,6 +6,7 @@ mod comparing;
 mod compiling;
 mod covering;
 mod detail;
+mod diagnosing;
 mod doctor;
 mod exporting;
 mod generated;

@@ -1,10 +1,10 @@
-// Opens uvmprof's pages in Chromium, and keeps every error and request that they make.
+// Opens uvmprof's pages in a browser, and keeps every error and request that they make.
 
 import { execFileSync } from "node:child_process";
 import { mkdtempSync } from "node:fs";
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
-import { chromium } from "playwright-core";
+import { chromium, firefox } from "playwright-core";
 
 /** @typedef {import("playwright-core").Page} Page */
 
@@ -12,9 +12,18 @@ import { chromium } from "playwright-core";
 export const uvmprof = (...words) =>
   execFileSync(process.env.UVMPROF ?? "uvmprof", words, { encoding: "utf8", maxBuffer: 1 << 30, stdio: "pipe" });
 
+/** @param {string} variable */
+function browserIn(variable) {
+  const path = process.env[variable];
+  if (!path) throw new Error(`${variable} names no browser; \`cargo xtask test\` sets it`);
+  return path;
+}
+
+/** That channel drives an ordinary Firefox, where the default needs Playwright's own build. */
+export const startFirefox = () => firefox.launch({ channel: "moz-firefox", executablePath: browserIn("UVMPROF_TEST_FIREFOX") });
+
 export function startBrowser() {
-  const executablePath = process.env.UVMPROF_TEST_CHROMIUM;
-  if (!executablePath) throw new Error("UVMPROF_TEST_CHROMIUM names no browser; `cargo xtask test` sets it");
+  const executablePath = browserIn("UVMPROF_TEST_CHROMIUM");
   const offline = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"];
   return chromium.launch({ executablePath, args: ["--disable-gpu", ...offline] });
 }
@@ -36,7 +45,7 @@ export async function open(browser, file) {
   page.on("pageerror", (error) => complaints.push(error.stack ?? error.message));
   page.on("dialog", (dialog) => complaints.push(`a dialog: ${dialog.message()}`) && dialog.dismiss());
   page.on("request", (request) => {
-    if (request.url() !== url && !request.url().startsWith("data:")) complaints.push(`a request: ${request.url()}`);
+    if (request.url().split("#")[0] !== url && !request.url().startsWith("data:")) complaints.push(`a request: ${request.url()}`);
   });
   page.setDefaultTimeout(60_000);
   await page.goto(url);

@@ -254,3 +254,29 @@ LIBRARIES =+ $(_SPACE_) "-L$(TOP)/lib64"
         project.assert_builds(&format!("{nvcc} -cudart={runtime} touch.o main.o"));
     }
 }
+
+#[test]
+fn allocations_have_their_callers_names_in_a_release_build() {
+    let project = Project::new(bench());
+    let source = testdata("names");
+    let options = format!(
+        "-S '{}' -DCMAKE_BUILD_TYPE=Release -DCMAKE_CUDA_COMPILER=uvmprof-cc",
+        source.display()
+    );
+    project.build_with_cmake(&options, "all");
+    project.run("uvmprof run --virtual-gpus 1 -o trace -- build/names");
+    let listed = project
+        .run("uvmprof report trace --section allocations")
+        .stdout;
+    assert_mentions(
+        &listed,
+        &[
+            "heights names.cu:25",
+            "speeds names.cu:26",
+            "masses names.cu:27",
+            "charges names.cu:28",
+            "node ×2000 names.cu:30",
+        ],
+    );
+    assert!(listed.lines().count() < 30, "{listed}");
+}

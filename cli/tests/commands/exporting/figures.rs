@@ -161,3 +161,65 @@ fn a_png_needs_no_fonts_and_spells_letters_that_none_has() {
     assert_eq!(spelled.1, "");
     assert!(lacking.0 == spelled.0 && spelled.0 != other.0);
 }
+
+#[test]
+fn several_programs_give_one_chart_with_its_data() {
+    let bench = bench();
+    save(&bench, "shared.uvmprof", &timed(2));
+    save(&bench, "private.uvmprof", &named());
+    let export = "uvmprof export shared.uvmprof private.uvmprof --figure";
+    for (figure, rows) in [
+        (
+            "degrees",
+            [
+                "shared,pages,\"2 GPUs, read-only\",1,33.3",
+                "private,pages,\"1 GPU, read-only\",8,100",
+            ],
+        ),
+        (
+            "classes",
+            [
+                "shared,pages,\"varied, varied\",3,100",
+                "private,pages,\"private, read-only\",8,100",
+            ],
+        ),
+        (
+            "policies",
+            ["shared,faults,on-touch,", "private,stall_ns,ideal,"],
+        ),
+    ] {
+        bench.run(&format!("{export} {figure} -o chart.pdf"));
+        assert!(
+            fs::read(bench.path("chart.pdf"))
+                .unwrap()
+                .starts_with(b"%PDF")
+        );
+        assert_mentions(
+            &fs::read_to_string(bench.path("chart.data.csv")).unwrap(),
+            &rows,
+        );
+        let words = texts(&bench.run(&format!("{export} {figure}")).stdout).join(" | ");
+        assert_mentions(&words, &["shared |", "private |", "partly on virtual GPUs"]);
+    }
+}
+
+#[test]
+fn a_small_access_shows_beside_large_ones_and_a_serial_program_never_contends() {
+    let (bench, mut builder) = (bench(), Builder::new(3));
+    builder.allocate("field", Memory::Managed, 0, 1 << 30);
+    for launch in 0..2001 {
+        let (gpu, last) = if launch == 1000 {
+            (2, 0)
+        } else {
+            (launch % 2, 1023)
+        };
+        builder
+            .launch(GpuId(gpu), "k", &[], &[])
+            .reads
+            .insert_run(Page(0)..=Page(last));
+    }
+    save(&bench, "trace", &builder);
+    let legend = texts(&svg(&bench, "trace --figure map-gpu")).join(" | ");
+    assert_mentions(&legend, &["gpu0 | gpu1 | gpu2", "epoch"]);
+    assert!(!legend.contains("several"), "{legend}");
+}

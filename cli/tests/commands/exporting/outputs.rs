@@ -77,7 +77,7 @@ fn an_interrupted_import_leaves_nothing_of_what_nsys_wrote() {
 #[test]
 fn links_permissions_and_streams_survive() {
     let bench = bench_with_traces();
-    let report = bench.run("uvmprof report --all t").stdout;
+    let report = bench.run("uvmprof report t").stdout;
     let write = |name: &str| bench.run(&format!("uvmprof report t -o {name}")).stdout;
     fs::create_dir(bench.path("sub")).unwrap();
     symlink("file", bench.path("sub/link")).unwrap();
@@ -157,7 +157,7 @@ fn the_extension_is_followed_or_refused() {
         ),
         ("report t --format html -o y.txt", "--format is html"),
         ("compare t u -o y.png", "ends in .png"),
-        ("export t --figure matrix -o y.PDF", "use .svg, .png"),
+        ("export t --figure matrix -o y.JPG", "use .svg, .png, .pdf"),
         ("export t --figure matrix -o y.txt", "use .svg, .png"),
         (
             "export t --figure matrix --format svg -o y.png",
