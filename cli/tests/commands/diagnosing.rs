@@ -33,27 +33,27 @@ fn each_cause_is_named_and_a_healthy_program_is_told_so() {
         ));
     };
     for (cause, run, model, allocation) in [
-        ("interleaved", "", "", "data (causes.cu:32)"),
-        ("false-sharing", "--detail", "", "data (causes.cu:32)"),
-        ("contended-atomics", "--detail", "", "data (causes.cu:32)"),
+        ("interleaved", "", "", "data (causes.cu:33)"),
+        ("false-sharing", "--detail", "", "data (causes.cu:33)"),
+        ("contended-atomics", "--detail", "", "data (causes.cu:33)"),
         (
             "packed-neighbours",
             "",
             "",
-            "flag (causes.cu:34) and limit (causes.cu:35)",
+            "flag (causes.cu:35) and limit (causes.cu:36)",
         ),
-        ("initialised-by-gpu", "", "", "data (causes.cu:32)"),
-        ("initialised-by-cpu", "", "", "data (causes.cu:32)"),
-        ("cpu-in-every-step", "", "", "data (causes.cu:32)"),
-        ("read-by-all", "", "", "data (causes.cu:32)"),
+        ("initialised-by-gpu", "", "", "data (causes.cu:33)"),
+        ("initialised-by-cpu", "", "", "data (causes.cu:33)"),
+        ("cpu-in-every-step", "", "", "data (causes.cu:33)"),
+        ("read-by-all", "", "", "data (causes.cu:33)"),
         (
             "oversubscription",
             "",
             "--gpu-memory 12MiB",
-            "data (causes.cu:32)",
+            "data (causes.cu:33)",
         ),
-        ("moved-unused", "", "", "data (causes.cu:32)"),
-        ("handed-over", "", "", "data (causes.cu:32)"),
+        ("moved-unused", "", "", "data (causes.cu:33)"),
+        ("handed-over", "", "", "data (causes.cu:33)"),
     ] {
         record(cause, run);
         let all = report(&bench, &format!("trace {model}"));

@@ -8,7 +8,7 @@ use uvmprof_cuda_abi::Location;
 use uvmprof_trace::{Agent, Event, GpuId, Hint, HintKind};
 
 use super::session::Session;
-use crate::driver::{self, Context, SUCCESS, Status};
+use crate::driver::{Context, SUCCESS, Status};
 use crate::os::clock;
 use crate::sink::Sink;
 
