@@ -31,7 +31,9 @@ function entry(advice, index) {
       element("b", {}, remedy),
       `, ${where}.`,
     ),
-    note(`Saves ${duration(advice.saving.stall_ns)} of ${duration(before.stall_ns)}. Faults ${count(before.faults)} → ${count(after.faults)}, traffic ${traffic(before)} → ${traffic(after)}.`),
+    note(
+      `Saves ${duration(advice.saving.stall_ns)} of ${duration(before.stall_ns)}. Faults ${count(before.faults)} → ${count(after.faults)}, traffic ${traffic(before)} → ${traffic(after)}.`,
+    ),
     copyable(source),
   );
 }
@@ -88,7 +90,9 @@ function errorTable() {
 function rangeNote(all) {
   const ranges = all
     .filter(({ range }) => range.open || range.stall_ns[0] < range.stall_ns[1])
-    .map(({ policy, range }) => `${policy} ${range.stall_ns.map(duration).join(" to ")}${range.open ? " or more" : ""}`);
+    .map(
+      ({ policy, range }) => `${policy} ${range.stall_ns.map(duration).join(" to ")}${range.open ? " or more" : ""}`,
+    );
   return ranges.length > 0 && note(`The trace leaves these stalls open: ${ranges.join("; ")}.`);
 }
 

@@ -9,7 +9,8 @@ const streams = lanes.filter((it) => it.kind === "stream");
 function eachEpoch(span, visit) {
   for (const lane of streams) {
     eachWithin(lane, span, (at) => {
-      if (!lane.is_copy[at] && !Number.isNaN(lane.epoch[at])) visit(lane.owner, lane.epoch[at], lane.start[at], lane.end[at]);
+      if (!lane.is_copy[at] && !Number.isNaN(lane.epoch[at]))
+        visit(lane.owner, lane.epoch[at], lane.start[at], lane.end[at]);
     });
   }
 }
@@ -38,7 +39,8 @@ export function describeEpochs(span) {
 export function spanOfEpochs(first, last) {
   const span = { start: Infinity, end: 0 };
   eachEpoch(ALWAYS, (_, epoch, start, end) => {
-    if (first <= epoch && epoch <= last) [span.start, span.end] = [Math.min(span.start, start), Math.max(span.end, end)];
+    if (first <= epoch && epoch <= last)
+      [span.start, span.end] = [Math.min(span.start, start), Math.max(span.end, end)];
   });
   return span.start <= span.end ? span : null;
 }

@@ -54,7 +54,13 @@ function controls() {
 /** @param {string} unit @param {string} step @param {(span: Span) => number[]} valuesOf @param {(from: number, to: number) => string} choose gives what is wrong, if anything */
 function fieldPair(unit, step, valuesOf, choose) {
   const fields = ["From", "To"].map((name) =>
-    element("input", { type: "number", min: "0", step, placeholder: name.toLowerCase(), "aria-label": `${name}, in ${unit}` }),
+    element("input", {
+      type: "number",
+      min: "0",
+      step,
+      placeholder: name.toLowerCase(),
+      "aria-label": `${name}, in ${unit}`,
+    }),
   );
   const message = element("span", { class: "warning", role: "alert" });
   selection.watch((span) => {
@@ -65,7 +71,8 @@ function fieldPair(unit, step, valuesOf, choose) {
   const form = element("p", { class: "actions" }, fields[0], "to", fields[1], term(unit), message);
   form.addEventListener("change", () => {
     const [from, to] = fields.map((field) => field.valueAsNumber);
-    if (!Number.isNaN(from + to)) message.textContent = from > to ? "This span ends before it starts." : choose(from, to);
+    if (!Number.isNaN(from + to))
+      message.textContent = from > to ? "This span ends before it starts." : choose(from, to);
   });
   return form;
 }

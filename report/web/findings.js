@@ -16,7 +16,12 @@ const shared = sum(degrees.slice(1), (it) => it.read_only + it.written);
 const migrated = sum(memory.traffic ?? [], (it) => it.bytes);
 
 /** The colouring in which the map shows each cause. @type {Record<string, "gpu" | "sharing" | "kind" | undefined>} */
-const COLOURINGS = { interleaved: "gpu", "cpu-in-every-step": "gpu", "initialised-by-gpu": "gpu", "false-sharing": "gpu" };
+const COLOURINGS = {
+  interleaved: "gpu",
+  "cpu-in-every-step": "gpu",
+  "initialised-by-gpu": "gpu",
+  "false-sharing": "gpu",
+};
 
 /** What is in backquotes is code. @param {string} text */
 const prose = (text) => text.split("`").map((part, index) => (index % 2 ? element("code", {}, part) : part));

@@ -85,6 +85,8 @@ function rasterise(view, colouring, only) {
   const { width, height } = view;
   const [codes, ranks] = [new Uint16Array(width * height), new Uint16Array(width * height)];
   const several = new Uint8Array(width * height);
+  // Where a mark has too few lines to take turns by them, the agent that shows least wins.
+  const shown = new Int32Array(KEYS[colouring].length + 1);
   const [byAgent, isHolder] = [colouring === "gpu" || colouring === "holder", colouring === "holder"];
   /** @param {typeof layers.accesses} layer @param {number} [fixed] a code that goes over all others */
   const paint = ({ marks, tops, bottoms }, fixed) =>
@@ -95,12 +97,18 @@ function rasterise(view, colouring, only) {
       const left = Math.max(0, Math.min(width - 1, Math.round(view.x(marks.start[mark]))));
       const right = Math.max(left + 1, Math.min(width, Math.round(view.x(marks.end[mark]))));
       const size = isHolder && marks.flags[mark] & IS_MINOR ? 16 : Math.log2((end - first) * (right - left)) >> 1;
+      const isThin = !fixed && end - first < COPIED;
       for (let column = left * height; column < right * height; column += height) {
         for (let y = first, at = column + first; y < end; y++, at++) {
-          const [before, rank] = [codes[at], fixed ? 0 : 128 * size + ((code + y) % COPIED)];
+          const [before, rank] = [codes[at], fixed ? 0 : 128 * (size + 1) + ((code + y) % COPIED)];
           if (isHolder && before && before !== code) several[at] = Number(!fixed);
           if (!byAgent) codes[at] = colouring === "kind" ? before | code : Math.max(before, code);
-          else if (!before || rank <= ranks[at]) {
+          else if (
+            !before ||
+            (isThin && rank >> 7 === ranks[at] >> 7 ? shown[code] <= shown[before] : rank <= ranks[at])
+          ) {
+            shown[before]--;
+            shown[code]++;
             codes[at] = code;
             ranks[at] = rank;
           }

@@ -104,7 +104,10 @@ function showLegend(occurs) {
     return key;
   });
   const isHatched = colouring.value === "holder" && !only.value;
-  fill(legend, [...keys, isHatched && element("span", {}, swatch("var(--card)", "hatched"), "several holders in one pixel")]);
+  fill(legend, [
+    ...keys,
+    isHatched && element("span", {}, swatch("var(--card)", "hatched"), "several holders in one pixel"),
+  ]);
   legend.dataset.state = state;
   if (hadFocus) legend.querySelector("button")?.focus();
 }
@@ -181,7 +184,10 @@ export function showBands(allocations, chosen) {
 
 function caveats() {
   const marks = colouring.value === "holder" ? holders : accesses;
-  const scope = marks === holders ? "A holder has the page in its own memory. Only managed pages that have been used have one. " : "";
+  const scope =
+    marks === holders
+      ? "A holder has the page in its own memory. Only managed pages that have been used have one. "
+      : "";
   if (!marks.bins) return scope;
   const rows = data.map.matrices || marks === holders ? "rows of several pages and " : "";
   return `${scope}This run is too large to draw exactly: marks are widened to ${rows}${marks.bins.length - 1} bins of time. No shared page is left out. A report of one --range or --allocation has more detail.`;

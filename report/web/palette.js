@@ -24,6 +24,7 @@ export const GPU_COLOURS = [
 ];
 export const MAP_KEYS = {
   Copy: { name: "copy", colour: "var(--faint)" },
+  Several: { name: "several at once, contending", colour: "var(--ink)" },
   NotKernel: { name: "CPU or copy", colour: "var(--line)" },
   Private: { name: "private", colour: "var(--neutral)" },
   SomeShared: { name: "some shared, read-only", colour: "color-mix(in srgb, var(--series-0) 50%, var(--card))" },

@@ -17,7 +17,11 @@ function matrixCard() {
 function flowCard() {
   const { flow, gpus } = report.sharing;
   const legend = note("Pages that the row's agent wrote and the column's read next.");
-  return flow && gpus.length > 0 && card("flow", title("Who feeds whom"), matrixTable(flow.matrix, false, [-1, ...gpus]), legend);
+  return (
+    flow &&
+    gpus.length > 0 &&
+    card("flow", title("Who feeds whom"), matrixTable(flow.matrix, false, [-1, ...gpus]), legend)
+  );
 }
 
 function weightedCard() {

@@ -107,8 +107,17 @@ export function story(position) {
     title(`${bandName(band)}, page ${count(offset)}`, address),
     element("p", {}, `${describeSharing(position)} ${data.stories ? summary(events) : ""}`),
     !data.stories && element("p", { class: "warning" }, reduced),
-    span && note(`These are the ${count(events.length)} of its ${counted(all.length, "event")} that begin in the selected span.`),
-    copyable(element("pre", {}, `${data.command} --page ${owner ? address : addressOf(number)}${data.has_allocation_filter ? "" : owner}`)),
+    span &&
+      note(
+        `These are the ${count(events.length)} of its ${counted(all.length, "event")} that begin in the selected span.`,
+      ),
+    copyable(
+      element(
+        "pre",
+        {},
+        `${data.command} --page ${owner ? address : addressOf(number)}${data.has_allocation_filter ? "" : owner}`,
+      ),
+    ),
     note(`Times: ${clock}.`, data.story_legend && ` The driver's events: ${data.story_legend}.`),
     element("div", { id: "story", "aria-live": "off" }, table(events, 4, columns, FIRST_EVENTS)),
   ];

@@ -136,7 +136,12 @@ export class TimePlot {
       const y = ((level - view.top) / (view.bottom - view.top)) * view.height;
       return [svgElement("path", { d: `M0 ${y}h${-TICK_PIXELS}` }), svgElement("text", { x: -5, y: y + 3.5 }, text)];
     });
-    fill(this.#axes, [svgElement("rect", { width: view.width, height: view.height }), ...times, ...rows, ...this.#epochAxis(view)]);
+    fill(this.#axes, [
+      svgElement("rect", { width: view.width, height: view.height }),
+      ...times,
+      ...rows,
+      ...this.#epochAxis(view),
+    ]);
   }
 
   /** @param {Viewport} view */

@@ -9,7 +9,15 @@ python: Array<string> | null, source: string, before: Cost, after: Cost, saving:
  */
 processes?: string, };
 
-type Allocation = { allocation: number, name: string | null, site: string | null, callers: Array<string>, memory: string, address: string, bytes: number, pages: number, touched: number | null, touched_by_gpu: Array<number> | null, shared: number | null, shared_written: number | null, multi_writer: number | null, packed: boolean,
+type Allocation = { allocation: number, name: string | null, site: string | null, callers: Array<string>,
+/**
+ * The frames between `site` and CUDA, innermost first.
+ */
+helpers: Array<string>, memory: string, address: string, bytes: number, pages: number, touched: number | null, touched_by_gpu: Array<number> | null, shared: number | null, shared_written: number | null, multi_writer: number | null, packed: boolean,
+/**
+ * In the steady state, if there is one.
+ */
+pattern: string | null,
 /**
  * In a job, an index of `processes`.
  */
@@ -17,7 +25,7 @@ process?: number, rank?: number | null, };
 
 type AllocationClass = { allocation: number, sharing: string, access: string, };
 
-type AllocationInPart = { allocation: number, touched: number, shared: number, shared_written: number, multi_writer: number, sharing: string, access: string, };
+type AllocationInPart = { allocation: number, touched: number, shared: number, shared_written: number, multi_writer: number, sharing: string, access: string, pattern: string, };
 
 type Assumptions = { assumptions: Array<string>, machine: Machine, };
 
@@ -33,6 +41,8 @@ packed_with: string | null, site: string | null,
  * In a job, the name of its process.
  */
 process: string | null, first_page: number, from: number, to: number, };
+
+type ByAccesses = { matrix: Array<Array<number>>, degrees: Array<Degree>, };
 
 type Compared = { measured: number, modelled: number, error: number | null, };
 
@@ -66,6 +76,26 @@ type Faults = { agent: string, faults: number | null, touches: number | null, ne
  */
 batches: number | null, };
 
+type Finding = {
+/**
+ * The first of `causes`.
+ */
+cause: string, causes: Array<string>, allocations: Array<number>,
+/**
+ * These two are of the costliest allocation.
+ */
+name: string | null, site: string | null, kernel: string | null, title: string, explanation: string, cost: string, fix: string,
+/**
+ * Of `migrated_bytes`. The faults and the stall are modelled.
+ */
+source: string, migrated_bytes: number, faults: number, stall_ns: number,
+/**
+ * Indices of the report's `advice`.
+ */
+advice: Array<number>, };
+
+type Flow = { agents: Array<string>, matrix: Array<Array<number>>, };
+
 type Gap = { start_ns: number, end_ns: number, };
 
 type Gpu = { ordinal: number, uuid: string, name: string, };
@@ -76,7 +106,7 @@ type JsonReport = { version: number, command: Array<string>, virtual: boolean, i
 /**
  * Only in a job.
  */
-processes?: Array<Process>, page_bytes: number, coverage: Coverage, sharing: SharingCounts, allocations: Array<Allocation>, packed: Array<PackedPage>, launch_sites: Array<LaunchSite>, statistics: Array<Statistic>, ranges: Array<Part>, utilisation: Array<Utilisation> | null, memory: Memory, detail: Array<Detail> | null, kernels: Array<Kernel>, advice: Array<Advice> | null, advice_withheld: string | null, };
+processes?: Array<Process>, page_bytes: number, coverage: Coverage, verdict: string, healthy: boolean | null, findings: Array<Finding>, sharing: SharingCounts, steady_state: SteadyState | null, allocations: Array<Allocation>, sites: Array<Site>, packed: Array<PackedPage>, launch_sites: Array<LaunchSite>, statistics: Array<Statistic>, ranges: Array<Part>, utilisation: Array<Utilisation> | null, memory: Memory, detail: Array<Detail> | null, kernels: Array<Kernel>, advice: Array<Advice> | null, advice_withheld: string | null, };
 
 type Kernel = { kernel: string, launches: number, instrumented: boolean, unprobed: Array<string>, };
 
@@ -112,7 +142,7 @@ type PackedMap = { bands: Array<Band>,
 /**
  * As fractions of the map's height.
  */
-band_edges: Array<number>, rows: PackedRows, accesses: PackedMarks, holders: PackedMarks, matrices: SpanMatrices | null, };
+band_edges: Array<number>, rows: PackedRows, accesses: PackedMarks, contended: PackedMarks, holders: PackedMarks, matrices: SpanMatrices | null, };
 
 /**
  * A column of steps holds each value's difference from the one before.
@@ -136,7 +166,7 @@ type PageData = {
 /**
  * The start of a command that reports on this trace.
  */
-command: string,
+command: string, has_allocation_filter: boolean, findings_source: string | null,
 /**
  * How each is known: of migrations, faults, holders and thrashing.
  */
@@ -173,7 +203,24 @@ type RouteError = { from: string, to: string, cause: string, measured: number, m
 
 type Saving = { faults: number, bytes: number, stall_ns: number, };
 
-type SharingCounts = { gpus: Array<number>, matrix: Array<Array<number>> | null, degrees: Array<Degree> | null, };
+type SharingCounts = { gpus: Array<number>, matrix: Array<Array<number>> | null, degrees: Array<Degree> | null, flow: Flow | null, by_accesses: ByAccesses | null, };
+
+/**
+ * The sums over a site that made many allocations.
+ */
+type Site = { count: number, allocation: number, name: string | null, site: string | null, callers: Array<string>,
+/**
+ * The frames between `site` and CUDA, innermost first.
+ */
+helpers: Array<string>, memory: string, address: string, bytes: number, pages: number, touched: number | null, touched_by_gpu: Array<number> | null, shared: number | null, shared_written: number | null, multi_writer: number | null, packed: boolean,
+/**
+ * In the steady state, if there is one.
+ */
+pattern: string | null,
+/**
+ * In a job, an index of `processes`.
+ */
+process?: number, rank?: number | null, };
 
 type SpanMatrices = { edges: Array<number>, matrices: Array<Array<Array<Array<number>>>>, };
 
@@ -181,6 +228,10 @@ type SpanMatrices = { edges: Array<number>, matrices: Array<Array<Array<Array<nu
  * A row of the `statistics` table too.
  */
 type Statistic = { category: string, name: string | null, metric: string, share_percent: number | null, total: number | null, count: number, mean: number, median: number, min: number, max: number, stddev: number, source: string, virtual: boolean, };
+
+type SteadyAllocation = { allocation: number, pattern: string, touched: number, shared: number, truly_shared: number | null, falsely_shared: number | null, };
+
+type SteadyState = { iterations: number, kernels: Array<string>, epochs: number, set_up_epochs: number, matrix: Array<Array<number>>, allocations: Array<SteadyAllocation>, };
 
 /**
  * `event` and `detail` are indices of `words`.

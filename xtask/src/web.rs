@@ -11,7 +11,10 @@ use crate::fetch;
 
 /// For each browser: the variable with its path, and its commands. The first is Debian's package too.
 const BROWSERS: [(&str, &[&str]); 2] = [
-    ("UVMPROF_TEST_CHROMIUM", &["chromium", "chromium-browser", "google-chrome"]),
+    (
+        "UVMPROF_TEST_CHROMIUM",
+        &["chromium", "chromium-browser", "google-chrome"],
+    ),
     ("UVMPROF_TEST_FIREFOX", &["firefox-esr", "firefox"]),
 ];
 

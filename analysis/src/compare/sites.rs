@@ -51,15 +51,22 @@ pub(super) fn labels<'v>(views: impl Iterator<Item = &'v View<'v>> + Clone) -> V
         }
     }
     let pairings = BTreeMap::from_iter(kins.iter().map(|(name, runs)| (name, pair_off(runs))));
-    let mut given = BTreeMap::new();
+    let (mut given, mut first_runs) = (BTreeMap::new(), BTreeMap::new());
     let of_run = |(run, view): (usize, &'v View<'v>)| {
         let labelled = view.allocations.iter().map(|allocation| {
             let (name, place, site) = describe(view, allocation);
-            let (pairing, label) = (pairings[&name][&(run, place)].clone(), label(&name, site));
-            (
-                allocation.id,
-                given.entry((name, pairing)).or_insert(label).clone(),
-            )
+            let pairing = pairings[&name][&(run, place)].clone();
+            let label = given
+                .entry((name, pairing))
+                .or_insert_with_key(|(name, _)| {
+                    // A new site may be on the line that another one had.
+                    let label = label(name, site);
+                    match *first_runs.entry(label.clone()).or_insert(run) == run {
+                        true => label,
+                        false => format!("{label} of run {}", run + 1),
+                    }
+                });
+            (allocation.id, label.clone())
         });
         labelled.collect()
     };

@@ -48,7 +48,7 @@ fn a_wide_kernel_faults_in_batches() {
         .read(GPU0, 0..8 * BLOCK)
         .estimate(Scenario::default())
         .cost;
-    let wide = program.grid(16_384).estimate(Scenario::default()).cost;
+    let wide = program.grid(1024).estimate(Scenario::default()).cost;
     assert_eq!(
         (narrow.batches, narrow.migrated_bytes),
         (8 * 6, 8 * BLOCK * PAGE)
@@ -58,6 +58,8 @@ fn a_wide_kernel_faults_in_batches() {
         wide.batches < narrow.batches / 2 && wide.faults > narrow.faults,
         "{wide:?}"
     );
+    // One thread block loops over the pages, and so waits for one at a time.
+    assert_eq!(program.grid(1).estimate(Scenario::default()).cost, narrow);
 }
 
 #[test]

@@ -147,9 +147,13 @@ fn run_beside_traces(script: &str) {
     fs::copy(every_event, bench.path("every-event")).unwrap();
 
     let mut node = Command::new("node");
-    node.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("../report/web/tests").join(script))
-        .current_dir(bench.path(""))
-        .envs([("UVMPROF", UVMPROF), ("HOSTILE", HOSTILE)]);
+    node.arg(
+        Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("../report/web/tests")
+            .join(script),
+    )
+    .current_dir(bench.path(""))
+    .envs([("UVMPROF", UVMPROF), ("HOSTILE", HOSTILE)]);
     // Each of its waits has a limit of its own.
     let output = node.output().expect("`cargo xtask test` sets up Node");
     let said = [output.stdout, output.stderr].concat();

@@ -271,7 +271,10 @@ fn an_added_or_moved_line_does_not_mix_allocations_up() {
     // Under their callers' names, and under the one name of a helper's variable.
     for [extra, hot, cold] in [["extra", "hot", "cold"], ["p"; 3]] {
         let before = run(&[(hot, 16), (cold, 64)]);
-        let bench = with_traces(&[("before", before), ("after", run(&[(extra, 1), (cold, 64), (hot, 16)]))]);
+        let bench = with_traces(&[
+            ("before", before),
+            ("after", run(&[(extra, 1), (cold, 64), (hot, 16)])),
+        ]);
         let all = json(&bench, "compare before after");
         let rows = all["differences"].as_array().unwrap().iter();
         for row in rows.filter(|it| it["topic"] == "allocation" && it["verdict"] != "same") {

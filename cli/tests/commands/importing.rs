@@ -180,10 +180,10 @@ fn faults_allocations_memsets_and_moves_between_gpus_come_too() {
     assert_eq!(
         rows(&bench, "residency --page-size 64KiB"),
         [
-            "100,1200,0x100000,1,cpu,inferred,false",
-            "1110,4000,0x100000,1,gpu1,inferred,false",
-            "3010,4000,0x100000,1,cpu,inferred,false",
-            "3110,4000,0x100000,1,gpu0,inferred,false",
+            "100,1200,0x100000,1,cpu,inferred,false,2,,",
+            "1110,4000,0x100000,1,gpu1,inferred,false,2,,",
+            "3010,4000,0x100000,1,cpu,inferred,false,2,,",
+            "3110,4000,0x100000,1,gpu0,inferred,false,2,,",
         ]
     );
     let report = report(&bench);
@@ -268,7 +268,7 @@ fn migrations_that_must_be_missing_are_not_called_whole() {
     assert_eq!(whole["complete"], true);
     assert_eq!(
         rows(&bench, "residency")[0],
-        "305,1110,0x100000,1,cpu,inferred,false"
+        "305,1110,0x100000,1,cpu,inferred,false,,,"
     );
 
     let again = "UPDATE CUPTI_ACTIVITY_KIND_MEMCPY SET copyKind = 11 WHERE start = 3000;";

@@ -20,6 +20,8 @@ fn stored_traces_give_the_stored_reports() {
         .map(|entry| entry.unwrap().path())
         .collect();
     assert!(!files.is_empty());
+    // A summary repeats the trace's path.
+    fs::copy(testdata("traces/v1.uvmprof"), bench.path("v1.uvmprof")).unwrap();
     for path in files {
         let stored = fs::read_to_string(&path).unwrap();
         let command = stored.lines().next().unwrap();
@@ -136,7 +138,7 @@ fn a_job_says_whose_each_thing_is() {
 
     let missing = "rank 2 of the job's 3 is missing";
     for format in ["text", "markdown"] {
-        let report = run(&format!("report r0 r1 --format {format}"));
+        let report = run(&format!("report r0 r1 --all --format {format}"));
         assert_mentions(
             &report,
             &[
@@ -228,7 +230,7 @@ fn bad_options_are_named_and_no_trace_is_written_over() {
         &["no kernel is called"],
     );
     assert_eq!(fs::read(bench.path("trace")).unwrap(), bytes);
-    assert_eq!(bench.run("uvmprof report trace -o text").stdout, "");
+    assert_eq!(bench.run("uvmprof report --all trace -o text").stdout, "");
     assert_eq!(
         fs::read_to_string(bench.path("text")).unwrap(),
         bench.run("uvmprof report --all trace").stdout
@@ -251,7 +253,7 @@ fn names_stay_text() {
         .records()
         .map(|row| row.unwrap()[1].to_owned())
         .collect();
-    assert_eq!(cells, ["'=1+1", names[1], names[2]]);
+    assert_eq!(cells, ["'=1+1", "a,\"b\"\\nc", "\\u{1b}[2J表"]);
     let rows: Vec<serde_json::Value> = serde_json::from_str(
         &bench
             .run("uvmprof export trace --table launches --format json")

@@ -6,12 +6,12 @@ use std::ops::Range;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
-use uvmprof_trace::{Agent, Allocation, HostEpoch, Memory, PageSet, PageSize, Trace};
+use uvmprof_trace::{Agent, Allocation, HostEpoch, Memory, PageSet, PageSize, Trace, WORD_BYTES};
 
 use super::accesses::Origin;
 use super::visit::{self, Extra};
 use super::{Accesses, Action, Layout, Mode, Step, Visit, Work, pieces};
-use crate::{BIG_PAGE, BLOCK_PAGES, Mask};
+use crate::{BIG_PAGE, BLOCK_PAGES, Mask, PAGE_BYTES};
 
 const THREADS_PER_SM: f64 = 2048.0;
 /// Two SMs share a TLB, which has room for 56 faults.
@@ -63,6 +63,16 @@ struct Width {
 
 /// The blocks with equal reads and writes, by their numbers.
 type Stretch = (Range<u64>, Mask, Mask);
+
+impl Width {
+    /// Threads that are fewer than a lane's pages must loop, and are taken to go a word each at a time.
+    fn pages_in_reach(self, pages: u64) -> f64 {
+        match self.threads < pages {
+            true => (self.threads * WORD_BYTES) as f64 / PAGE_BYTES as f64,
+            false => pages as f64,
+        }
+    }
+}
 
 impl Touch {
     pub const fn blocks(&self) -> Range<u32> {
@@ -257,7 +267,8 @@ impl Cutter<'_> {
         let share = width.map_or(0.0, |it| self.share_in_flight(it, &lanes));
         let (mut touches, mut parts) = (Vec::with_capacity(parts.len()), parts.into_iter());
         for (lane, pages) in &mut lanes {
-            lane.window = ((share * *pages as f64) as u16).max(1);
+            let limit = width.map_or(0.0, |it| it.pages_in_reach(*pages));
+            lane.window = ((share * *pages as f64).min(limit) as u16).max(1);
             for (start, end, reads, writes, extra) in parts.by_ref().take(lane.touches.len()) {
                 let visit = Visit {
                     reads,

@@ -1,6 +1,7 @@
 //! Paints a map's marks on a grid, so that a figure's size does not grow with its trace.
 //!
 //! Where agents compete for a cell, the smallest mark wins, and equal ones take the lines in turn.
+//! Where there are too few lines for that, the agent that shows least wins.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -28,11 +29,12 @@ struct Cell<'m> {
 pub struct Grid<'m> {
     map: &'m PageMap,
     clock: &'m MapClock,
-    agents: usize,
     /// The lines of each band.
     pub bands: Vec<Range<f64>>,
     /// Line by line.
     cells: Vec<Option<Cell<'m>>>,
+    /// How many cells each agent has.
+    shown: Vec<usize>,
 }
 
 impl<'m> Grid<'m> {
@@ -43,16 +45,12 @@ impl<'m> Grid<'m> {
         clock: &'m MapClock,
     ) -> Self {
         let edges = band_edges(&map.bands);
+        let marks = layer.marks.iter().chain(&map.contended.marks);
+        let agents = marks.map(|it| number(it.agent)).max().unwrap_or(0) + 1;
         let mut grid = Self {
             map,
             clock,
-            agents: layer
-                .marks
-                .iter()
-                .map(|it| number(it.agent))
-                .max()
-                .unwrap_or(0)
-                + 1,
+            shown: vec![0; agents],
             bands: edges
                 .windows(2)
                 .map(|it| it[0] * LINES as f64..it[1] * LINES as f64)
@@ -120,14 +118,20 @@ impl<'m> Grid<'m> {
         let column = |time| self.clock.place_of(time) * COLUMNS as f64;
         let columns = whole(column(mark.time.start)..column(mark.time.end), COLUMNS);
         let size = (lines.len() * columns.len()).ilog2() / 2;
+        let shown = &mut self.shown;
+        let is_thin = lines.len() < shown.len();
         for line in lines {
             let new = Cell {
                 key,
                 mark,
-                rank: (yields, size, (number(mark.agent) + line) % self.agents),
+                rank: (yields, size, (number(mark.agent) + line) % shown.len()),
             };
             for cell in &mut self.cells[line * COLUMNS..][columns.clone()] {
-                *cell = Some(match (*cell, key) {
+                let rank = |it: &Cell<'_>| match (it.rank, is_thin) {
+                    ((yields, size, _), true) => (yields, size, shown[number(it.mark.agent)]),
+                    (rank, false) => rank,
+                };
+                let winner = match (*cell, key) {
                     (None, _) => new,
                     (Some(old), Key::Agent(_)) if finds_copies && collide(mark, old.mark) => Cell {
                         key: Key::Copies,
@@ -141,12 +145,16 @@ impl<'m> Grid<'m> {
                             },
                         ),
                         Key::Agent(_) | Key::Copy,
-                    ) => std::cmp::min_by_key(new, old, |it| it.rank),
+                    ) => std::cmp::min_by_key(new, old, rank),
                     (Some(old), _) => Cell {
                         key: key.over(old.key),
                         ..new
                     },
-                });
+                };
+                shown[number(winner.mark.agent)] += 1;
+                if let Some(old) = cell.replace(winner) {
+                    shown[number(old.mark.agent)] -= 1;
+                }
             }
         }
     }

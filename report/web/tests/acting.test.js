@@ -1,7 +1,7 @@
 // What a reader does with the page, in Chromium and in Firefox. It runs beside the traces, as `page.test.js` does.
 
 import assert from "node:assert/strict";
-import { after, test } from "node:test";
+import { test } from "node:test";
 import { open, settle, startBrowser, startFirefox, written } from "./browser.js";
 import { drag, geometry, json, matrixIn, timeAxis } from "./reading.js";
 
@@ -80,7 +80,13 @@ const CHECKS = {
     for (const width of [1280, 960]) {
       await page.setViewportSize({ width, height: 800 });
       await settle(page);
-      const cut = await page.locator("html, .card, .card > *, nav").evaluateAll((all) => all.filter((it) => it.scrollWidth > it.clientWidth + 1 && it.clientWidth > 0).map((it) => it.closest("[id]")?.id));
+      const cut = await page
+        .locator("html, .card, .card > *, nav")
+        .evaluateAll((all) =>
+          all
+            .filter((it) => it.scrollWidth > it.clientWidth + 1 && it.clientWidth > 0)
+            .map((it) => it.closest("[id]")?.id),
+        );
       assert.deepEqual(cut, [], `at ${width} pixels`);
     }
   },
@@ -88,7 +94,6 @@ const CHECKS = {
 
 for (const [name, start] of Object.entries({ Chromium: startBrowser, Firefox: startFirefox })) {
   const browser = await start();
-  after(() => browser.close());
   for (const [title, check] of Object.entries(CHECKS)) {
     await test(`${name}: ${title}`, async () => {
       const { page, complaints } = await open(browser, file);
@@ -98,4 +103,5 @@ for (const [name, start] of Object.entries({ Chromium: startBrowser, Firefox: st
       await page.close();
     });
   }
+  await browser.close();
 }

@@ -19,8 +19,9 @@ function browserIn(variable) {
   return path;
 }
 
-/** That channel drives an ordinary Firefox, where the default needs Playwright's own build. */
-export const startFirefox = () => firefox.launch({ channel: "moz-firefox", executablePath: browserIn("UVMPROF_TEST_FIREFOX") });
+/** That channel drives an ordinary Firefox. From version 1.65, Playwright needs a newer one than Debian has. */
+export const startFirefox = () =>
+  firefox.launch({ channel: "moz-firefox", executablePath: browserIn("UVMPROF_TEST_FIREFOX") });
 
 export function startBrowser() {
   const executablePath = browserIn("UVMPROF_TEST_CHROMIUM");
@@ -45,7 +46,8 @@ export async function open(browser, file) {
   page.on("pageerror", (error) => complaints.push(error.stack ?? error.message));
   page.on("dialog", (dialog) => complaints.push(`a dialog: ${dialog.message()}`) && dialog.dismiss());
   page.on("request", (request) => {
-    if (request.url().split("#")[0] !== url && !request.url().startsWith("data:")) complaints.push(`a request: ${request.url()}`);
+    if (request.url().split("#")[0] !== url && !request.url().startsWith("data:"))
+      complaints.push(`a request: ${request.url()}`);
   });
   page.setDefaultTimeout(60_000);
   await page.goto(url);

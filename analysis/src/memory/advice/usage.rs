@@ -23,7 +23,7 @@ pub struct Usage<'t> {
     pub before_cpu: BTreeSet<(&'t str, GpuId)>,
     /// The GPUs that made atomics on it, or without counts both read and wrote it in one launch.
     pub updaters: BTreeSet<GpuId>,
-    /// When the CPU began to write it.
+    /// When the CPU began to write it, unless it also read it: the reads may have come first.
     pub cpu_writes: Vec<Nanos>,
     /// By how much each GPU's interest changes at each offset. A write counts twice.
     votes: HashMap<(u64, GpuId), i64, RandomState>,
@@ -87,7 +87,7 @@ impl<'t> Usage<'t> {
                 }
             }
             for (id, [reads, writes]) in seen {
-                if launch.is_none() && writes {
+                if launch.is_none() && writes && !reads {
                     cpu_writes.entry(id).or_default().push(activity.start);
                 }
                 let Some(usage) = all.get_mut(&id) else {
