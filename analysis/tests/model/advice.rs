@@ -71,19 +71,30 @@ fn nothing_is_advised_that_saves_nothing() {
 
 #[test]
 fn a_round_trip_in_a_loop_is_prefetched_both_ways_each_time() {
-    let mut program = Program::filled(1, BLOCK);
-    for _ in 0..3 {
-        program.write(GPU0, 0..BLOCK).write(CPU, 0..BLOCK);
-    }
-    let advice = advice(&program);
     let each = Launches {
         symbol: "step".into(),
         nth: None,
         only_on: None,
     };
-    let places = Vec::from_iter(advice.iter().map(|it| it.plan.place.clone()));
-    assert_eq!(places, [Place::Before(each), Place::BeforeCpuWrites]);
-    assert_eq!((advice[0].before.faults, advice[1].after.faults), (42, 0));
+    // The CPU may read a kernel's results before it writes, so they come back at once. Its first fill still faults.
+    for (written, back, faults) in [
+        (NONE, Place::BeforeCpuWrites, 0),
+        (0..BLOCK, Place::After(each.clone()), 6),
+    ] {
+        let mut program = Program::filled(1, BLOCK);
+        for _ in 0..3 {
+            program
+                .touch(GPU0, 0..BLOCK, written.clone())
+                .write(CPU, 0..BLOCK);
+        }
+        let advice = advice(&program);
+        let places = Vec::from_iter(advice.iter().map(|it| it.plan.place.clone()));
+        assert_eq!(places, [Place::Before(each.clone()), back]);
+        assert_eq!(
+            (advice[0].before.faults, advice[1].after.faults),
+            (42, faults)
+        );
+    }
 }
 
 #[test]

@@ -69,8 +69,9 @@ fn known_patterns_give_their_migrations() {
         ]),
         ("gg", &[]),
         ("cc", &[]),
-        ("gc", &["gpu0 cpu fault 1 4096"]),
-        ("cg", &["cpu gpu0 fault 1 4096"]),
+        // The prefetcher brings an allocation's padding too.
+        ("gc", &["gpu0 cpu driver-prefetch 1 61440", "gpu0 cpu fault 1 4096"]),
+        ("cg", &["cpu gpu0 driver-prefetch 1 61440", "cpu gpu0 fault 1 4096"]),
     ];
     for (arguments, expected) in cases {
         for (bench, option) in &benches {
@@ -102,14 +103,6 @@ fn paste(lines: &mut [String], advice: &Value, toolkit: &str) {
                 .parse()
                 .unwrap();
             (side, calls, &mut lines[number - 1])
-        }
-        ["before", "each", "time", .., "writes", "it"] => {
-            let fill = format!(" fill({});", text(&advice["name"]));
-            (
-                "before",
-                calls,
-                lines.iter_mut().find(|line| line.contains(&fill)).unwrap(),
-            )
         }
         [side, first, second, "of", kernel] => {
             let launch = lines
@@ -145,7 +138,7 @@ fn pasting_the_advice_gives_the_predicted_traffic() {
     let programs = [
         ("lookup", &["read-mostly", "prefetch"][..]),
         ("halo", &["prefer-gpu", "prefetch", "prefetch-back"]),
-        ("batches", &["prefetch", "prefetch-back", "prefetch-back"]),
+        ("batches", &["prefetch", "prefetch-back"]),
     ];
     let advised = programs.map(|(program, remedies)| {
         let advice = report(&original, program)["advice"]

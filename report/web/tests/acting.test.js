@@ -16,9 +16,10 @@ const button = (page, name) => page.getByRole("button", { name, exact: true });
 /** @param {Page} page @param {string} unit @param {number[]} values */
 async function typeSpan(page, unit, [from, to]) {
   await button(page, "Clear").dispatchEvent("click");
-  await page.getByLabel(`From, in ${unit}`).fill(String(from));
-  await page.getByLabel(`To, in ${unit}`).fill(String(to));
-  await page.keyboard.press("Tab");
+  for (const field of await page.getByLabel(`, in ${unit}`).all()) await field.clear();
+  await page.getByLabel(`From, in ${unit}`).pressSequentially(String(from));
+  await page.getByLabel(`To, in ${unit}`).pressSequentially(String(to));
+  await page.keyboard.press("Enter");
   return page.locator("#span-matrix").innerText();
 }
 

@@ -343,19 +343,11 @@ onPage("hostile names stay text", ["report", "hostile '$(x)"], async (page) => {
   await page.mouse.move(x(20_000), (await geometry(page, "#map")).y(0.3));
   await page.locator("#map").press("ArrowDown");
   await storyEqualsCommand(page);
-  const parts = [
-    "title",
-    "h1",
-    "#found",
-    "#coverage",
-    "#timeline .labels",
-    "#map .labels",
-    "#map .tip",
-    "#details h3",
-    "#story",
-  ];
+  const parts = ["title", "h1", "#coverage", "#timeline .labels", "#map .labels", "#map .tip", "#details h3", "#story"];
   for (const part of [...parts, "#allocations", "#kernels", "#ranges", "#range-sharing", "#statistics"])
     await shows(part);
+  // A finding has room only for the start of a name.
+  assert.ok((await page.locator("#found").innerText()).includes(`${HOSTILE.slice(0, 31)}…`));
   await hasNoMarkup(page);
 });
 

@@ -107,7 +107,9 @@ export async function keysOfMap(page) {
 /** @param {Page} page @param {string} svg @returns {Promise<Keys>} */
 export const keysOfFigure = (page, svg) =>
   page.evaluate((svg) => {
-    const boxes = [...new DOMParser().parseFromString(svg, "image/svg+xml").querySelectorAll("rect")].slice(1);
+    const all = [...new DOMParser().parseFromString(svg, "image/svg+xml").querySelectorAll("rect")].slice(1);
+    // The thin ones are ticks.
+    const boxes = all.filter((it) => Math.min(it.width.baseVal.value, it.height.baseVal.value) > 2);
     /** @param {Element} box */
     const paint = (box) => `${box.getAttribute("fill")} ${box.getAttribute("opacity")}`;
     const legend = boxes.filter((it) => it.nextElementSibling?.tagName === "text");

@@ -23,7 +23,8 @@ pub struct Usage<'t> {
     pub before_cpu: BTreeSet<(&'t str, GpuId)>,
     /// The GPUs that made atomics on it, or without counts both read and wrote it in one launch.
     pub updaters: BTreeSet<GpuId>,
-    /// When the CPU began to write it, unless it also read it: the reads may have come first.
+    /// When the CPU began to write it, except over a kernel's results. It may read those first,
+    /// and a write hides a read.
     pub cpu_writes: Vec<Nanos>,
     /// By how much each GPU's interest changes at each offset. A write counts twice.
     votes: HashMap<(u64, GpuId), i64, RandomState>,
@@ -45,6 +46,7 @@ impl<'t> Usage<'t> {
         let Ok(view) = View::new(trace, Filter::default()) else {
             return all;
         };
+        let mut results = BTreeSet::new();
         for (activity, kinds) in view.runs_by_activity(&[Via::Kernel, Via::Host]) {
             let mut seen = BTreeMap::<AllocationId, [bool; 2]>::new();
             let launch = activity
@@ -87,7 +89,9 @@ impl<'t> Usage<'t> {
                 }
             }
             for (id, [reads, writes]) in seen {
-                if launch.is_none() && writes && !reads {
+                if launch.is_some() {
+                    results.extend(writes.then_some(id));
+                } else if !results.remove(&id) && writes {
                     cpu_writes.entry(id).or_default().push(activity.start);
                 }
                 let Some(usage) = all.get_mut(&id) else {
