@@ -33,14 +33,17 @@ class Module(unittest.TestCase):
 
     def test_several_traces_have_their_ranks(self):
         for rank in "01":
-            job = f"OMPI_COMM_WORLD_RANK={rank} OMPI_COMM_WORLD_SIZE=2 uvmprof run -f --virtual-gpus 2 -o job.uvmprof -- ./heat"
+            launcher = f"OMPI_COMM_WORLD_RANK={rank} OMPI_COMM_WORLD_SIZE=2"
+            job = f"{launcher} uvmprof run -f --virtual-gpus 2 -o job.uvmprof -- ./heat"
             subprocess.run(job, shell=True, check=True, capture_output=True)
         job = uvmprof.open(sorted(Path().glob("job.rank*.uvmprof")))
         self.assertEqual(job.table("allocations")["rank"].to_pylist(), [0, 0, 1, 1])
         self.assertEqual(len(job.report()["processes"]), 2)
 
     def test_the_report_is_the_commands(self):
-        self.assertEqual(self.trace.report(allocation="plate"), command("report before.uvmprof --allocation plate"))
+        self.assertEqual(
+            self.trace.report(allocation="plate"), command("report before.uvmprof --allocation plate")
+        )
         self.assertIn(html.escape("work is interleaved"), self.trace._repr_html_())
 
     def test_lists_sweep(self):

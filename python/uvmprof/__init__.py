@@ -74,7 +74,8 @@ class Trace:
 
     def _repr_html_(self) -> str:
         page = html.escape(self.html())
-        return f'<iframe srcdoc="{page}" sandbox="allow-scripts" style="width:100%;height:720px;border:0"></iframe>'
+        style = "width:100%;height:720px;border:0"
+        return f'<iframe srcdoc="{page}" sandbox="allow-scripts" style="{style}"></iframe>'
 
     def _run(self, command: str, **options: Option) -> str:
         words = [_executable(), command]

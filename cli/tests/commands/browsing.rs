@@ -6,8 +6,8 @@ use std::process::Command;
 
 use uvmprof_check::testdata;
 use uvmprof_trace::{
-    Builder, Call, CallId, Event, EventKind, GpuId, Memory, Nanos, Page, PageSet, Range, RangeId,
-    RangeKind, StreamId, ThreadId, Transfer,
+    Builder, Call, CallId, Epoch, Event, EventKind, GpuId, HostEpoch, Memory, Nanos, Page, PageSet,
+    Range, RangeId, RangeKind, StreamId, ThreadId, Transfer,
 };
 
 use crate::{UVMPROF, assert_fails, bench};
@@ -97,6 +97,18 @@ fn every_key() -> Builder {
         let address = (FIRST_PAGE + first) * 4096;
         builder.allocate(name, Memory::Managed, address, count * 4096);
     }
+    let start = builder.now();
+    builder.events.extend([
+        Event::Recording(EventKind::HostAccesses, Ok(())),
+        Event::HostEpoch(HostEpoch {
+            epoch: Epoch(0),
+            start,
+            end: Nanos(start.0 + 500),
+            reads: PageSet::default(),
+            writes: pages(0..250).into_iter().map(Page).collect(),
+            order: None,
+        }),
+    ]);
     builder.launch(GpuId(0), "k", &pages(0..500), &pages(300..700));
     builder.launch(GpuId(1), "k", &pages(100..200), &pages(1024..1088));
     builder.launch(GpuId(0), "k", &pages(1056..1088), &pages(2048..2049));

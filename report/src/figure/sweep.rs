@@ -10,7 +10,8 @@ use crate::Simulation;
 use crate::words::choices;
 
 const TICKS: usize = 5;
-const PANELS: [(&str, Unit, fn(Cost) -> u64); 2] = [
+type Panel = (&'static str, Unit, fn(Cost) -> u64);
+const PANELS: [Panel; 2] = [
     ("traffic", Unit::Bytes, Cost::traffic),
     ("stall", Unit::Nanoseconds, |it| it.stall_ns),
 ];
