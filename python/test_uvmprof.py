@@ -29,7 +29,7 @@ class Module(unittest.TestCase):
         highest = max(row["address"] for row in expected)
         self.assertEqual(table.to_pandas()["address"].max(), highest)
         self.assertEqual(polars.from_arrow(table)["address"].max(), highest)
-        self.assertEqual(duckdb.from_arrow(table).max("address").fetchone(), (highest,))
+        self.assertEqual(duckdb.from_arrow(table).max("address").fetchall(), [(highest,)])
 
     def test_several_traces_have_their_ranks(self):
         for rank in "01":
