@@ -30,6 +30,7 @@ const SOURCES: &[&str] = &[
     "trace",
     "settings",
     "cuda-abi",
+    "libraries",
     "ptx",
     "fatbin",
     "runtime-device",
@@ -64,6 +65,7 @@ fn main() -> Result<()> {
     compile_host_hooks(&root, &out)?;
 
     let mut digest = DefaultHasher::new();
+    fs::read(compile_heap_library(&root, &out)?)?.hash(&mut digest);
     for (folder, package, sonames) in PACKAGES {
         let archive = target_folder.join(format!("{profile}/lib{}.a", package.replace('-', "_")));
         for soname in sonames {
@@ -109,6 +111,18 @@ fn compile_host_hooks(root: &Path, out: &Path) -> Result<()> {
         .args(["-fno-stack-protector", "-U_FORTIFY_SOURCE", "-o"])
         .arg(out.join("host-hooks.o"))
         .arg(root.join("runtime-host/src/sources/cpu/hooks.c")))
+}
+
+fn compile_heap_library(root: &Path, out: &Path) -> Result<PathBuf> {
+    let library = out.join("libuvmprof-heap.so");
+    run(cc::Build::new()
+        .try_get_compiler()?
+        .to_command()
+        .args(["-shared", "-O2", "-fno-builtin", "-Wl,-z,now,--strip-debug"])
+        .arg(root.join("runtime-host/src/recorder/heap.c"))
+        .args(["-ldl", "-lgcc_s", "-o"])
+        .arg(&library))?;
+    Ok(library)
 }
 
 fn link(archive: &Path, script: &Path, soname: &str, library: &Path) -> Result<()> {

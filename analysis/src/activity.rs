@@ -58,11 +58,7 @@ impl<'t> Activity<'t> {
 
     /// How a kernel's pages are known. Copies and the CPU have no launch.
     pub fn evidence(&self, trace: &Trace) -> Option<Evidence> {
-        let all = self
-            .collection?
-            .launches()
-            .map(|id| trace.launches[&id].evidence);
-        all.reduce(|own, other| if own == Evidence::None { other } else { own })
+        Some(evidence_of(trace, self.collection?))
     }
 
     pub(crate) const fn pages(&self, kind: Kind) -> &'t PageSet {
@@ -152,4 +148,17 @@ impl<'t> Activity<'t> {
             }
         })
     }
+}
+
+/// An epoch with any inferred page counts as inferred, so that none passes for a probe's.
+pub(crate) fn evidence_of(trace: &Trace, epoch: &Collection) -> Evidence {
+    if trace
+        .launches_ending_in(epoch)
+        .any(|it| it.evidence == Evidence::Arguments)
+    {
+        return Evidence::Arguments;
+    }
+    let mut all = epoch.launches().map(|id| trace.launches[&id].evidence);
+    all.find(|it| matches!(it, Evidence::Probed | Evidence::Repeated))
+        .unwrap_or(Evidence::None)
 }

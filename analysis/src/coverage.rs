@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use uvmprof_trace::{
-    AllocationId, Epoch, EventKind, KernelId, Lifetimes, PageSet, Probes, WindowKind, Work,
+    AllocationId, Epoch, EventKind, Evidence, KernelId, Lifetimes, PageSet, Probes, WindowKind,
+    Work,
 };
 
 use crate::View;
@@ -34,11 +35,17 @@ pub struct KernelUse {
     pub id: KernelId,
     pub probes: Probes,
     pub launches: u64,
+    /// Those of them whose pages follow from a library call's arguments.
+    pub inferred: u64,
     /// The lowest and highest on any GPU; `None` if all were lost.
     pub epochs: Option<RangeInclusive<Epoch>>,
 }
 
 impl Coverage {
+    pub fn inferred_launches(&self) -> u64 {
+        self.kernels.iter().map(|it| it.inferred).sum()
+    }
+
     pub fn of(view: &View<'_>) -> Self {
         let trace = view.trace;
         let closed = view.collections.iter().flat_map(|collection| {
@@ -53,10 +60,12 @@ impl Coverage {
                     id,
                     probes: trace.kernels[&id].probes.clone(),
                     launches: 0,
+                    inferred: 0,
                     epochs: None,
                 };
                 let kernel = kernels.entry(id).or_insert_with(new);
                 kernel.launches += 1;
+                kernel.inferred += u64::from(launch.evidence == Evidence::Arguments);
                 if let Some(epoch) = epoch {
                     let (first, last) = kernel
                         .epochs

@@ -113,7 +113,7 @@ impl View<'_> {
                     end: timing.map(|timing| timing.end).or(row.end),
                     is_instrumented: kernel.probes != Probes::Absent,
                     evidence: match kernel.probes {
-                        Probes::Absent => Evidence::None,
+                        Probes::Absent if launch.evidence != Evidence::Arguments => Evidence::None,
                         _ => launch.evidence,
                     },
                     is_timed: timing.is_some(),

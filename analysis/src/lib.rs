@@ -33,6 +33,7 @@ mod sharing;
 pub mod statistics;
 mod steady;
 pub mod timeline;
+mod unprobed;
 mod view;
 mod weighted;
 
@@ -46,6 +47,7 @@ pub use names::{SymbolName, file_name, variable_name};
 pub use ranges::{Part, Phase, range_name};
 pub use sharing::{AllocationSharing, Degree, Sharing};
 pub use steady::SteadyState;
+pub use unprobed::{Bound, FunctionUse};
 pub use uvmprof_model::Owner;
 pub use view::{Filter, NoMatch, View};
 pub use weighted::WeightedSharing;

@@ -6,10 +6,12 @@ use std::sync::{Arc, OnceLock};
 
 use uvmprof_trace::job::address_in_process;
 use uvmprof_trace::{
-    Allocation, AllocationId, Call, Collection, Epoch, EventKind, GpuId, KernelId, Launch, Memory,
-    NameId, Nanos, PageSize, ProcessId, Range, Table, Timing, Trace, Transfer, Work,
+    Allocation, AllocationId, Call, Collection, Epoch, EventKind, Evidence, GpuId, KernelId,
+    Launch, Memory, NameId, Nanos, PageSize, ProcessId, Range, Table, Timing, Trace, Transfer,
+    Work,
 };
 
+use crate::activity::evidence_of;
 use crate::attribution::Credits;
 use crate::memory::{Audit, Completeness, Model, Scenario, Source};
 use crate::names::SymbolName;
@@ -27,6 +29,8 @@ pub struct Filter {
     /// An id, a variable's name, or `file:line`.
     pub allocation: Option<String>,
     pub memory: Option<Memory>,
+    /// Only the epochs whose pages follow from library calls' arguments, or only the others.
+    pub inferred: Option<bool>,
     pub source: Option<Source>,
     /// What the model does differently. With any such thing, no measured event is selected.
     pub scenario: Scenario,
@@ -45,6 +49,8 @@ pub enum NoMatch {
     Range(String, String),
     #[error("no instance of {0:?} is selected; they are numbered from 0 to {1}")]
     Instance(String, usize),
+    #[error("no launch is known from a library call's arguments")]
+    Arguments,
     #[error("the trace has no {} memory", .0.name())]
     Memory(Memory),
     #[error("no epoch is selected; the trace's last epoch is {0}")]
@@ -128,6 +134,9 @@ impl<'t> View<'t> {
             ));
         }
 
+        if filter.inferred == Some(true) && trace.library_functions.is_empty() {
+            return Err(NoMatch::Arguments);
+        }
         let allocations = select_allocations(trace, &filter)?;
         let phases = OnceLock::new();
         let found = || phases.get_or_init(|| find_phases(trace)).as_slice();
@@ -320,7 +329,9 @@ impl<'t> View<'t> {
     }
 
     fn selects_launches(&self) -> bool {
-        self.filter.kernel.is_some() || self.filter.epochs.is_some()
+        self.filter.kernel.is_some()
+            || self.filter.epochs.is_some()
+            || self.filter.inferred.is_some()
     }
 
     fn in_scope(&self, submission: impl FnOnce() -> Submission) -> bool {
@@ -429,6 +440,8 @@ impl<'t> View<'t> {
 
     fn includes(&self, collection: &Collection) -> bool {
         self.includes_epoch(collection.epoch)
+            && (self.filter.inferred)
+                .is_none_or(|it| it == (evidence_of(self.trace, collection) == Evidence::Arguments))
             && collection
                 .launches()
                 .any(|id| self.includes_launch(&self.trace.launches[&id]))
@@ -459,6 +472,14 @@ fn select_allocations<'t>(
         if allocations.is_empty() {
             return Err(NoMatch::Allocation(wanted.clone()));
         }
+        // A pool comes with its arrays.
+        let chosen = BTreeSet::from_iter(allocations.iter().map(|it| it.id));
+        let arrays = trace
+            .parents
+            .iter()
+            .filter(|(array, pool)| chosen.contains(pool) && !chosen.contains(array));
+        allocations.extend(arrays.filter_map(|(array, _)| trace.allocations.get(array)));
+        allocations.sort_by_key(|it| it.id);
     }
     Ok(allocations)
 }

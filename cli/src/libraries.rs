@@ -26,6 +26,8 @@ macro_rules! library {
 
 pub const RUNTIME: Library = library!("libuvmprof.so" as "libuvmprof.so");
 
+pub const HEAP: Library = library!("libuvmprof-heap.so" as "libuvmprof-heap.so");
+
 /// What `--uvmprof-host` links into each object.
 pub const HOST_HOOKS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/host-hooks.o"));
 

@@ -24,6 +24,7 @@ pub struct Owners {
 impl Owners {
     pub fn of(trace: &Trace) -> Self {
         let uses = (trace.allocations.values())
+            .filter(|it| !trace.pools.contains(&it.id))
             .flat_map(|it| it.partial_pages().map(|page| (page, it.start, it.id)));
         let mut uses = Vec::from_iter(uses);
         uses.sort_unstable();

@@ -190,11 +190,11 @@ fn missed_accesses(view: &View<'_>, coverage: &Coverage) -> Vec<String> {
     let bare = coverage
         .kernels
         .iter()
-        .filter(|kernel| kernel.probes == Probes::Absent);
+        .filter(|kernel| kernel.probes == Probes::Absent && kernel.inferred < kernel.launches);
     let bare: Vec<_> = bare.map(|kernel| name(&kernel.id)).collect();
     if !bare.is_empty() {
         lines.push(format!(
-            "{} ran without probes: {}. Code that ships only as machine code (SASS) cannot get them: build it with uvmprof-cc, or keep its PTX, as nvcc -arch=sm_NN does.",
+            "{} ran without probes: {}. Code that ships only as machine code (SASS) cannot get them: build it with uvmprof-cc, or keep its PTX, as nvcc -arch=sm_NN does. `--section kernels` has bounds on what it touches.",
             counted(bare.len() as u64, "kernel"),
             some_of(&bare),
         ));
@@ -275,6 +275,11 @@ impl Report<'_> {
             counted(self.coverage.merged_epochs, "epoch")
         );
         let cases = [
+            (
+                self.coverage.inferred_launches(),
+                "launch",
+                "without probes: their pages are inferred from the arguments of the library calls that made them, and leave out the libraries' own buffers. `--evidence probed` leaves them out.",
+            ),
             (self.coverage.merged_launches, "launch", merged.as_str()),
             (
                 self.sharing.unknown_pages,

@@ -26,6 +26,12 @@ pub fn report(view: &View<'_>, trace_path: &str) -> String {
         ("gpu-memory", scenario.gpu_memory.map(|it| it.to_string())),
     ];
     let names = [
+        (
+            "evidence",
+            filter
+                .inferred
+                .map(|it| if it { "arguments" } else { "probed" }),
+        ),
         ("memory", filter.memory.map(|it| it.name())),
         (
             "source",

@@ -46,7 +46,14 @@ pub const fn names(cause: Cause) -> (&'static str, &'static str) {
 impl Report<'_> {
     /// `None` where too little is known to say.
     pub(crate) fn is_healthy(&self) -> Option<bool> {
-        let is_seen = self.view.knows_cpu() && blind_spots(self.view, &self.coverage).is_empty();
+        let is_modelled = self
+            .view
+            .allocations
+            .iter()
+            .all(|it| it.memory != Memory::Pageable);
+        let is_seen = is_modelled
+            && self.view.knows_cpu()
+            && blind_spots(self.view, &self.coverage).is_empty();
         self.diagnosis()
             .as_ref()
             .map(|it| it.is_healthy())
@@ -65,6 +72,17 @@ impl Report<'_> {
                     "No cause can be named, because accesses were not recorded.{}",
                     self.measured_moves()
                 ),
+                true if !has_managed
+                    && view
+                        .allocations
+                        .iter()
+                        .any(|it| it.memory == Memory::Pageable) =>
+                {
+                    format!(
+                        "No cause can be named, because the model is of managed memory, and this is pageable.{}",
+                        self.measured_moves()
+                    )
+                }
                 true if !has_managed => {
                     "None of this memory is managed, so no page migrates.".into()
                 }

@@ -101,6 +101,7 @@ fn launches<'v>(view: &'v View<'v>) -> Rows<'v> {
         "driver_timed": row.is_timed,
         "site": crate::launch_sites::site_of(view.trace, row.launch),
         "evidence": row.evidence.name(),
+        "function": row.launch.and_then(|id| view.trace.library_functions.get(&id)).map(|it| view.trace.name(*it)),
     })
 }
 
@@ -131,6 +132,7 @@ fn allocations<'v>(view: &'v View<'v>) -> Rows<'v> {
         "start_ns": allocation.start.0,
         "end_ns": trace.frees.get(&allocation.id).map(|freed| freed.0),
         "virtual": trace.process.virtual_gpus,
+        "parent": trace.parents.get(&allocation.id).map(|id| id.0),
     })
 }
 

@@ -102,6 +102,14 @@ pub fn selection(filter: &Filter) -> String {
         filter
             .memory
             .map(|memory| format!("{} memory", memory.name())),
+        filter.inferred.map(|it| {
+            if it {
+                "launches known from arguments"
+            } else {
+                "launches not known from arguments"
+            }
+            .into()
+        }),
         what_if(&filter.scenario).map(|it| format!("modelled with {it}")),
     ];
     let selection: Vec<_> = selection.into_iter().flatten().collect();

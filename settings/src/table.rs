@@ -141,7 +141,7 @@ settings! {
             "Add probes to this much PTX of each executable or library as it loads; 0 adds none [default: ",
             default!(LOAD_MIB), "]"
         ),
-        details: "This is for code that uvmprof-cc did not build. The driver then has to compile it.",
+        details: "This is for code that uvmprof-cc did not build. Beyond it, code without variables gets probes at its first launch.",
         is_read_by_run: true,
     }
     ARENA_MIB {

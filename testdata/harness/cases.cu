@@ -1,5 +1,6 @@
 // Small cases with known answers. The argument names one.
 #include "../programs/support.h"
+#include <sys/mman.h>
 #include <cuda_pipeline.h>
 #include <string>
 #include <thread>
@@ -74,8 +75,9 @@ int main(int, char **argv) {
   } else if (name == "texture") {
     fetch<<<1, 1>>>(nullptr, 0);
   } else if (name == "pageable") {
-    int *vast = (int *)malloc(size_t(1) << 30);
-    first_five<<<1, 1>>>(vast + (1 << 27));
+    // So large a mapping gets no bitmaps.
+    void *vast = mmap(nullptr, size_t(1) << 38, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    first_five<<<1, 1>>>((int *)vast + (1 << 27));
   }
   wait_for_gpus();
 }

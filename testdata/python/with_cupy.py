@@ -4,7 +4,7 @@ from example import KERNEL, THREADS, WORDS_PER_PAGE, WRITTEN_PAGES, claim_spread
 
 cupy, numpy = need("cupy"), need("numpy")
 
-cupy.cuda.set_allocator(cupy.cuda.malloc_managed)
+cupy.cuda.set_allocator(cupy.cuda.MemoryPool(cupy.cuda.malloc_managed).malloc)
 spread = cupy.RawKernel(KERNEL, "spread")
 for gpu in range(cupy.cuda.runtime.getDeviceCount()):
     with cupy.cuda.Device(gpu):

@@ -57,8 +57,8 @@ pub enum Event {
     Skipped(Launch),
     /// The line of a Python script that made a launch, as `file:line`.
     LaunchSite(LaunchId, NameId),
-    /// The launch reaches memory through these addresses alone: the pointers among its parameters,
-    /// and its variables. A launch without this event may reach any.
+    /// The pointers among a launch's parameters, and its variables. Kernels with probes reach memory
+    /// through these alone; others may also follow pointers. A launch without this event may reach any.
     Arguments(LaunchId, Vec<u64>),
     /// The first launch has no epoch of its own. That of the second, a later launch of its stream,
     /// holds its accesses and lists it as overlapping.
@@ -75,6 +75,32 @@ pub enum Event {
     /// A [`Repeat`] had ended by then, as had those before it on its stream.
     Ended(LaunchId, Nanos),
     FreeMemory(FreeMemory),
+    LibraryCall(LibraryCall),
+    /// Other allocations lie inside this one. It has only the accesses that are to none of them.
+    Pool(AllocationId),
+    Array(Array),
+}
+
+/// The 4 KiB pages that a library's function touches, going by its arguments.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LibraryCall {
+    pub function: NameId,
+    /// Those that it made, of kernels without probes.
+    pub launches: Vec<LaunchId>,
+    pub reads: PageSet,
+    pub writes: PageSet,
+    /// The first address of each.
+    pub operands: Vec<u64>,
+}
+
+/// An allocation is a part of another, which an allocator handed out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Array {
+    pub allocation: AllocationId,
+    /// The one that has its first byte.
+    pub pool: AllocationId,
+    /// If not, it ends where the next array starts.
+    pub has_size: bool,
 }
 
 /// What the driver had free on a GPU: when a context was made, or as it told the program. Only
@@ -219,16 +245,19 @@ pub enum Memory {
     Managed,
     Device,
     Pinned,
+    /// The process's ordinary memory, which some GPUs can reach.
+    Pageable,
 }
 
 impl Memory {
-    pub const ALL: [Self; 3] = [Self::Managed, Self::Device, Self::Pinned];
+    pub const ALL: [Self; 4] = [Self::Managed, Self::Device, Self::Pinned, Self::Pageable];
 
     pub const fn name(self) -> &'static str {
         match self {
             Self::Managed => "managed",
             Self::Device => "device",
             Self::Pinned => "pinned",
+            Self::Pageable => "pageable",
         }
     }
 }

@@ -22,6 +22,7 @@ mod faulted;
 mod ids;
 pub mod job;
 mod launcher;
+mod library_calls;
 mod lifetimes;
 mod limits;
 mod mappings;
@@ -30,7 +31,9 @@ mod names;
 mod naming;
 mod numbers;
 mod page_set;
+mod pageable;
 mod pages;
+mod pools;
 mod relocation;
 mod renaming;
 mod repeats;
@@ -45,9 +48,9 @@ pub use builder::Builder;
 pub use calls::{Call, Range, RangeKind};
 pub use detail::{Counts, Detail, Slice, WORD_BYTES};
 pub use event::{
-    Allocation, Collection, Event, Evidence, Expressions, Frame, FreeMemory, Gpu, HostClock,
-    HostEpoch, Kernel, Launch, Link, Mapping, Memory, Probes, Process, Repeat, Shape, Site,
-    Topology, Transfer, Window, WindowKind,
+    Allocation, Array, Collection, Event, Evidence, Expressions, Frame, FreeMemory, Gpu, HostClock,
+    HostEpoch, Kernel, Launch, LibraryCall, Link, Mapping, Memory, Probes, Process, Repeat, Shape,
+    Site, Topology, Transfer, Window, WindowKind,
 };
 pub use faulted::FaultedEpoch;
 pub use ids::{

@@ -1,9 +1,9 @@
 //! Which allocations are live, as time moves forward.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
-use crate::{Allocation, Nanos, Page, PageSize, Trace};
+use crate::{Allocation, AllocationId, Memory, Nanos, Page, PageSize, Trace};
 
 impl Allocation {
     /// The 4 KiB pages that it has only a part of.
@@ -19,11 +19,11 @@ impl Allocation {
     }
 }
 
-/// Allocations by address. They do not overlap.
+/// Allocations that do not overlap, by address.
 #[derive(Default)]
-pub struct AddressMap<'t>(BTreeMap<u64, &'t Allocation>);
+struct Layer<'t>(BTreeMap<u64, &'t Allocation>);
 
-impl<'t> AddressMap<'t> {
+impl<'t> Layer<'t> {
     /// Those that overlap it must have been freed, though perhaps unseen.
     fn insert(&mut self, allocation: &'t Allocation) {
         let stale: Vec<_> = self
@@ -43,11 +43,7 @@ impl<'t> AddressMap<'t> {
         }
     }
 
-    /// Lowest first.
-    pub fn overlapping(
-        &self,
-        addresses: RangeInclusive<u64>,
-    ) -> impl Iterator<Item = &'t Allocation> {
+    fn overlapping(&self, addresses: RangeInclusive<u64>) -> impl Iterator<Item = &'t Allocation> {
         let below = self.0.range(..addresses.start()).next_back();
         let reaching =
             below.filter(|(_, allocation)| allocation.last_address() >= *addresses.start());
@@ -58,10 +54,39 @@ impl<'t> AddressMap<'t> {
     }
 }
 
+/// Allocations by address.
+#[derive(Default)]
+pub struct AddressMap<'t> {
+    upper: Layer<'t>,
+    pools: Layer<'t>,
+}
+
+impl<'t> AddressMap<'t> {
+    fn layer(&mut self, is_pool: bool) -> &mut Layer<'t> {
+        if is_pool {
+            &mut self.pools
+        } else {
+            &mut self.upper
+        }
+    }
+
+    /// Lowest first. Pools come only if nothing else is among these addresses.
+    pub fn overlapping(
+        &self,
+        addresses: RangeInclusive<u64>,
+    ) -> impl Iterator<Item = &'t Allocation> {
+        let has_upper =
+            self.pools.0.is_empty() || self.upper.overlapping(addresses.clone()).next().is_some();
+        if has_upper { &self.upper } else { &self.pools }.overlapping(addresses)
+    }
+}
+
 pub struct Lifetimes<'t> {
     /// When each allocation was made (`true`) or freed, in order.
     changes: Vec<(Nanos, bool, &'t Allocation)>,
     applied: usize,
+    /// Those that lie under others here.
+    pools: BTreeSet<AllocationId>,
     pub live: AddressMap<'t>,
 }
 
@@ -75,7 +100,15 @@ impl<'t> Lifetimes<'t> {
             .filter_map(|allocation| Some((*trace.frees.get(&allocation.id)?, false, *allocation)));
         let mut changes: Vec<_> = made.chain(freed).collect();
         changes.sort_by_key(|(time, ..)| *time);
+        let has_inner = allocations
+            .iter()
+            .any(|it| it.memory == Memory::Pageable || trace.parents.contains_key(&it.id));
         Self {
+            pools: if has_inner {
+                trace.pools.clone()
+            } else {
+                BTreeSet::new()
+            },
             changes,
             applied: 0,
             live: AddressMap::default(),
@@ -87,10 +120,11 @@ impl<'t> Lifetimes<'t> {
             .iter()
             .take_while(|(time, ..)| *time <= now)
         {
+            let layer = self.live.layer(self.pools.contains(&allocation.id));
             if made {
-                self.live.insert(allocation)
+                layer.insert(allocation)
             } else {
-                self.live.remove(allocation)
+                layer.remove(allocation)
             }
             self.applied += 1;
         }
@@ -110,7 +144,10 @@ impl<'t> Lifetimes<'t> {
     pub fn changing_within(&self, span: RangeInclusive<Nanos>) -> AddressMap<'t> {
         let mut map = AddressMap::default();
         let changes = self.changes_within(&span).iter().rev();
-        changes.for_each(|(_, _, allocation)| map.insert(allocation));
+        changes.for_each(|(_, _, allocation)| {
+            map.layer(self.pools.contains(&allocation.id))
+                .insert(allocation)
+        });
         map
     }
 }

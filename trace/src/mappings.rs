@@ -4,7 +4,7 @@
 //! mapping are moved there, and the home lives for as long as any of them.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 
 use rangemap::{RangeMap, RangeSet};
@@ -26,6 +26,8 @@ struct Alias {
 }
 
 pub(crate) fn fold_mappings(trace: &mut Trace) {
+    let made = BTreeSet::from_iter(trace.driver_allocations().map(|it| it.id));
+    trace.mappings.retain(|it| made.contains(&it.allocation));
     name_each_memory_once(trace);
     let (mut aliases, folded) = find_aliases(trace);
     if aliases.is_empty() {
@@ -90,6 +92,7 @@ pub(crate) fn fold_mappings(trace: &mut Trace) {
     for id in folded {
         trace.allocations.remove(&id);
         trace.frees.remove(&id);
+        trace.pools.remove(&id);
     }
     (trace.mappings).retain(|it| trace.allocations.contains_key(&it.allocation));
 }
@@ -154,7 +157,7 @@ fn vacancies(trace: &Trace) -> HashMap<AllocationId, Range<Nanos>> {
         let mapping = mappings.get(&it.id)?;
         Some((mapping.memory, it.address.wrapping_sub(mapping.offset)))
     };
-    let mut allocations = Vec::from_iter(trace.allocations.values());
+    let mut allocations = Vec::from_iter(trace.driver_allocations());
     allocations.sort_by_key(|it| it.start);
     // The latest at each address, and the first that mapped the same memory there.
     let mut tenants = RangeMap::<u64, [AllocationId; 2]>::new();

@@ -1,6 +1,6 @@
 //! A whole trace in memory.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::sync::{Arc, OnceLock};
 
@@ -17,6 +17,7 @@ use crate::{
     LineId, Mapping, MemoryId, Migration, NameId, Nanos, PageSize, PeerAccess, Process, Range,
     ReadError, Site, SiteId, Slice, Table, ThreadId, Timing, Topology, Transfer, Window, Work,
 };
+use crate::{library_calls, pageable, pools};
 
 /// Every id that an entry holds is a key of the matching map, but for threads and calls.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -35,6 +36,10 @@ pub struct Trace {
     pub renamed_from: BTreeMap<SiteId, SiteId>,
     pub allocations: BTreeMap<AllocationId, Allocation>,
     pub frees: BTreeMap<AllocationId, Nanos>,
+    /// The allocations that others may lie inside.
+    pub pools: BTreeSet<AllocationId>,
+    /// For each array, its pool.
+    pub parents: BTreeMap<AllocationId, AllocationId>,
     /// Those of the allocations that stand for their memory. A second mapping is folded into them.
     pub mappings: Vec<Mapping>,
     /// For the id of each shareable handle that was exported, that of its memory.
@@ -44,7 +49,9 @@ pub struct Trace {
     /// Launches that ran, and that the user chose not to record.
     pub skipped: Vec<Launch>,
     pub launch_sites: BTreeMap<LaunchId, NameId>,
-    /// The only addresses through which a launch reaches memory, where they are known.
+    /// For each launch whose evidence is [`crate::Evidence::Arguments`], the function that made it.
+    pub library_functions: BTreeMap<LaunchId, NameId>,
+    /// See [`Event::Arguments`].
     pub arguments: BTreeMap<LaunchId, Vec<u64>>,
     /// Each launch without an epoch of its own, and the one that closes its epoch.
     pub merged: BTreeMap<LaunchId, LaunchId>,
@@ -94,6 +101,7 @@ impl Trace {
         };
         let mut begun = false;
         let mut allocation_names = Vec::new();
+        let (mut library_calls, mut arrays) = (Vec::new(), Vec::new());
         let mut range_ends = BTreeMap::new();
         let (mut repeats, mut repeat_ends) = (Vec::new(), BTreeMap::new());
         let mut tables = Tables::default();
@@ -141,6 +149,9 @@ impl Trace {
             Event::Mapping(mapping) => trace.mappings.push(mapping),
             Event::Export(memory, handle) => drop(trace.exports.insert(handle, memory)),
             Event::Topology(topology) => trace.topology = topology,
+            Event::LibraryCall(call) => library_calls.push(call),
+            Event::Pool(id) => drop(trace.pools.insert(id)),
+            Event::Array(array) => arrays.push(array),
             Event::Call(_)
             | Event::Timing(_)
             | Event::Migration(_)
@@ -184,10 +195,13 @@ impl Trace {
         }
         add_launches(&mut trace, repeats).map_err(ReadError::Inconsistent)?;
         trace.check().map_err(ReadError::Inconsistent)?;
+        pools::add_arrays(&mut trace, &arrays);
         rename(&mut trace, allocation_names);
         let spans = measured_spans(&trace);
         retime(&mut trace, &spans);
         add_epochs(&mut trace, &spans, &repeat_ends);
+        library_calls::credit(&mut trace, library_calls).map_err(ReadError::Inconsistent)?;
+        pageable::keep_used(&mut trace);
         fold_mappings(&mut trace);
         Ok(trace)
     }
@@ -203,6 +217,12 @@ impl Trace {
     /// They follow from the faults and migrations, and are worked out when first needed.
     pub fn faulted_epochs(&self) -> &[FaultedEpoch] {
         self.faulted.get_or_init(|| faulted_epochs(self))
+    }
+
+    /// Those that CUDA made, which never overlap while they live.
+    pub fn driver_allocations(&self) -> impl Iterator<Item = &Allocation> + Clone {
+        (self.allocations.values())
+            .filter(|it| it.memory != crate::Memory::Pageable && !self.parents.contains_key(&it.id))
     }
 
     pub fn has(&self, kind: EventKind) -> bool {

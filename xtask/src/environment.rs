@@ -21,6 +21,11 @@ pub fn for_libraries(shell: &Shell) -> Result<()> {
         shell.set_var(variable, env::join_paths(folders)?);
     }
     shell.set_var("UVMPROF_TEST_DRIVER", fetch::packages("driver")?);
+    shell.set_var("UVMPROF_TEST_LIBRARY_HEADERS", toolkit::library_headers()?);
+    shell.set_var(
+        "UVMPROF_TEST_BLAS",
+        fetch::packages("libraries")?.join("lib/libblas.so.3"),
+    );
     shell.set_var("UVMPROF_HOME", crate::target().join("tmp/home"));
     shell.set_var("CPATH", toolkit::nvtx_headers()?);
     toolkit::choose_host_compiler(shell)

@@ -33,7 +33,7 @@ fn scripts_and_c(shell: &Shell) -> Result<()> {
     )
     .run()?;
 
-    let nvtx = toolkit::nvtx_headers()?;
+    let (nvtx, libraries) = (toolkit::nvtx_headers()?, toolkit::library_headers()?);
     let listed = cmd!(
         shell,
         "git ls-files --cached --others --exclude-standard *.c *.cpp *.cu"
@@ -62,7 +62,7 @@ fn scripts_and_c(shell: &Shell) -> Result<()> {
         let tidy = cmd!(
             shell,
             "{linters}/bin/clang-tidy --quiet {source} -- {language...} -Wall -fno-caret-diagnostics -Itestdata/programs
-             -resource-dir {llvm}/lib/clang/19 -isystem {toolkit}/{headers} -isystem {nvtx} -isystem {llvm}/{headers}"
+             -resource-dir {llvm}/lib/clang/19 -isystem {toolkit}/{headers} -isystem {nvtx} -isystem {libraries} -isystem {llvm}/{headers}"
         );
         Ok(tidy.env("LD_LIBRARY_PATH", llvm.join("lib")).quiet().run()?)
     })
@@ -70,7 +70,12 @@ fn scripts_and_c(shell: &Shell) -> Result<()> {
 
 fn python(shell: &Shell) -> Result<()> {
     let root = fetch::packages("python-3")?;
-    let all = ["testdata/python", "python", "docs/tutorial"];
+    let all = [
+        "testdata/python",
+        "python",
+        "docs/tutorial",
+        "runtime-host/src",
+    ];
     cmd!(
         shell,
         "{root}/python-scripts/ruff check --no-cache --config python/ruff.toml {all...}"
@@ -83,7 +88,7 @@ fn python(shell: &Shell) -> Result<()> {
     .run()?;
     let mypy = cmd!(
         shell,
-        "{root}/bin/python3.11 -m mypy --config-file python/mypy.ini testdata/python python/uvmprof"
+        "{root}/bin/python3.11 -m mypy --config-file python/mypy.ini testdata/python python/uvmprof runtime-host/src/intercept/cupy_hook.py"
     );
     Ok(mypy.env("PYTHONPATH", root.join("site-packages")).run()?)
 }

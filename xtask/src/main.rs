@@ -42,6 +42,8 @@ enum Task {
         /// Versions, or folders that have bin/nvcc [default: all that can be fetched]
         toolkits: Vec<String>,
     },
+    /// Check the table of library calls against NVIDIA's own libraries, which are a download of 1.3 GB
+    Libraries,
     /// Pack the hardware check into target/uvmprof-kit.tar.gz
     Kit,
     /// Measure uvmprof against its speed targets
@@ -74,6 +76,7 @@ fn run(task: Task) -> Result<()> {
         } => test::run_some(&shell, &name, &options),
         Task::Lint => lint::run(&shell),
         Task::Toolkits { toolkits } => test::run_toolkits(&shell, toolkits),
+        Task::Libraries => test::run_libraries(&shell),
         Task::Kit => kit::run(&shell),
         Task::Bench { measures } => bench::run(&shell, &measures),
         Task::Release => release::run(&shell),

@@ -107,6 +107,14 @@ pub fn run_toolkits(shell: &Shell, mut wanted: Vec<String>) -> Result<()> {
     Ok(())
 }
 
+pub fn run_libraries(shell: &Shell) -> Result<()> {
+    shell.set_var(
+        "UVMPROF_TEST_REAL_LIBRARIES",
+        toolkit::wheels("real-libraries")?.join("nvidia"),
+    );
+    run_some(shell, "real_libraries", &["--ignored".into()])
+}
+
 /// Installs a snapshot of the working tree into the current folder, linked as for the kit.
 fn install_and_remove_source(shell: &Shell) -> Result<PathBuf> {
     let (here, root, target) = (shell.current_dir(), crate::root(), crate::target());

@@ -47,6 +47,30 @@ pub fn nvtx_headers() -> Result<PathBuf> {
     Ok(fetch::packages("nvtx")?.join("targets/x86_64-linux/include"))
 }
 
+/// The folder of the headers of cuBLAS, cuSPARSE, cuFFT, cuRAND and NCCL.
+pub fn library_headers() -> Result<PathBuf> {
+    let headers = fetch::packages("libraries")?.join("targets/x86_64-linux/include");
+    if !headers.join("nccl.h").exists() {
+        std::fs::copy(
+            wheels("nccl")?.join("nvidia/nccl/include/nccl.h"),
+            headers.join("nccl.h"),
+        )?;
+    }
+    Ok(headers)
+}
+
+/// Gives the folder with the packages of `xtask/packages/NAME.txt`.
+pub fn wheels(name: &str) -> Result<PathBuf> {
+    let folder = crate::target().join("tools").join(name);
+    let pins = crate::root().join(format!("xtask/packages/{name}.txt"));
+    fetch::wheels(
+        &pins,
+        &folder,
+        &["--upgrade".as_ref(), "--target".as_ref(), folder.as_ref()],
+    )?;
+    Ok(folder)
+}
+
 /// GCC 12 on glibc 2.28: what it links runs on Ubuntu 20.04.
 pub fn portable(tool: &str) -> Result<PathBuf> {
     Ok(fetch::packages("gcc-12")?.join(format!("bin/x86_64-conda-linux-gnu-{tool}")))

@@ -32,13 +32,16 @@ pub(super) struct Creditor<'t> {
 impl<'t> Creditor<'t> {
     pub fn new(trace: &'t Trace) -> Self {
         let all = Vec::from_iter(trace.allocations.values());
-        let changes = all.iter().flat_map(|&it| {
-            let times = [Some(it.start), trace.frees.get(&it.id).copied()];
-            let on = move |page| {
-                (times.into_iter().flatten()).map(move |time| ((page, time, it.id), it))
-            };
-            it.partial_pages().flat_map(on)
-        });
+        let changes = all
+            .iter()
+            .filter(|it| !trace.pools.contains(&it.id))
+            .flat_map(|&it| {
+                let times = [Some(it.start), trace.frees.get(&it.id).copied()];
+                let on = move |page| {
+                    (times.into_iter().flatten()).map(move |time| ((page, time, it.id), it))
+                };
+                it.partial_pages().flat_map(on)
+            });
         Self {
             trace,
             changes: changes.collect(),
@@ -67,13 +70,27 @@ impl<'t> Creditor<'t> {
                 }
                 for run in split(pages, self.live()) {
                     let Some(id) = run.allocation else {
-                        runs.extend(split(run.pages, &passing));
+                        for run in split(run.pages, &passing) {
+                            match run.allocation {
+                                None if !self.trace.pools.is_empty() => {
+                                    runs.extend(split(run.pages, self.live()))
+                                }
+                                _ => runs.push(run),
+                            }
+                        }
                         continue;
                     };
                     let own = &self.trace.allocations[&id];
                     let whole = own.address.div_ceil(SIZE.bytes())
                         ..own.last_address().saturating_add(1) / SIZE.bytes();
-                    latest = (Some(id), whole);
+                    latest = (
+                        Some(id),
+                        if self.trace.pools.contains(&id) {
+                            0..0
+                        } else {
+                            whole
+                        },
+                    );
                     self.add_with_newcomers(run, &span, &mut runs);
                 }
             }

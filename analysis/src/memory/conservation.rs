@@ -24,7 +24,11 @@ enum Step {
 /// In words for the user, with the number of such migrations.
 pub(super) fn first_violation(trace: &Trace) -> Option<String> {
     trace.migrations.iter().next()?;
-    let managed = || (trace.allocations.values()).filter(|it| it.memory == Memory::Managed);
+    let managed = || {
+        trace
+            .driver_allocations()
+            .filter(|it| it.memory == Memory::Managed)
+    };
     let (mut checked, mut duplicated) = (RangeSet::new(), RangeSet::new());
     let mut steps = Vec::new();
     for it in managed() {

@@ -48,7 +48,9 @@ enum Step<'t> {
 }
 
 pub(super) fn each_residence(trace: &Trace, accept: &mut dyn FnMut(Residence)) {
-    let managed = (trace.allocations.values()).filter(|it| it.memory == Memory::Managed);
+    let managed = trace
+        .driver_allocations()
+        .filter(|it| it.memory == Memory::Managed);
     let managed: Vec<_> = managed.collect();
     let mut steps = Vec::new();
     steps.extend(managed.iter().map(|it| (it.start, Step::Allocate(it))));

@@ -55,6 +55,59 @@ fn a_plain_build_is_exact_with_either_compression_and_with_a_device_link() {
 }
 
 #[test]
+fn code_beyond_the_allowance_gets_probes_at_its_first_launch_and_only_then() {
+    for bench in benches().map(isolated) {
+        let register = format!("asm volatile(\"{{ .reg .b32 {}; }}\");\n", "r".repeat(1000));
+        fs::write(
+            bench.path("pad.h"),
+            format!(
+                "static __global__ void pad() {{\n{}}}",
+                register.repeat(2200)
+            ),
+        )
+        .unwrap();
+        fs::write(
+            bench.path("unused.cu"),
+            "void unused() { pad<<<1, 1>>>(); }",
+        )
+        .unwrap();
+        let source = format!(
+            "#include {:?}\nvoid keep() {{ pad<<<1, 1>>>(); }}",
+            uvmprof_check::testdata("programs/stencil.cu")
+        );
+        fs::write(bench.path("used.cu"), source).unwrap();
+        bench.run("nvcc -arch=sm_80 -cudart=shared -include pad.h unused.cu used.cu -o app");
+        assert_exact(&bench, "./app");
+        assert_eq!(cached(&bench).len(), 1);
+        assert!(
+            bench
+                .trace("trace")
+                .launches
+                .values()
+                .any(|it| it.repeats.is_some())
+        );
+    }
+}
+
+#[test]
+fn a_cubin_from_ptxas_gets_probes_unless_that_could_change_results() {
+    let bench = with_loader();
+    bench.run("nvcc -arch=sm_80 -ptx @/programs/forms.cu -o plain");
+    let ptxas = bench.toolkit.join("bin/ptxas");
+    for (options, has_probes) in [("--fmad=false", false), ("-lineinfo -v", true)] {
+        bench.run(&format!(
+            "uvmprof run --virtual-gpus 1 -- {} {options} --gpu-name=sm_80 plain -o cubin",
+            ptxas.display()
+        ));
+        // Virtual GPUs run no machine code.
+        let run = bench.attempt("uvmprof run -f -o trace --virtual-gpus 1 -- ./load cubin");
+        assert_eq!(run.status.success(), has_probes, "{}", run.stderr);
+    }
+    let (log, trace) = (bench.log("./load plain", 1).1, bench.trace("trace"));
+    assert!(log.truth_for(&trace).unwrap().check(&trace).unwrap() > 0);
+}
+
+#[test]
 fn nothing_is_instrumented_twice() {
     let bench = with_loader();
     for form in ["ptx", "fatbin"] {
@@ -103,7 +156,10 @@ fn code_that_gets_no_probes_runs_as_it_is_and_the_report_says_why() {
     let entry = best(&fatbin, Code::Ptx, 80).unwrap().unwrap();
     let text = String::from_utf8(entry.contents().unwrap()).unwrap();
     let text = text.trim_end_matches('\0');
-    let large = entry.with_ptx(&(" ".repeat(2 << 20) + text), (8, 5));
+    let large = entry.with_ptx(
+        &(" ".repeat(2 << 20) + text + "\n.global .u32 state;\n"),
+        (8, 5),
+    );
     fs::write(bench.path("large"), assemble([&*large])).unwrap();
     fs::write(
         bench.path("odd"),
@@ -125,7 +181,11 @@ fn code_that_gets_no_probes_runs_as_it_is_and_the_report_says_why() {
             "cuModuleLoadDataEx failed with CUDA_ERROR_OUT_OF_MEMORY",
         ),
         ("--load-mib 0", "plain", "UVMPROF_LOAD_MIB=0"),
-        ("", "large", "more than 2 MiB of PTX; raise --load-mib"),
+        (
+            "",
+            "large",
+            "more than 2 MiB of PTX with variables; raise --load-mib",
+        ),
         (
             "",
             "odd",

@@ -10,7 +10,7 @@ use uvmprof_fatbin::{Code, assemble, best};
 use crate::*;
 
 /// A bench in which `./python3.N` is each version.
-fn with_python() -> Bench {
+pub fn with_python() -> Bench {
     let root = env::var_os("UVMPROF_TEST_PYTHON").expect("run these with `cargo xtask test`");
     let (root, mut bench) = (PathBuf::from(root), bench());
     for minor in 8..=14 {
@@ -36,7 +36,7 @@ fn judge(bench: &Bench, script: &Script, line: &str, gpus: u32) -> Verdict {
     verdict.unwrap_or_else(|error| panic!("{line}: {error}"))
 }
 
-fn json(bench: &Bench, line: &str) -> Value {
+pub fn json(bench: &Bench, line: &str) -> Value {
     serde_json::from_str(&bench.run(&format!("uvmprof {line} --format json")).stdout).unwrap()
 }
 

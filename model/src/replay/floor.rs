@@ -27,11 +27,7 @@ pub fn costs(schedule: &Schedule<'_>, ns_per_byte: f64) -> Costs {
     for step in &schedule.steps {
         match &step.action {
             Action::Allocate(it) | Action::Free(it) if it.memory == Memory::Managed => {
-                tenants.set_live(
-                    &schedule.owners,
-                    it,
-                    matches!(step.action, Action::Allocate(_)),
-                );
+                tenants.set_live(schedule, it, matches!(step.action, Action::Allocate(_)));
                 // Its first and last pages may have another allocation too, which only lowers the floor.
                 let sectors = of_pages([PageSize::KiB4.pages_of(it.address, it.bytes)].into_iter());
                 stale.iter_mut().for_each(|own| *own -= &sectors);

@@ -227,6 +227,7 @@ impl<'r, O: Observer> Replay<'r, O> {
 
     fn set_live(&mut self, allocation: &Allocation, is_live: bool) {
         if let (Memory::Device, Some(gpu)) = (allocation.memory, allocation.gpu)
+            && !self.schedule.trace.parents.contains_key(&allocation.id)
             && let Some(memory) = self.memory_of(gpu)
         {
             let (total, bytes) = (memory.device_bytes, u128::from(allocation.bytes));
@@ -244,10 +245,7 @@ impl<'r, O: Observer> Replay<'r, O> {
             &self.schedule.layout,
             self.choices.get(&allocation.id).copied().unwrap_or(0),
         );
-        for pages in self
-            .tenants
-            .set_live(&self.schedule.owners, allocation, is_live)
-        {
+        for pages in self.tenants.set_live(self.schedule, allocation, is_live) {
             let operation = |pages| {
                 if is_live {
                     Operation::Allocate { pages, rules }

@@ -5,33 +5,53 @@ use std::ops::Range;
 
 use uvmprof_trace::{Allocation, AllocationId};
 
-use crate::{BLOCK_PAGES, Mask, Owner, Owners};
+use crate::schedule::Schedule;
+use crate::{BLOCK_PAGES, Mask, Owner};
 
 const PAGES: u64 = BLOCK_PAGES as u64;
 
-/// The parts of the live allocations, by their first pages: each one's end and owner.
 #[derive(Default)]
-pub struct Tenants(BTreeMap<(u64, AllocationId), (u64, Owner)>);
+pub struct Tenants {
+    /// The parts of the live allocations but for pools, by their first pages: each one's end and owner.
+    parts: BTreeMap<(u64, AllocationId), (u64, Owner)>,
+    /// Likewise. A pool has the pages that none of its arrays has.
+    pools: BTreeMap<u64, (u64, Owner)>,
+}
 
 impl Tenants {
-    /// Gives the pages that have gained or lost their only allocation.
+    /// Gives the pages that the driver has been given, or has been given back.
     pub fn set_live(
         &mut self,
-        owners: &Owners,
+        schedule: &Schedule<'_>,
         allocation: &Allocation,
         is_live: bool,
     ) -> Vec<Range<u64>> {
-        let parts = owners.parts_of(allocation).filter(|(owner, pages)| {
+        let (trace, parts) = (schedule.trace, schedule.owners.parts_of(allocation));
+        let is_pool = trace.pools.contains(&allocation.id);
+        let parts = parts.filter(|(owner, pages)| {
+            if is_pool {
+                self.pools.remove(&pages.start);
+                self.pools
+                    .extend(is_live.then_some((pages.start, (pages.end, *owner))));
+                return true;
+            }
             let key = (pages.start, allocation.id);
-            self.0.remove(&key);
+            self.parts.remove(&key);
             let is_alone = self
                 .starting_in(pages.start..pages.start + 1)
                 .next()
                 .is_none();
-            self.0.extend(is_live.then_some((key, (pages.end, *owner))));
-            is_alone || is_live
+            self.parts
+                .extend(is_live.then_some((key, (pages.end, *owner))));
+            (is_alone || is_live) && !trace.parents.contains_key(&allocation.id)
         });
         parts.map(|(_, pages)| pages).collect()
+    }
+
+    /// The highest that is on any of these pages.
+    fn pool_in(&self, pages: Range<u64>) -> Option<(Range<u64>, Owner)> {
+        let (start, (end, owner)) = self.pools.range(..pages.end).next_back()?;
+        (*end > pages.start).then_some((*start..*end, *owner))
     }
 
     fn starting_in(
@@ -39,7 +59,7 @@ impl Tenants {
         pages: Range<u64>,
     ) -> impl DoubleEndedIterator<Item = (Range<u64>, Owner)> {
         let parts = self
-            .0
+            .parts
             .range((pages.start, AllocationId(0))..(pages.end, AllocationId(0)));
         parts.map(|((start, _), (end, owner))| (*start..*end, *owner))
     }
@@ -55,10 +75,14 @@ impl Tenants {
 
     /// Of the block with this number, unless it has several or none.
     pub fn sole_owner(&self, block: u64) -> Option<Owner> {
-        let mut all = self
-            .within(block * PAGES..(block + 1) * PAGES)
-            .map(|it| it.1);
-        all.next().filter(|_| all.next().is_none())
+        let pages = block * PAGES..(block + 1) * PAGES;
+        let mut all = self.within(pages.clone());
+        let covers = |own: &Range<u64>| own.start <= pages.start && pages.end <= own.end;
+        match (all.next(), all.next(), self.pool_in(pages.clone())) {
+            (Some((own, owner)), None, pool) if pool.is_none() || covers(&own) => Some(owner),
+            (None, _, Some((own, owner))) if own.start <= pages.start => Some(owner),
+            _ => None,
+        }
     }
 
     /// Divides some pages of a block among their owners. Padding goes with what lies below it.
@@ -71,13 +95,25 @@ impl Tenants {
                 .next_back()
                 .filter(|(own, _)| own.end > base);
             let above = self.starting_in(page + 1..end).next();
-            let own = pages
-                & Mask::of(
-                    0..above
-                        .as_ref()
-                        .map_or(BLOCK_PAGES, |(next, _)| (next.start - base) as usize),
-                );
-            if let Some((_, owner)) = below.or(above) {
+            let mut limit = above.as_ref().map_or(end, |it| it.0.start);
+            let next_pool = self
+                .pools
+                .range(page + 1..end)
+                .next()
+                .map(|(start, (end, owner))| (*start..*end, *owner));
+            limit = limit.min(next_pool.as_ref().map_or(end, |it| it.0.start));
+            let owner = match (below, self.pool_in(base..page + 1)) {
+                (Some(below), Some(_)) if below.0.end > page => {
+                    limit = limit.min(below.0.end);
+                    Some(below)
+                }
+                (below, Some(pool)) if below.as_ref().is_none_or(|it| it.0.start < pool.0.end) => {
+                    Some(pool)
+                }
+                (below, _) => below.or(above).or(next_pool),
+            };
+            let own = pages & Mask::of(0..(limit - base) as usize);
+            if let Some((_, owner)) = owner {
                 accept(owner, own.len());
             }
             pages &= !own;

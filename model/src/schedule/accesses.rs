@@ -95,7 +95,9 @@ pub fn all(trace: &Trace) -> Vec<Accesses<'_>> {
 /// What epochs touched of managed memory that did not exist when their last launch was submitted.
 /// It is replayed as late as can be: before the free, and before the CPU can have seen the results.
 fn late_allocations(trace: &Trace) -> Vec<Accesses<'_>> {
-    let managed = (trace.allocations.values()).filter(|it| it.memory == Memory::Managed);
+    let managed = trace
+        .driver_allocations()
+        .filter(|it| it.memory == Memory::Managed);
     let mut lifetimes = Lifetimes::new(trace, &Vec::from_iter(managed));
     let submitted = |id| trace.launches[&id].submitted;
     let mut epochs = Vec::from_iter(&trace.collections);
@@ -174,7 +176,7 @@ fn last_address(page: Page) -> u64 {
 
 /// An allocation that a new one overlaps has been freed, though perhaps unseen.
 pub fn free_times(trace: &Trace) -> BTreeMap<AllocationId, Nanos> {
-    let mut allocations: Vec<_> = trace.allocations.values().collect();
+    let mut allocations: Vec<_> = trace.driver_allocations().collect();
     allocations.sort_by_key(|it| it.start);
     let mut ends = trace.frees.clone();
     let mut latest: BTreeMap<u64, &Allocation> = BTreeMap::new();
@@ -198,7 +200,8 @@ pub fn presumed_fills<'t>(
     ends: &BTreeMap<AllocationId, Nanos>,
     accesses: &[Accesses<'_>],
 ) -> Vec<Step<'t>> {
-    let mut managed: Vec<_> = (trace.allocations.values())
+    let mut managed: Vec<_> = trace
+        .driver_allocations()
         .filter(|it| it.memory == Memory::Managed)
         .collect();
     managed.sort_by_key(|it| it.start);

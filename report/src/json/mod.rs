@@ -6,6 +6,7 @@ mod memory;
 mod modelled;
 mod sharing;
 mod times;
+mod unprobed;
 
 use std::io::{self, Write};
 
@@ -19,6 +20,7 @@ use self::modelled::Advice;
 use self::sharing::{Allocation, Detail, PackedPage, Part, SharingCounts, Site};
 pub(crate) use self::times::Statistic;
 use self::times::Utilisation;
+use self::unprobed::{Bound, LibraryCall};
 use crate::caveats::{blind_spots, partly_measured, unprobed, why_off};
 use crate::words::EVENT_KINDS;
 use crate::{Report, launch_sites};
@@ -99,6 +101,8 @@ json_types! {
         memory: Memory,
         detail: Option<Vec<Detail>>,
         kernels: Vec<Kernel>,
+        library_calls: Vec<LibraryCall>,
+        bounds: Vec<Bound>,
         advice: Option<Vec<Advice>>,
         advice_withheld: Option<String>,
     }
@@ -127,6 +131,7 @@ json_types! {
         partly_measured: Vec<String>,
         truncated: bool,
         launches: u64,
+        inferred_launches: u64,
         skipped_launches: usize,
         epochs: u64,
         copies: u64,
@@ -211,6 +216,8 @@ impl Report<'_> {
             memory: self.memory_json(),
             detail: self.detail_json(),
             kernels: self.coverage.kernels.iter().map(kernel).collect(),
+            library_calls: LibraryCall::all(view),
+            bounds: Bound::all(view),
             advice: modelled.map(|_| {
                 self.advice()
                     .iter()
@@ -236,6 +243,7 @@ impl Report<'_> {
             partly_measured: partly_measured(view),
             truncated: view.trace.damage.is_some(),
             launches: coverage.launches,
+            inferred_launches: coverage.inferred_launches(),
             skipped_launches: view.skipped_launches().count(),
             epochs: coverage.epochs,
             copies: coverage.copies,

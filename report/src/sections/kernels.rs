@@ -11,6 +11,7 @@ impl Report<'_> {
     pub(super) fn kernel_section(&self) -> Section {
         let rows = self.coverage.kernels.iter().take(MAX_ROWS).map(|kernel| {
             let probes = match &kernel.probes {
+                Probes::Absent if kernel.inferred == kernel.launches => "none; from arguments",
                 Probes::Absent => "none",
                 probes if *probes == Probes::COMPLETE => "all",
                 Probes::Present { .. } => "some",

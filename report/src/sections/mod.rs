@@ -12,6 +12,7 @@ mod ranges;
 mod sharing;
 mod statistics;
 mod summary;
+mod unprobed;
 
 use uvmprof_trace::EventKind;
 
@@ -152,6 +153,8 @@ impl Report<'_> {
             .then(|| self.kernel_section());
         kernels
             .into_iter()
+            .chain(self.library_section())
+            .chain(self.bound_section())
             .chain(self.launch_site_section())
             .collect()
     }

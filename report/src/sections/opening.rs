@@ -87,10 +87,15 @@ impl Report<'_> {
     }
 
     pub(super) fn launch_summary(&self, is_complete: bool) -> String {
-        let verdict = if is_complete {
-            ", all fully probed and collected"
-        } else {
-            ""
+        let (all, inferred) = (self.coverage.launches, self.coverage.inferred_launches());
+        let verdict = match (inferred, is_complete) {
+            (0, true) => ", all fully probed and collected".into(),
+            (0, false) => String::new(),
+            (_, true) => format!(
+                ": {} probed, {inferred} inferred from library calls' arguments",
+                all - inferred
+            ),
+            (_, false) => format!(", {inferred} inferred from arguments"),
         };
         format!(
             "{} of {}{verdict}.",

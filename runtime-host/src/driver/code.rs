@@ -40,14 +40,18 @@ impl Module {
         let _ = call!(cuModuleUnload(self.0));
     }
 
+    pub fn function(self, name: &CStr) -> Result<Function> {
+        call!(cuModuleGetFunction(out, self.0, name.as_ptr())).map(Function)
+    }
+
     /// Loads it now: loading at its first launch could wait for a kernel that spins. Drivers
     /// before CUDA 12.4 have no call for that, and load a function as it is looked up.
     pub fn loaded_function(self, name: &CStr) -> Result<Function> {
-        let function = call!(cuModuleGetFunction(out, self.0, name.as_ptr()))?;
+        let function = self.function(name)?;
         if version()? >= 12040 {
-            call!(cuFuncLoad(function))?;
+            call!(cuFuncLoad(function.0))?;
         }
-        Ok(Function(function))
+        Ok(function)
     }
 
     /// A variable's address and size, or `None` if the module has no such variable.
@@ -72,6 +76,23 @@ impl Function {
     /// Of a `CUfunction`, on a driver for CUDA 12.3 or later.
     pub fn name(self) -> Result<String> {
         call!(cuFuncGetName(out, self.0)).map(text_at)
+    }
+
+    /// Of a `CUfunction`, on a driver for CUDA 12.4 or later.
+    pub fn parameter_bytes(self) -> Option<Vec<u32>> {
+        let mut all = Vec::new();
+        loop {
+            let (mut offset, mut bytes) = (0, 0);
+            match call!(cuFuncGetParamInfo(
+                self.0,
+                all.len(),
+                &raw mut offset,
+                &raw mut bytes
+            )) {
+                Ok(()) => all.push(bytes as u32),
+                Err(error) => return error.is(Error::InvalidValue).then_some(all),
+            }
+        }
     }
 
     /// The function of a `CUkernel` in the current context. Any other handle crashes the driver.

@@ -81,6 +81,11 @@ pub fn compute_capabilities() -> Result<Vec<u32>> {
 }
 
 /// The newest CUDA that the driver supports: 12060 for 12.6.
+/// Whether its kernels can reach all of the process's memory.
+pub fn reaches_pageable_memory(gpu: GpuId) -> bool {
+    attribute(gpu.0 as Device, DeviceAttribute::PageableMemoryAccess).is_ok_and(|it| it != 0)
+}
+
 pub fn version() -> Result<u32> {
     Ok(call!(cuDriverGetVersion(out))? as u32)
 }

@@ -56,6 +56,23 @@ pub fn identify(handle: Function) -> Result<(String, Module, Function)> {
     Ok((name, module, function))
 }
 
+/// The module or library that the program found it in.
+pub fn code_of(handle: Function) -> Option<Code> {
+    get(handle).map(|it| Code(RawHandle(it.code)))
+}
+
+/// For a function that we looked up ourselves.
+pub fn note_own(function: Function, name: &str, module: Module) {
+    HANDLES.lock().insert(
+        function.0.0,
+        Handle {
+            is_kernel: false,
+            name: name.into(),
+            code: module.0.0,
+        },
+    );
+}
+
 /// How often the program has set an attribute or a preference of any kernel.
 pub fn changes() -> u64 {
     CHANGES.load(Ordering::Acquire)

@@ -100,6 +100,16 @@ impl Loader {
         }
     }
 
+    /// For a module of our own, in the current context.
+    pub fn of_module(jit: Options) -> Self {
+        Self {
+            jit,
+            jit_values: ptr::null_mut(),
+            library: None,
+            any_context: || None,
+        }
+    }
+
     pub fn of_library(self, options: Options) -> Self {
         let library = Some(options);
         Self { library, ..self }

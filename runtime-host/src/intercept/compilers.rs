@@ -77,17 +77,11 @@ pub fn hook(scope: Scope, name: &CStr) -> Option<*mut c_void> {
     } else {
         scope
     };
-    let library = library_of(scope, name)?;
+    let library = scope.library_with(name)?;
     let slot = SLOTS
         .iter()
         .position(|slot| *slot.get_or_init(|| library) == library)?;
     Some(hooks[slot].cast_mut())
-}
-
-/// The library in which `scope` finds a function, unless that is this one.
-fn library_of(scope: Scope, name: &CStr) -> Option<Scope> {
-    let path = loader::path_of(scope.symbol(name)?)?;
-    Scope::of_library(&path).filter(|_| path != loader::own_path())
 }
 
 /// For programs that are linked to NVRTC. Passes on its return address, which tells whose copy is meant.
@@ -107,7 +101,7 @@ unsafe extern "C" fn get_cubin_for(
     let loaded = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2"].into_iter();
     let loaded = loaded.filter_map(|name| Scope::of_library(name.as_ref()));
     let mut scopes = callers.into_iter().chain([Scope::NEXT]).chain(loaded);
-    let Some(library) = scopes.find_map(|scope| library_of(scope, NAME)) else {
+    let Some(library) = scopes.find_map(|scope| scope.library_with(NAME)) else {
         return MISSING;
     };
     // SAFETY: the arguments are the program's own.

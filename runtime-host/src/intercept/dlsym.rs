@@ -6,8 +6,8 @@
 use std::arch::naked_asm;
 use std::ffi::{CStr, c_char, c_void};
 
-use super::compilers;
 use super::hooks::{self, Hook};
+use super::{compilers, cupy, libraries};
 use crate::driver;
 use crate::os::loader::{self, Dlsym, Scope, real_dlsym};
 use crate::os::panics::contain;
@@ -45,6 +45,7 @@ unsafe extern "C" fn route(
 unsafe fn choose(handle: *mut c_void, name: *const c_char, caller: *const c_void) -> Dlsym {
     // SAFETY: `dlsym`'s callers pass a C string.
     let wanted = unsafe { CStr::from_ptr(name) };
+    cupy::watch_if_importing(Scope(handle as usize), wanted);
     if finds_only_ours(Scope(handle as usize), wanted, caller) {
         return look_past_us;
     }
@@ -57,8 +58,8 @@ unsafe fn choose(handle: *mut c_void, name: *const c_char, caller: *const c_void
     if names_a_library && unsafe { hook_exported_as(name) }.is_some() {
         substitute_symbol
     // SAFETY: as above.
-    } else if !unsafe { compiler_hook(handle, name) }.is_null() {
-        compiler_hook
+    } else if !unsafe { library_hook(handle, name) }.is_null() {
+        library_hook
     } else {
         real_dlsym()
     }
@@ -70,7 +71,7 @@ fn finds_only_ours(scope: Scope, name: &CStr, caller: *const c_void) -> bool {
     let is_ours = |address: *mut c_void| loader::path_of(address) == Some(loader::own_path());
     let callers = || Scope::of_library(&loader::path_of(caller)?)?.symbol(name);
     let is_global = scope == Scope::GLOBAL || scope == Scope::NEXT;
-    ["cu", "nvrtc"].iter().any(|start| name.to_bytes().starts_with(start.as_bytes()))
+    ["cu", "nvrtc", "nccl"].iter().any(|start| name.to_bytes().starts_with(start.as_bytes()))
         && (if is_global { Scope::of_program() } else { scope }).symbol(name).is_some_and(is_ours)
         && Scope::NEXT.symbol(name).is_none()
         // A global search also covers the libraries that its caller needs.
@@ -91,10 +92,11 @@ unsafe extern "C" fn cupti_hook(handle: *mut c_void, name: *const c_char) -> *mu
     cupti::hook(Scope(handle as usize), name).unwrap_or_default()
 }
 
-unsafe extern "C" fn compiler_hook(handle: *mut c_void, name: *const c_char) -> *mut c_void {
+unsafe extern "C" fn library_hook(handle: *mut c_void, name: *const c_char) -> *mut c_void {
     // SAFETY: the caller passes a C string.
     let name = unsafe { CStr::from_ptr(name) };
-    compilers::hook(Scope(handle as usize), name).unwrap_or_default()
+    let scope = Scope(handle as usize);
+    (compilers::hook(scope, name).or_else(|| libraries::hook(scope, name))).unwrap_or_default()
 }
 
 unsafe fn hook_exported_as(name: *const c_char) -> Option<&'static Hook> {

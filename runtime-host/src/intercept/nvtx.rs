@@ -6,10 +6,12 @@ use std::borrow::Cow;
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::ptr;
 
+use uvmprof_libraries::PoolChange;
+
 use super::process::{self, JOURNAL};
 use crate::os::panics::contain;
+use crate::sources::nvtx::Ranges;
 use crate::sources::nvtx::text::{Handle, message, narrow, register, wide};
-use crate::sources::nvtx::{self, Ranges};
 
 type Function = *const c_void;
 type Narrow = *const c_char;
@@ -26,8 +28,7 @@ const DOMAINS: u32 = 5;
 const GENERIC_POINTER: u32 = 1 << 16 | 1;
 /// The memory extension's id, and that of the version of its interface.
 const MEMORY_EXTENSION: (u16, u16) = (1, 0x0102);
-const REGIONS_NAME_SLOT: usize = 6;
-const REGION_BY_POINTER: u32 = 1;
+const VIRTUAL_ADDRESSES: u32 = 1;
 
 #[repr(C)]
 struct Callbacks {
@@ -71,12 +72,42 @@ struct Segment {
     slots: *mut Function,
 }
 
+/// Some of the memory extension's elements, as each of its calls passes them.
 #[repr(C)]
-struct RegionNames {
-    compatibility_and_size: [u32; 2],
+struct Elements<T> {
     count: usize,
-    element_size: usize,
-    elements: *const RegionName,
+    size: usize,
+    first: *const T,
+}
+
+impl<T> Elements<T> {
+    unsafe fn iter(&self) -> impl Iterator<Item = &T> {
+        // SAFETY: the program passes that many, that far apart.
+        (0..self.count).map(|index| unsafe { &*self.first.byte_add(index * self.size) })
+    }
+}
+
+#[repr(C)]
+struct Batch<T> {
+    compatibility_and_size: u32,
+    kind: u32,
+    elements: Elements<T>,
+}
+
+#[repr(C)]
+struct NewRegions {
+    compatibility_and_size: u32,
+    kind: u32,
+    heap: usize,
+    elements: Elements<Region>,
+    /// Null, or a place for each one's handle. Ours is its address.
+    handles: *mut u64,
+}
+
+#[repr(C)]
+struct Region {
+    bytes: u64,
+    address: u64,
 }
 
 #[repr(C)]
@@ -124,7 +155,8 @@ unsafe extern "C" fn InitializeInjectionNvtx2(
         DOMAINS 3 (_domain: Handle, id: u64) = RANGES.end(id);
         DOMAINS 4 (domain: Handle, event: *const EventAttributes) -> c_int = RANGES.push(domain, name_of(event));
         DOMAINS 5 (domain: Handle) -> c_int = RANGES.pop(domain);
-        DOMAINS 6 (_domain: Handle, resource: *const ResourceAttributes) -> Handle = name_resource(resource);
+        DOMAINS 6 (_domain: Handle, resource: *const ResourceAttributes) -> u64 = name_resource(resource).unwrap_or(0);
+        DOMAINS 7 (resource: u64) = _ = process::session().inspect(|it| it.allocations.remove_array(resource, false));
         DOMAINS 10 (_domain: Handle, text: Narrow) -> Handle = register(&narrow(text));
         DOMAINS 11 (_domain: Handle, text: Wide) -> Handle = register(&wide(text));
         DOMAINS 12 (name: Narrow) -> Handle = register(&narrow(name));
@@ -152,8 +184,14 @@ unsafe extern "C" fn InitializeInjectionNvtxExtension(extension: &Extension) -> 
         // SAFETY: there is a segment, with as many slots as it says.
         unsafe {
             let segment = &*extension.segments;
-            if REGIONS_NAME_SLOT < segment.slot_count {
-                (segment.slots.add(REGIONS_NAME_SLOT)).write(name_regions as Function);
+            let functions = [
+                register_regions as Function,
+                resize_regions as Function,
+                unregister_regions as Function,
+                name_regions as Function,
+            ];
+            for (slot, function) in (3..segment.slot_count).zip(functions) {
+                segment.slots.add(slot).write(function);
             }
         }
     }
@@ -165,28 +203,65 @@ unsafe fn name_of<'t>(event: *const EventAttributes) -> Cow<'t, str> {
     unsafe { (event.as_ref()).map_or("".into(), |it| message(it.message_kind, it.message)) }
 }
 
-fn name_allocation(pointer: u64, name: &str) {
-    process::session().inspect(|session| nvtx::name_allocation(session, pointer, name));
+fn name_memory(address: u64, name: &str) {
+    process::session()
+        .filter(|_| !name.is_empty())
+        .inspect(|it| it.name_memory(address, name));
 }
 
-unsafe fn name_resource(resource: *const ResourceAttributes) -> Handle {
+fn change_pool(change: PoolChange) {
+    contain(|| process::session().inspect(|it| it.change_pool(change)));
+}
+
+/// Its handle is its address.
+unsafe fn name_resource(resource: *const ResourceAttributes) -> Option<u64> {
     // SAFETY: it is null, or the program's struct.
     unsafe {
         let it = (resource.as_ref()).filter(|it| it.identifier_kind == GENERIC_POINTER)?;
-        name_allocation(it.identifier, &message(it.message_kind, it.message));
+        name_memory(it.identifier, &message(it.message_kind, it.message));
+        Some(it.identifier)
     }
-    None
 }
 
-unsafe extern "C" fn name_regions(_domain: Handle, names: Option<&RegionNames>) {
-    let Some(names) = names else { return };
-    for index in 0..names.count {
-        // SAFETY: the program passes that many, that far apart.
-        unsafe {
-            let it = &*names.elements.byte_add(index * names.element_size);
-            if it.reference_kind == REGION_BY_POINTER {
-                contain(|| name_allocation(it.reference, &message(it.message_kind, it.message)));
+unsafe extern "C" fn register_regions(_domain: Handle, batch: Option<&NewRegions>) {
+    let Some(batch) = batch.filter(|it| it.kind == VIRTUAL_ADDRESSES) else {
+        return;
+    };
+    // SAFETY: it is the program's struct, with room for the handles.
+    unsafe {
+        for (index, &Region { address, bytes }) in batch.elements.iter().enumerate() {
+            change_pool(PoolChange::Taken { address, bytes });
+            if !batch.handles.is_null() {
+                batch.handles.add(index).write(address);
             }
+        }
+    }
+}
+
+/// Each becomes a new array.
+unsafe extern "C" fn resize_regions(_domain: Handle, batch: Option<&Batch<Region>>) {
+    // SAFETY: it is the program's struct.
+    let regions = batch
+        .filter(|it| it.kind == VIRTUAL_ADDRESSES)
+        .into_iter()
+        .flat_map(|it| unsafe { it.elements.iter() });
+    regions
+        .for_each(|&Region { address, bytes }| change_pool(PoolChange::Taken { address, bytes }));
+}
+
+unsafe extern "C" fn unregister_regions(_domain: Handle, batch: Option<&Batch<u64>>) {
+    // SAFETY: it is the program's struct.
+    let addresses = batch
+        .into_iter()
+        .flat_map(|it| unsafe { it.elements.iter() });
+    addresses.for_each(|&address| change_pool(PoolChange::Returned { address }));
+}
+
+unsafe extern "C" fn name_regions(_domain: Handle, batch: Option<&Batch<RegionName>>) {
+    // SAFETY: it is the program's struct.
+    unsafe {
+        for it in batch.into_iter().flat_map(|it| it.elements.iter()) {
+            contain(|| name_memory(it.reference, &message(it.message_kind, it.message)));
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::driver;
 use crate::os::stderr::warn;
 use crate::os::{clock, panics, settings, threads};
 use crate::recorder::graphs::Graphs;
-use crate::recorder::{Session, hints, lifecycle};
+use crate::recorder::{Session, hints, lifecycle, load};
 use crate::sink::journal::Journal;
 use crate::sink::{Sink, TraceFile, calls};
 use crate::sources::{Sources, cpu, cupti, nvtx};
@@ -142,6 +142,7 @@ extern "C" fn on_load() {
     // SAFETY: the handler is a plain function of this library.
     unsafe { libc::pthread_atfork(None, None, Some(start_afresh_in_child)) };
     nvtx::offer_this_library();
+    load::ptxas::note_arguments();
 }
 
 /// A child that is forked before the first context may make its own recording.
@@ -170,6 +171,7 @@ extern "C" fn gather_last_records() {
 static CLOSE_TRACE: extern "C" fn() = close_trace;
 
 extern "C" fn close_trace() {
+    panics::contain(load::ptxas::remember_output);
     if let Some(&Recording { session, file, .. }) = recording() {
         OVER.store(true, Ordering::Relaxed);
         JOURNAL.close();

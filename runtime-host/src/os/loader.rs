@@ -76,10 +76,27 @@ impl Scope {
         Self::found(unsafe { real_dlsym()(self.0 as *mut c_void, name.as_ptr()) })
     }
 
+    /// The library in which it finds a function, unless that is this one.
+    pub fn library_with(self, name: &CStr) -> Option<Self> {
+        let path = path_of(self.symbol(name)?)?;
+        Self::of_library(&path).filter(|_| path != own_path())
+    }
+
     /// Clears a failure, which the program might take for its own.
     fn found(address: *mut c_void) -> Option<*mut c_void> {
         // SAFETY: it has no precondition.
         unsafe { libc::dlerror() };
         (!address.is_null()).then_some(address)
     }
+}
+
+/// Also one that was loaded for another's use alone.
+pub fn any_library_with(name: &CStr) -> Option<Scope> {
+    let maps = std::fs::read("/proc/self/maps").ok()?;
+    let paths = maps
+        .split(|it| *it == b'\n')
+        .filter_map(|line| line.get(line.iter().position(|it| *it == b'/')?..));
+    paths
+        .filter_map(|it| Scope::of_library(OsStr::from_bytes(it).as_ref()))
+        .find_map(|it| it.library_with(name))
 }

@@ -54,6 +54,7 @@ pub struct DeviceRecorder {
     sm_count: u32,
     /// Before compute capability 9.0, a programmatic dependent launch is an ordinary one.
     pub overlaps_dependents: bool,
+    pub reaches_pageable_memory: bool,
     open: Function,
     close: Function,
     pub own_stream: Stream,

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use parking_lot::Mutex;
 use uvmprof_runtime_device::layout::Granule;
@@ -30,7 +30,7 @@ pub struct LoadedKernel {
     pub detailed: bool,
     /// Whether it may wait for the host, or for another kernel.
     pub polls: bool,
-    /// The bytes of each parameter, if it reaches memory only through those and `variables`.
+    /// The bytes of each parameter, if it reaches memory only through those and `variables`, or has no probes.
     pub parameters: Option<Vec<u32>>,
     pub variables: Vec<u64>,
     pub twin: Option<KernelTwin>,
@@ -42,7 +42,10 @@ pub struct LoadedKernel {
 
 /// Numbers the process's kernels.
 #[derive(Default)]
-pub struct KernelTable(Mutex<HashMap<Kernel, KernelId>>);
+pub struct KernelTable {
+    ids: Mutex<HashMap<Kernel, KernelId>>,
+    has_library_accesses: AtomicBool,
+}
 
 impl KernelTable {
     /// Asks the driver about a handle. The context of `gpu` and `staging` must be current.
@@ -84,7 +87,8 @@ impl KernelTable {
         let polls = whole.is_none_or(|it| it.polls);
         let parameters = whole
             .filter(|it| !it.follows_pointers)
-            .map(|it| it.parameters.clone());
+            .map(|it| it.parameters.clone())
+            .or_else(|| manifest.is_none().then(|| resolved.parameter_bytes())?);
         // A kernel of another GPU has no variable here.
         let twin = whole
             .filter(|_| services.settings.uses_twins && variable.is_some())
@@ -131,7 +135,7 @@ impl KernelTable {
             unprobed_callees: Vec::from_iter(manifest.callees),
         });
 
-        let mut kernels = self.0.lock();
+        let mut kernels = self.ids.lock();
         let next = KernelId(kernels.len() as u32);
         let id = *kernels
             .entry(Kernel { symbol, probes })
@@ -154,9 +158,16 @@ impl KernelTable {
         })
     }
 
+    pub fn note_accesses(&self) {
+        self.has_library_accesses.store(true, Ordering::Relaxed);
+    }
+
     pub fn warn_if_nothing_was_probed(&self) {
-        let kernels = self.0.lock();
-        if !kernels.is_empty() && kernels.keys().all(|kernel| kernel.probes == Probes::Absent) {
+        let kernels = self.ids.lock();
+        if !self.has_library_accesses.load(Ordering::Relaxed)
+            && !kernels.is_empty()
+            && kernels.keys().all(|kernel| kernel.probes == Probes::Absent)
+        {
             warn(
                 "no access was recorded, because no kernel had probes; build the program with uvmprof-cc in place of nvcc",
             );

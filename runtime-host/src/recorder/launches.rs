@@ -11,6 +11,7 @@ use super::collectors::{self, LockedStream};
 use super::device::{DeviceRecorder, Opened};
 use super::flight::Role;
 use super::kernels::LoadedKernel;
+use super::library_calls;
 use super::observer::Submitted;
 use super::part::LaunchPart;
 use super::repeats::{Candidate, Outcome, Twin};
@@ -134,6 +135,11 @@ fn record(
         Ok(stream) => stream,
         Err(error) => return unrecorded(session.sink, error, call),
     };
+    if recorder.reaches_pageable_memory {
+        session
+            .pageable
+            .catch_up(session.sink, &session.allocations, &session.contexts);
+    }
     collectors::before_work_on(session, recorder, &known_stream);
 
     // Both are held until the launch is queued, so that no other thread's comes between.
@@ -289,6 +295,9 @@ fn probe(
         observer.launched(session.sink, id);
         recorder.confirm(opened, part, locked);
         session.record_arguments(id, part, kernels);
+        if kernels.iter().all(|kernel| !kernel.has_probes) {
+            library_calls::note_unprobed(id, gpu);
+        }
         return status;
     }
     let is_one_of = |errors: &[Error]| errors.iter().any(|error| error.status() == status);

@@ -3,15 +3,18 @@
 use std::io;
 use std::sync::Arc;
 
+use uvmprof_libraries::PoolChange;
 use uvmprof_trace::{Event, Frame, LaunchId, MAX_BYTES, Memory, Site};
 
 use super::allocations::Allocations;
+use super::arguments::Words;
 use super::block::MemoryBlock;
 use super::contexts::Contexts;
 use super::device::DeviceRecorder;
 use super::identity::PhysicalHandles;
 use super::kernels::{KernelTable, LoadedKernel};
 use super::observer::Observer;
+use super::pageable::Pageable;
 use super::part::LaunchPart;
 use super::peers::Peers;
 use super::poller::Poller;
@@ -31,7 +34,8 @@ pub struct Session {
     pub(super) services: &'static Services,
     pub(super) peers: Peers,
     pub(super) poller: Poller,
-    kernels: KernelTable,
+    pub(super) pageable: Pageable,
+    pub(super) kernels: KernelTable,
 }
 
 impl Session {
@@ -49,6 +53,7 @@ impl Session {
             physical_handles: PhysicalHandles::default(),
             peers: Peers::default(),
             poller: Poller::default(),
+            pageable: Pageable::new(),
             kernels: KernelTable::default(),
         })))
     }
@@ -66,6 +71,24 @@ impl Session {
             block,
             Origin::here(self.services.observer.script_frames(MAX_FRAMES)),
         );
+    }
+
+    /// An allocator has handed out an array, or been given one back, on the calling thread.
+    pub fn change_pool(&self, change: PoolChange) {
+        match change {
+            PoolChange::Taken { address, bytes } => {
+                let origin = Origin::of_array(self.services.observer.script_frames(MAX_FRAMES));
+                self.allocations.add_array(address, bytes, origin)
+            }
+            PoolChange::Returned { address } => self.allocations.remove_array(address, true),
+        }
+    }
+
+    /// The calling thread has named an allocation, or a part of one.
+    pub fn name_memory(&self, address: u64, name: &str) {
+        self.allocations.name(address, name, || {
+            Origin::named(self.services.observer.script_frames(MAX_FRAMES), name)
+        });
     }
 
     /// `__device__` and `__managed__` variables pass through no allocating call. One is added when
@@ -117,7 +140,8 @@ impl Session {
         });
     }
 
-    /// Notes the pointers of a launch that the driver has accepted, if any is to packed memory.
+    /// Notes the pointers of a launch that the driver has accepted, if any is to packed memory or
+    /// a kernel has no probes.
     pub(super) fn record_arguments(
         &self,
         launch: LaunchId,
@@ -125,7 +149,14 @@ impl Session {
         kernels: &[Arc<LoadedKernel>],
     ) {
         let words = part.arguments.words(kernels);
-        if let Some(pointers) = words.and_then(|words| self.allocations.pointers_if_packed(words)) {
+        let pointers = |mut words: Words| match kernels.iter().all(|it| it.has_probes) {
+            true => self.allocations.pointers_if_packed(words),
+            false => {
+                words.retain(|it| self.allocations.has_pointer(*it) || self.pageable.has(*it));
+                Some(words.into_vec())
+            }
+        };
+        if let Some(pointers) = words.and_then(pointers) {
             self.sink.record(Event::Arguments(launch, pointers));
         }
     }

@@ -152,7 +152,10 @@ pub fn in_cpp(frames: impl Iterator<Item = Option<Source>>) -> Option<Expression
             });
         }
         let (variable, bytes) = match &returned {
-            None => (receiving_variable(line)?, size_argument(line, 1)),
+            None => (
+                receiving_variable(line).or_else(|| heap_variable(line))?,
+                size_argument(line, 1),
+            ),
             Some(_) if line.contains("return ") => {
                 returned = Some((source, None));
                 continue;
@@ -183,6 +186,40 @@ pub fn in_cpp(frames: impl Iterator<Item = Option<Source>>) -> Option<Expression
         returned = Some((source, bytes));
     }
     None
+}
+
+/// If a line of C++ assigns to a variable of this name.
+pub fn of_variable(line: &str, name: &str) -> Option<Expressions> {
+    let mut targets = line
+        .split(" = ")
+        .filter_map(|it| it.rsplit(|it| !is_word(it)).next());
+    (line.contains(';') && targets.any(|it| it == name)).then(|| Expressions {
+        variable: name.into(),
+        address: name.into(),
+        bytes: None,
+        frame: 0,
+    })
+}
+
+/// What receives the result of the line's one call of the C library's allocator, or of `new`.
+fn heap_variable(line: &str) -> Option<String> {
+    let is_allocator = |it: &str| {
+        [
+            "malloc",
+            "calloc",
+            "realloc",
+            "aligned_alloc",
+            "memalign",
+            "new",
+        ]
+        .contains(&it)
+    };
+    let (target, value) = line
+        .split_once(" = ")
+        .filter(|_| words(line).filter(|it| is_allocator(it)).count() == 1)?;
+    let name = target.rsplit([' ', '*', '&', '\t']).next()?;
+    let is_plain = |it: char| is_word(it) || ".->[]".contains(it);
+    (!name.is_empty() && name.chars().all(is_plain) && !value.contains(" = ")).then(|| name.into())
 }
 
 /// The vector that a line declares or resizes.
@@ -222,7 +259,8 @@ pub fn in_python(line: &str) -> Option<Expressions> {
 
 /// The first argument of the line's one allocating call, without casts or `&`.
 pub fn receiving_variable(line: &str) -> Option<String> {
-    const CALLS: [&str; 5] = [
+    const CALLS: [&str; 6] = [
+        "posix_memalign",
         "cudaMalloc",
         "cudaHostAlloc",
         "cudaHostRegister",

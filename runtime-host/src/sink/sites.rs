@@ -20,7 +20,8 @@ const SYSTEM_LIBRARIES: [&str; 7] = [
 ];
 /// Where a stack passes from a native library into Python.
 const INTERPRETER: [&str; 4] = ["libffi", "_ctypes.", "libpython", "python"];
-const SYSTEM_HEADERS: [&str; 6] = [
+const SYSTEM_HEADERS: [&str; 7] = [
+    "/nvtx3/",
     "/cuda_runtime.h",
     "/thrust/",
     "/cub/",
@@ -34,6 +35,8 @@ const RUNTIME_PREFIXES: [&str; 3] = ["cuda", "__cuda", "libcudart_static"];
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Origin {
     Call(CallStack),
+    /// Of a call that gave memory this name.
+    Named(CallStack, String),
     Known(Site),
 }
 
@@ -43,11 +46,49 @@ impl Origin {
         Self::Call(CallStack::capture(script))
     }
 
+    /// Scripts make arrays at a high rate, and their native frames say nothing.
+    pub fn of_array(script: Vec<Frame>) -> Self {
+        match script.is_empty() {
+            true => Self::here(script),
+            false => Self::Call(CallStack {
+                addresses: Vec::new(),
+                script,
+            }),
+        }
+    }
+
+    pub fn named(script: Vec<Frame>, name: &str) -> Self {
+        Self::Named(CallStack::capture(script), name.into())
+    }
+
+    /// From return addresses, innermost first.
+    pub fn of_stack(addresses: Vec<usize>) -> Self {
+        Self::Call(CallStack {
+            addresses,
+            script: Vec::new(),
+        })
+    }
+
     pub fn resolve(self) -> Site {
         match self {
             Self::Call(stack) => stack.resolve(),
+            Self::Named(stack, name) => with_name(stack.resolve().frames, name),
             Self::Known(site) => site,
         }
+    }
+}
+
+/// Its line is the one that spells the name, and not that of a helper which passes it on.
+fn with_name(mut frames: Vec<Frame>, name: String) -> Site {
+    let lines = frames.iter().map(Source::of).enumerate();
+    let own = lines
+        .filter_map(|(index, it)| Some((index, it?)))
+        .find(|it| it.1.line().contains(&format!("\"{name}\"")));
+    frames.drain(..own.as_ref().map_or(0, |it| it.0));
+    Site {
+        expressions: own.and_then(|(_, source)| expressions::of_variable(source.line(), &name)),
+        variable: Some(name),
+        frames,
     }
 }
 

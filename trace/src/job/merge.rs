@@ -238,11 +238,14 @@ impl Merger {
             renamed_from,
             allocations,
             frees,
+            pools,
+            parents,
             mappings,
             exports,
             launches,
             skipped,
             launch_sites,
+            library_functions,
             arguments,
             merged,
             operands,
@@ -314,6 +317,17 @@ impl Merger {
             frees
                 .iter()
                 .map(|(id, time)| (by.allocation(*id), by.time(*time))),
+        );
+        all.pools.extend(pools.iter().map(|id| by.allocation(*id)));
+        (all.parents).extend(
+            parents
+                .iter()
+                .map(|(array, pool)| (by.allocation(*array), by.allocation(*pool))),
+        );
+        (all.library_functions).extend(
+            library_functions
+                .iter()
+                .map(|(id, name)| (by.launch_id(*id), by.names[name])),
         );
         all.mappings.extend(mappings.iter().map(|it| Mapping {
             allocation: by.allocation(it.allocation),

@@ -68,7 +68,7 @@ enumerations! {
     EventKind: KernelAccesses, HostAccesses, Migrations, CpuFaults, GpuFaults, Contention, Times,
         Calls, Ranges, WatchedPages;
     Evidence: None, Probed, Repeated, Arguments;
-    Memory: Managed, Device, Pinned;
+    Memory: Managed, Device, Pinned, Pageable;
     RangeKind: PushPop, StartEnd, Mark;
     WindowKind: Texture, TensorMap;
 }

@@ -8,7 +8,7 @@ use uvmprof_trace::{Probes, Trace};
 use crate::{ExampleOutput, Finished};
 
 /// The status with which a script says that it cannot run here.
-const SKIPPED: i32 = 77;
+pub const SKIPPED: i32 = 77;
 
 pub struct Script {
     pub package: &'static str,
@@ -64,6 +64,10 @@ impl Script {
             "no allocation has a line of the script"
         );
 
+        ensure!(
+            !["CuPy", "PyTorch"].contains(&self.package) || trace.parents.len() >= 2,
+            "its arrays are in no pool"
+        );
         if self.may_lack_probes
             && trace
                 .kernels

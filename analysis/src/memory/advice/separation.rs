@@ -14,6 +14,7 @@ pub fn can_be_separated(trace: &Trace, allocation: &Allocation) -> bool {
     );
     let is_in_block = |address, bytes| PageSize::MiB2.pages_of(address, bytes).contains(&block);
     allocation.bytes <= PageSize::KiB64.bytes()
+        && !trace.parents.contains_key(&allocation.id)
         && site
             .expressions
             .as_ref()

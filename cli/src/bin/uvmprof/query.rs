@@ -34,6 +34,9 @@ pub struct Filters {
     /// Only this kind of memory
     #[arg(long, value_name = "KIND", value_parser = one_of(&Memory::ALL, Memory::name))]
     memory: Option<Memory>,
+    /// Only the pages that probes saw, or only those inferred from library calls' arguments
+    #[arg(long, value_parser = one_of(&[false, true], |it| if it { "arguments" } else { "probed" }), action = clap::ArgAction::Set)]
+    evidence: Option<bool>,
     /// Only the migrations that the driver reported, or only those of our model of it
     #[arg(long, value_parser = one_of(&Source::ALL, Source::name))]
     source: Option<Source>,
@@ -56,6 +59,7 @@ impl Filters {
             range: self.range.clone(),
             allocation: self.allocation.clone(),
             memory: self.memory,
+            inferred: self.evidence,
             source: self.source,
         })
     }

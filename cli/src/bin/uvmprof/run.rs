@@ -13,7 +13,7 @@ use std::{env, fs, io};
 use anyhow::{Context, Result, bail};
 use tempfile::NamedTempFile;
 use uvmprof::{exit_code, libraries};
-use uvmprof_settings::{LOAD_MIB, NO_PROBES, OUTPUT, VIRTUAL_GPUS, internal};
+use uvmprof_settings::{LOAD_MIB, NO_PROBES, OUTPUT, VIRTUAL_GPUS, VIRTUAL_PROPERTIES, internal};
 
 use self::flags::Flags;
 use self::summary::summarise;
@@ -22,7 +22,12 @@ use self::trace_files::TraceFiles;
 pub const OWN_FAILURE: u8 = 125;
 const CANNOT_EXECUTE: u8 = 126;
 const NOT_FOUND: u8 = 127;
-const CUPY_CACHE: &str = "CUPY_CACHE_DIR";
+/// The usual ones hold cubins whose PTX we never saw.
+const CACHES: [(&str, &str); 3] = [
+    ("CUPY_CACHE_DIR", "cupy"),
+    ("TRITON_CACHE_DIR", "triton"),
+    ("TORCHINDUCTOR_CACHE_DIR", "inductor"),
+];
 
 /// Run a program and record its accesses
 ///
@@ -59,6 +64,9 @@ impl Options {
         } else {
             require_driver()?;
         }
+        if self.may_reach_heap() {
+            preloaded.push(libraries::HEAP.unpack()?);
+        }
         libraries::preload(&mut command, &preloaded);
         // If it names another tool, the runtime says so.
         if env::var_os("NVTX_INJECTION64_PATH").is_none() {
@@ -70,9 +78,10 @@ impl Options {
                 .settings
                 .get(&LOAD_MIB)
                 .is_none_or(|mebibytes| mebibytes != "0");
-        // CuPy's usual cache holds cubins whose PTX we never saw.
-        if adds_probes && env::var_os(CUPY_CACHE).is_none() {
-            command.env(CUPY_CACHE, libraries::cache()?.join("cupy"));
+        for (variable, folder) in CACHES {
+            if adds_probes && env::var_os(variable).is_none() {
+                command.env(variable, libraries::cache()?.join(folder));
+            }
         }
         let started = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
         command.env(
@@ -104,6 +113,25 @@ impl Options {
         let traces = files.collect(&fs::read(trace_list.path()).unwrap_or_default());
         summarise(&traces, &files.kept(), status);
         Ok(exit_code(status))
+    }
+
+    /// Whether kernels may be able to use `malloc`'s memory. Only the driver knows, and it is slow to start.
+    fn may_reach_heap(&self) -> bool {
+        if self.settings.get(&VIRTUAL_GPUS).is_some() {
+            let properties = self.settings.get(&VIRTUAL_PROPERTIES);
+            return properties
+                .is_some_and(|it| it.to_string_lossy().contains("pageableMemoryAccess"));
+        }
+        let read = |path| fs::read_to_string(path).unwrap_or_default();
+        let release = read("/proc/sys/kernel/osrelease");
+        // HMM needs Linux 6.1.
+        release
+            .split('.')
+            .next()
+            .and_then(|major| major.parse().ok())
+            >= Some(6_u32)
+            && read("/sys/module/nvidia_uvm/parameters/uvm_disable_hmm").trim() != "Y"
+            && self.settings.get(&NO_PROBES).is_none()
     }
 }
 

@@ -9,6 +9,7 @@ use crate::sources::cupti;
 
 fn unload(code: Code, call: impl FnOnce() -> Status) -> Status {
     functions::forget(code);
+    load::postponed::forget(code);
     let status = call();
     process::session().inspect(|session| lifecycle::code_unloaded(session));
     status

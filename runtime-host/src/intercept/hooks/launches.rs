@@ -10,11 +10,31 @@ use crate::driver::{Function, Parameters, Status, Stream};
 use crate::intercept::process;
 use crate::os::settings;
 use crate::recorder::launches::{self, KernelLaunch};
-use crate::recorder::{Arguments, Twin, filter};
+use crate::recorder::{Arguments, Twin, filter, first_launch};
+use crate::sink::calls;
 
 /// `with` makes the program's call with another kernel.
 fn launch_one(kernel: KernelLaunch, call: Call<'_>, with: &dyn Fn(Function) -> Status) -> Status {
-    launch([kernel], call, Some(Twin::Kernel(with)))
+    let twin = Some(Twin::Kernel(with));
+    if let Some(function) = process::session()
+        .and_then(|it| first_launch::probed_copy(it, kernel.function, kernel.stream))
+    {
+        let copy = KernelLaunch {
+            function,
+            arguments: kernel.arguments.clone(),
+            ..kernel
+        };
+        // If the copy is refused, the kernel itself runs, or gives the program its error.
+        if launch(
+            [copy],
+            &|| calls::in_place_of_programs(|| with(function)),
+            twin,
+        ) == Status::SUCCESS
+        {
+            return Status::SUCCESS;
+        }
+    }
+    launch([kernel], call, twin)
 }
 
 fn launch(

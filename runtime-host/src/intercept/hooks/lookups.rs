@@ -5,6 +5,7 @@ use uvmprof_cuda_abi::Handle;
 use super::define::hooks;
 use super::recording::{Call, on_success};
 use crate::driver::{Code, Function, SUCCESS, Status, functions};
+use crate::recorder::load::postponed;
 
 /// Hands the program's kernels to `give`, so that it sees no twin.
 fn list(is_library: bool, code: Handle, call: Call<'_>, give: impl FnOnce(&[Function])) -> Status {
@@ -45,6 +46,7 @@ hooks! { |call, stream, real|
     Lookup:
     cuModuleGetFunction (found, module, name) => functions::look_up(false, Code(module), name, call, || Function(*found));
     cuLibraryGetKernel (found, library, name) => functions::look_up(true, Code(library), name, call, || Function(*found));
+    cuLibraryGetModule (found, library) => on_success(call, || postponed::note_module_of(Code(library), Code(*found)));
     cuKernelGetFunction (found, kernel) => functions::resolve(Function(kernel), call, || Function(*found));
 
     cuModuleGetFunctionCount (place, module) => count(false, place, module, call);

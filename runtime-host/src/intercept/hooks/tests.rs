@@ -12,9 +12,10 @@ use super::all;
 /// The CUDA version that recording needs.
 const OLDEST_DRIVER: i32 = 12000;
 /// We call these only on a newer driver, or for a feature that only such a driver has.
-const OPTIONAL_CALLS: [&str; 9] = [
+const OPTIONAL_CALLS: [&str; 10] = [
     "cuCtxFromGreenCtx",
     "cuFuncGetName",
+    "cuFuncGetParamInfo",
     "cuFuncIsLoaded",
     "cuFuncLoad",
     "cuKernelGetName",

@@ -90,6 +90,7 @@ impl DeviceRecorder {
             arena,
             ring_address: 0,
             sm_count: gpu.sm_count,
+            reaches_pageable_memory: driver::reaches_pageable_memory(gpu.id),
             overlaps_dependents: driver::compute_capabilities()?[gpu.id.0 as usize] >= 90,
             open: module.loaded_function(OPEN_KERNEL)?,
             close: module.loaded_function(CLOSE_KERNEL)?,

@@ -2,13 +2,11 @@
 
 use std::collections::HashMap;
 use std::ffi::c_void;
-use std::path::Path;
 
 use uvmprof_cuda_abi::Handle;
 use uvmprof_fatbin::{Source, register_counts};
 use uvmprof_instrument::ptx::ceiling_at_same_occupancy;
 
-use super::budget;
 use super::fatbins::{self, Gpus, Inputs};
 use super::image::{IMAGES, Image};
 use super::recipes::{Input, Recipe};
@@ -30,7 +28,7 @@ pub enum Candidate<'a> {
 }
 
 impl<'a> Candidate<'a> {
-    pub fn of(source: Source<'a>, file: Option<&Path>) -> Result<Option<Self>, Refusal> {
+    pub fn of(source: Source<'a>) -> Result<Option<Self>, Refusal> {
         Ok(match source {
             Source::Ptx(text) => rewrite::wants_probes(text).then_some(Self::Ptx(text)),
             Source::Cubin(cubin) => match Recipe::of(cubin) {
@@ -46,11 +44,7 @@ impl<'a> Candidate<'a> {
                 let Ok(gpus) = driver::compute_capabilities() else {
                     return Ok(None);
                 };
-                let unprobed = fatbins::Unprobed::find(whole, units, wrapper, &gpus)?;
-                if let Some(unprobed) = &unprobed {
-                    budget::spend(file, unprobed.ptx_bytes)?;
-                }
-                unprobed.map(Self::Fatbin)
+                fatbins::Unprobed::find(whole, units, wrapper, &gpus)?.map(Self::Fatbin)
             }
         })
     }

@@ -58,6 +58,8 @@ pub struct Unprobed<'a> {
     units: Vec<(&'a [u8], bool)>,
     wrapper: Option<Wrapper>,
     pub ptx_bytes: u64,
+    /// Whether a second copy could run some launches, and the program not tell.
+    pub is_stateless: bool,
 }
 
 impl<'a> Unprobed<'a> {
@@ -73,6 +75,7 @@ impl<'a> Unprobed<'a> {
             units: Vec::new(),
             wrapper,
             ptx_bytes: 0,
+            is_stateless: !wrapper.is_some_and(|it| it.is_linked()),
         };
         for unit in units {
             let ptx = gpus
@@ -84,6 +87,7 @@ impl<'a> Unprobed<'a> {
                 |text: &[u8]| found.is_linked() || memmem::find(text, b".entry").is_some();
             let text = text.filter(|text| wants_probes(text) && is_used(text));
             found.units.push((unit, text.is_some()));
+            found.is_stateless &= !text.as_deref().is_some_and(has_state);
             found.ptx_bytes += text.map_or(0, |text| text.len() as u64);
         }
         Ok((found.ptx_bytes > 0).then_some(found))
@@ -91,6 +95,10 @@ impl<'a> Unprobed<'a> {
 
     pub fn is_linked(&self) -> bool {
         self.wrapper.is_some_and(|wrapper| wrapper.is_linked())
+    }
+
+    pub fn whole(&self) -> &[u8] {
+        self.whole
     }
 
     pub fn units(&self) -> impl Iterator<Item = &[u8]> {
@@ -142,6 +150,29 @@ impl<'a> Unprobed<'a> {
             _storage: Box::new((wrapper, whole, units, list)),
         })
     }
+}
+
+/// Whether it has a variable that a kernel or the host could change. Literals, the tables of the
+/// maths library and empty objects are none.
+fn has_state(ptx: &[u8]) -> bool {
+    let is_variable = |line: &&str| {
+        let mut words = line
+            .split_whitespace()
+            .skip_while(|it| [".visible", ".weak", ".extern", ".common"].contains(it));
+        words
+            .next()
+            .is_some_and(|it| [".global", ".const", ".tex"].contains(&it))
+    };
+    let is_constant = |line: &str| {
+        [" $str", " __unnamed_", " __cudart_"]
+            .iter()
+            .any(|it| line.contains(it))
+            || line.contains("_INTERNAL_") && line.contains(".b8") && line.ends_with("[1];")
+    };
+    String::from_utf8_lossy(ptx)
+        .lines()
+        .filter(is_variable)
+        .any(|line| !is_constant(line))
 }
 
 /// Each unit's PTX, or else the unit itself.

@@ -17,6 +17,8 @@ mod candidate;
 mod fatbins;
 mod image;
 pub mod links;
+pub mod postponed;
+pub mod ptxas;
 pub mod recipes;
 mod refusal;
 mod replace;

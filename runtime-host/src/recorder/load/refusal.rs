@@ -16,7 +16,7 @@ static REFUSALS: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 /// Why code stays as it is.
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
-    #[error("it has more than {0} MiB of PTX; raise --load-mib")]
+    #[error("it has more than {0} MiB of PTX with variables; raise --load-mib")]
     TooLarge(u64),
     #[error(
         "its PTX is older than its machine code, and might behave differently; build it with -arch={0}, or set CUDA_FORCE_PTX_JIT=1"

@@ -9,8 +9,9 @@ use uvmprof_fatbin::Source;
 use super::budget;
 use super::candidate::Candidate;
 use super::image::read;
+use super::postponed::Postponed;
 use super::refusal::attempt;
-use crate::driver::{self, Loader, SUCCESS, Status};
+use crate::driver::{self, Code, Loader, SUCCESS, Status};
 use crate::os::{loader, settings};
 use crate::recorder::manifests;
 
@@ -75,14 +76,32 @@ unsafe fn load(
     file: Option<&Path>,
     call: impl Fn() -> Status,
 ) -> Status {
-    let probe = || match Candidate::of(source, file)? {
-        Some(candidate) if !handle.is_null() => candidate.load(loader).map(Some),
-        _ => Ok(None),
+    let mut postponed = None;
+    let probe = || {
+        let Some(candidate) = Candidate::of(source)?.filter(|_| !handle.is_null()) else {
+            return Ok(None);
+        };
+        if let Candidate::Fatbin(it) = &candidate
+            && let Err(refusal) = budget::spend(file, it.ptx_bytes, it.is_stateless)
+        {
+            postponed = it
+                .is_stateless
+                .then(|| Postponed::new(it.whole(), file, loader));
+            return postponed.as_ref().map(|_| None).ok_or(refusal);
+        }
+        candidate.load(loader).map(Some)
     };
-    match driver::with_relaxed_capture(|| attempt(file, probe)).flatten() {
-        // SAFETY: the caller's promise.
-        Some(probed) => unsafe { *handle = probed.0 },
-        None => return call(),
+    let status = match driver::with_relaxed_capture(|| attempt(file, probe)).flatten() {
+        Some(probed) => {
+            // SAFETY: the caller's promise.
+            unsafe { *handle = probed.0 };
+            SUCCESS
+        }
+        None => call(),
+    };
+    if let Some(postponed) = postponed.filter(|_| status == SUCCESS) {
+        // SAFETY: as above.
+        postponed.stand_by_for(Code(unsafe { *handle }));
     }
-    SUCCESS
+    status
 }

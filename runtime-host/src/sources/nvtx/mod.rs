@@ -1,4 +1,4 @@
-//! NVTX: ranges, marks, and the names of threads and allocations.
+//! NVTX: ranges, marks, and the names of threads.
 //!
 //! NVTX is only headers. At its first call it loads the library that a variable names, and lets
 //! that fill in its table of functions. So a program needs nothing of ours to link.
@@ -11,12 +11,9 @@ use std::ffi::OsString;
 
 use std::path::{self, Path};
 
-use uvmprof_trace::Event;
-
 pub use self::ranges::Ranges;
+use crate::os::loader;
 use crate::os::stderr::warn;
-use crate::os::{clock, loader};
-use crate::recorder::Session;
 
 const VARIABLE: &str = "NVTX_INJECTION64_PATH";
 
@@ -49,16 +46,4 @@ pub fn state() -> Result<(), String> {
     );
     warn(format_args!("NVTX ranges are not recorded: {why}"));
     Err(why)
-}
-
-/// A program names many things that are no allocation, and those are ignored.
-pub fn name_allocation(session: &Session, pointer: u64, name: &str) {
-    if !name.is_empty()
-        && let Some(address) = session.allocations.device_address_of(pointer)
-    {
-        let now = clock::now();
-        session
-            .sink
-            .record(Event::AllocationName(address, now, name.into()));
-    }
 }

@@ -1,5 +1,4 @@
-//! Which line of a Python script made an allocation or a launch. Nothing is put into the
-//! interpreter, so the script's environment stays as it is.
+//! Which line of a Python script made an allocation or a launch.
 
 mod frames;
 
@@ -36,7 +35,7 @@ fn is_library(file: &str) -> bool {
     ];
     folders.iter().any(|folder| file.contains(folder))
         || file.starts_with("<frozen ")
-        || file == "<shim>"
+        || ["<shim>", "<uvmprof>"].contains(&file)
 }
 
 pub fn note_launch(sink: &dyn Sink, launch: LaunchId) {

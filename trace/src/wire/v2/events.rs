@@ -11,7 +11,7 @@ pub(super) struct Event {
     /// Lists the tag of every kind below.
     #[prost(
         oneof = "Kind",
-        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32, 33, 34, 35, 36, 37"
+        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32, 33, 34, 35, 36, 37, 38, 39, 40"
     )]
     pub kind: Option<Kind>,
 }
@@ -80,6 +80,8 @@ events! {
     21 Mapping(Mapping),
     36 Repeat(Repeat),
     37 FreeMemory(FreeMemory),
+    38 LibraryCall(LibraryCall),
+    39 Array(Array),
     ;
     9 Free { 1 allocation: u64 as (uint64), 2 time: u64 as (uint64), }
     10 Arguments { 1 launch: u64 as (uint64), 2 addresses: Vec<u64> as (uint64, repeated), }
@@ -117,5 +119,6 @@ events! {
         3 name: String as (string),
     }
     34 Export { 1 memory: Vec<u8> as (bytes), 2 handle: Vec<u8> as (bytes), }
+    40 Pool { 1 allocation: u64 as (uint64), }
     35 Ended { 1 launch: u64 as (uint64), 2 time: u64 as (uint64), }
 }

@@ -82,6 +82,18 @@ mirrors! {
         2 time: u64 as (uint64),
         3 bytes: u64 as (uint64),
     }
+    LibraryCall {
+        1 function: u32 as (uint32),
+        2 launches: Vec<u64> as (uint64, repeated),
+        3 reads: Vec<u8> as (bytes),
+        4 writes: Vec<u8> as (bytes),
+        5 operands: Vec<u64> as (uint64, repeated),
+    }
+    Array {
+        1 allocation: u64 as (uint64),
+        2 pool: u64 as (uint64),
+        3 has_size: bool as (bool),
+    }
     Frame {
         1 function: String as (string),
         2 source: Option<Source> as (message, optional),

@@ -9,7 +9,7 @@ use uvmprof_trace::{Counts, Page};
 
 use super::trial::{Gpus, Job, Trial, skip};
 use super::{cupti, hazards, patterns, processes, repeats, speed};
-use crate::{SCRIPTS, Verdict};
+use crate::{ExampleOutput, Finished, SCRIPTS, SKIPPED, Verdict, check_operands};
 
 /// Its name, and what to run. On a pass, that gives what is worth saying.
 pub type Check = (&'static str, fn(&Trial) -> Result<String>);
@@ -90,6 +90,12 @@ pub const CHECKS: &[Check] = &[
     ("speed-traversal", |it| speed::kernel(it, "traversal")),
     ("speed-gather", |it| speed::kernel(it, "gather")),
     ("speed-sort", |it| speed::kernel(it, "sort")),
+    ("library-cublas", |it| library(it, "cublas")),
+    ("library-cusparse", |it| library(it, "cusparse")),
+    ("library-cufft", |it| library(it, "cufft")),
+    ("library-curand", |it| library(it, "curand")),
+    ("library-nccl", |it| library(it, "nccl")),
+    ("pageable", pageable),
     ("python-cuda", |it| script(it, "cuda-python")),
     ("python-cupy", |it| script(it, "CuPy")),
     ("python-numba", |it| script(it, "Numba")),
@@ -226,13 +232,44 @@ fn script(trial: &Trial, package: &str) -> Result<String> {
         .iter()
         .find(|it| it.package == package)
         .context("there is no such script")?;
+    let finished = python(trial, &[script.file])?;
+    match script.judge(finished, || trial.last_trace())? {
+        Verdict::Exact(pages) => Ok(format!("{pages} page accesses")),
+        Verdict::NoProbes => Ok("lines only: its kernel got no probes".into()),
+        Verdict::Skipped(why) => skip(why),
+    }
+}
+
+fn pageable(trial: &Trial) -> Result<String> {
+    let finished = python(trial, &["with_the_heap.py"])?;
+    Ok(format!(
+        "{} page accesses",
+        ExampleOutput::parse(&finished.stdout)?
+            .claims
+            .check(&trial.last_trace()?)?
+    ))
+}
+
+fn library(trial: &Trial, name: &str) -> Result<String> {
+    let finished = python(trial, &["with_libraries.py", name])?;
+    Ok(format!(
+        "{} pages",
+        check_operands(&finished.stdout, &trial.last_trace()?)?
+    ))
+}
+
+/// `words` are a script's file and its arguments.
+fn python(trial: &Trial, words: &[&str]) -> Result<Finished> {
     if trial.run(Command::new("python3").arg("--version")).is_err() {
         return skip("python3 is not installed");
     }
     let mut command = trial.recorder(&Job::example(""))?;
     command
         .args(["python3", "-B"])
-        .arg(trial.kit.join("python").join(script.file));
+        .arg(trial.kit.join("python").join(words[0]))
+        .args(&words[1..]);
+    // A library's own PTX would get probes, and hide its arguments.
+    command.envs((words.len() > 1).then_some(("UVMPROF_LOAD_MIB", "0")));
     // The packages bring their own CUDA libraries, which the kit's must not hide.
     let inherited = env::var_os("LD_LIBRARY_PATH").into_iter();
     let inherited = inherited.flat_map(|it| Vec::from_iter(env::split_paths(&it)));
@@ -244,11 +281,10 @@ fn script(trial: &Trial, package: &str) -> Result<String> {
     if finished.stderr.contains("works only with NVIDIA's driver") {
         return skip("its static CUDA runtime needs real GPUs");
     }
-    match script.judge(trial.success(finished)?, || trial.last_trace())? {
-        Verdict::Exact(pages) => Ok(format!("{pages} page accesses")),
-        Verdict::NoProbes => Ok("lines only: its kernel got no probes".into()),
-        Verdict::Skipped(why) => skip(why),
+    if finished.status.code() == Some(SKIPPED) {
+        return skip(finished.stdout.lines().last().unwrap_or_default());
     }
+    trial.success(finished)
 }
 
 #[cfg(test)]

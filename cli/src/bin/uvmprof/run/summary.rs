@@ -63,7 +63,9 @@ impl Counts {
             Event::Gpu(_) => counts.gpus += 1,
             Event::Launch(_) | Event::Repeat(_) => counts.launches += 1,
             Event::Skipped(_) => counts.skipped += 1,
-            Event::Allocate(_) => counts.allocations += 1,
+            Event::Allocate(it) if it.memory != uvmprof_trace::Memory::Pageable => {
+                counts.allocations += 1
+            }
             Event::Timing(Timing {
                 work: Work::Kernel { .. },
                 ..

@@ -1,4 +1,4 @@
-//! The program's live allocations.
+//! The allocations that CUDA made.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
@@ -10,44 +10,64 @@ use uvmprof_trace::{
     Window, WindowKind,
 };
 
-use super::arguments::Words;
-use super::block::MemoryBlock;
-use super::identity::{self, Identity};
 use crate::driver::windows::TO_THE_END;
 use crate::driver::{self, ContextId, SUCCESS, Status};
 use crate::os::clock;
+use crate::recorder::arguments::Words;
+use crate::recorder::block::MemoryBlock;
+use crate::recorder::identity::{self, Identity};
 use crate::sink::Sink;
 use crate::sink::sites::Origin;
 
 /// For each allocation. Programs make the same tensor maps for every launch.
 const REMEMBERED_WINDOWS: usize = 64;
 
-struct Live {
-    id: AllocationId,
+pub(super) struct Live {
+    pub id: AllocationId,
     owner: Option<ContextId>,
-    block: MemoryBlock,
+    pub gpu: Option<GpuId>,
+    pub block: MemoryBlock,
     windows: Vec<(WindowKind, u64, u64)>,
     /// The id that its latest IPC handle has in other processes.
     exported_as: Option<MemoryId>,
+    pub pool: Pool,
     _watch: Option<Box<dyn Send>>,
 }
 
+/// What an allocation has been divided into.
+#[derive(Default)]
+pub(super) struct Pool {
+    pub is_announced: bool,
+    /// By the handle of each that starts in it: its id, and its size if that is known.
+    pub arrays: BTreeMap<u64, (AllocationId, Option<u64>)>,
+    /// Where and when its first byte was named. That was an array's name if another byte gets one.
+    pub first_name: Option<(Origin, Nanos)>,
+}
+
 pub struct Allocations {
-    sink: &'static dyn Sink,
-    table: Mutex<Table>,
+    pub(super) sink: &'static dyn Sink,
+    pub(super) table: Mutex<Table>,
 }
 
 #[derive(Default)]
-struct Table {
-    made: u64,
+pub(super) struct Table {
+    pub made: u64,
     /// By handle.
-    live: BTreeMap<u64, Live>,
+    pub live: BTreeMap<u64, Live>,
     /// The handles of those that are or were variables.
     variables: BTreeSet<u64>,
     sites: HashMap<Origin, SiteId>,
 }
 
 impl Table {
+    pub fn site(&mut self, sink: &dyn Sink, origin: Origin) -> SiteId {
+        let next = SiteId(self.sites.len() as u32);
+        *self.sites.entry(origin).or_insert_with_key(|origin| {
+            sink.record_site(next, origin.clone());
+            next
+        })
+    }
+
     /// The allocation that starts nearest below `handle` or at it, and the distance from there.
     fn below(&mut self, handle: u64) -> Option<(&mut Live, u64)> {
         let (first, live) = self.live.range_mut(..=handle).next_back()?;
@@ -55,7 +75,7 @@ impl Table {
     }
 
     /// The allocation that holds `handle`, and the offset in it.
-    fn holding(&mut self, handle: u64) -> Option<(&mut Live, u64)> {
+    pub fn holding(&mut self, handle: u64) -> Option<(&mut Live, u64)> {
         self.below(handle)
             .filter(|(live, offset)| *offset < live.block.bytes)
     }
@@ -73,20 +93,34 @@ impl Allocations {
     pub fn pointers_if_packed(&self, mut words: Words) -> Option<Vec<u64>> {
         let (mut table, mut is_packed) = (self.table.lock(), false);
         words.retain(|&mut word| {
-            // One past the end is still the allocation's own pointer.
             let found = table
                 .below(word)
                 .filter(|(live, offset)| *offset <= live.block.bytes);
-            let block = found.map(|(live, _)| &live.block);
-            is_packed |=
-                block.is_some_and(|it| (it.address | it.bytes) % PageSize::KiB4.bytes() != 0);
-            block.is_some()
+            is_packed |= found.as_ref().is_some_and(|(it, _)| {
+                it.pool.is_announced
+                    || (it.block.address | it.block.bytes) % PageSize::KiB4.bytes() != 0
+            });
+            found.is_some()
         });
         is_packed.then(|| {
             words.sort_unstable();
             words.dedup();
             words.into_vec()
         })
+    }
+
+    /// One past the end is still an allocation's own pointer.
+    pub fn has_pointer(&self, word: u64) -> bool {
+        (self.table.lock().below(word)).is_some_and(|(live, offset)| offset <= live.block.bytes)
+    }
+
+    pub fn has_any_of(&self, handles: Range<u64>) -> bool {
+        (self.table.lock().below(handles.end - 1))
+            .is_some_and(|(live, _)| live.block.handle + live.block.bytes > handles.start)
+    }
+
+    pub fn site(&self, origin: Origin) -> SiteId {
+        self.table.lock().site(self.sink, origin)
     }
 
     pub fn add_window(&self, kind: WindowKind, address: u64, mut bytes: u64) {
@@ -218,7 +252,6 @@ impl Allocations {
             ..
         } = block;
         let table = &mut *self.table.lock();
-        let next_site = SiteId(table.sites.len() as u32);
         if let Some(Live { block: known, .. }) = table.live.get_mut(&block.handle) {
             // A variable is met again with each kernel that names it.
             if known.variable.is_some() && (known.variable, known.bytes) == (block.variable, bytes)
@@ -231,10 +264,7 @@ impl Allocations {
                 return;
             }
         }
-        let site = *table.sites.entry(origin).or_insert_with_key(|origin| {
-            self.sink.record_site(next_site, origin.clone());
-            next_site
-        });
+        let site = table.site(self.sink, origin);
 
         table.variables.extend(block.variable.map(|_| block.handle));
         table.made += 1;
@@ -246,9 +276,11 @@ impl Allocations {
         let live = Live {
             id,
             owner,
+            gpu: context.map(|(_, gpu)| gpu),
             block,
             windows: Vec::new(),
             exported_as: None,
+            pool: Pool::default(),
             _watch,
         };
         // The address is in use again, so whatever had it was freed in a way that we do not see.
