@@ -35,6 +35,7 @@ pub const fn names(cause: Cause) -> (&'static str, &'static str) {
         Cause::Interleaved => ("interleaved", "work is interleaved across GPUs"),
         Cause::CpuInEveryStep => ("cpu-in-every-step", "the CPU touches it in every step"),
         Cause::PackedNeighbours => ("packed-neighbours", "packed neighbours"),
+        Cause::Recycled => ("recycled", "a pool recycles memory between GPUs"),
         Cause::ReadByAll => ("read-by-all", "a table that all GPUs read"),
         Cause::Unused => ("moved-unused", "bytes are moved but never used"),
         Cause::HandedOver => ("handed-over", "GPUs hand it on by faults"),
@@ -210,11 +211,15 @@ impl Report<'_> {
                 .first();
             let line =
                 frame.map(|it| format!(" ({})", clipped(file_name(&it.to_string()), NAME_COLUMNS)));
-            *all.entry((
-                clipped(&allocation_name(trace, id), NAME_COLUMNS),
-                line.unwrap_or_default(),
-            ))
-            .or_default() += 1;
+            let is_one_of_many = finding.allocations.len() > MAX_NAMES
+                && trace.sites[&trace.allocations[&id].site].variable.is_none();
+            let name = if is_one_of_many {
+                "memory".into()
+            } else {
+                allocation_name(trace, id)
+            };
+            *all.entry((clipped(&name, NAME_COLUMNS), line.unwrap_or_default()))
+                .or_default() += 1;
         }
         let mut names =
             Vec::from_iter(
@@ -278,6 +283,10 @@ impl Report<'_> {
             Cause::PackedNeighbours => (
                 "They lie on one page, which moves as one.",
                 "Allocate what is written apart from the rest.",
+            ),
+            Cause::Recycled => (
+                "Each new array gets pages that still lie where the last one was used.",
+                "Give each GPU a pool of its own, or keep the arrays from step to step.",
             ),
             Cause::ReadByAll => (
                 "No kernel of the loop writes it, yet it moves from reader to reader.",

@@ -24,6 +24,9 @@ import { Choice, details } from "uvmprof/state.js";
 import { describeSharing, eachMarkOn, roleOf, story } from "uvmprof/story.js";
 import { TimePlot } from "uvmprof/time_plot.js";
 
+const INFERRED = report.coverage.inferred_launches > 0 ? ", partly inferred" : "";
+const ACCESS_SOURCE = (report.virtual ? "on virtual GPUs" : "measured") + INFERRED;
+
 /** @typedef {import("uvmprof/map_paint.js").Colouring} Colouring */
 
 const LABEL_PIXELS = 12;
@@ -196,9 +199,7 @@ function caveats() {
 const [heading, reduced] = [element("div"), note()];
 colouring.watch((chosen) => {
   only.set(0);
-  fill(heading, [
-    title("Pages by time", chosen === "holder" ? data.holder_source : report.virtual ? "on virtual GPUs" : "measured"),
-  ]);
+  fill(heading, [title("Pages by time", chosen === "holder" ? data.holder_source : ACCESS_SOURCE)]);
   reduced.textContent = caveats();
 });
 only.watch(() => plot.redraw());

@@ -11,7 +11,8 @@ const { matrix, degrees } = report.sharing;
 
 function matrixCard() {
   const legend = note("Pages that kernels on both GPUs touched. The diagonal has all that one touched.");
-  return !!matrix?.length && card("matrix", title("Sharing matrix"), matrixTable(matrix, false), legend);
+  const source = report.coverage.inferred_launches > 0 ? "partly inferred from arguments" : null;
+  return !!matrix?.length && card("matrix", title("Sharing matrix", source), matrixTable(matrix, false), legend);
 }
 
 function flowCard() {
@@ -201,4 +202,6 @@ export const sharingSection = () =>
     lineCard(),
     launchSiteCard(),
     kernelCard(),
+    document.getElementById("library-calls"),
+    document.getElementById("bounds"),
   );

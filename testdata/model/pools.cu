@@ -53,6 +53,19 @@ void regions() {
   }
 }
 
+// Each step takes a new array, and so gets the pages that the other GPU has.
+void recycled() {
+  for (int step = 0; step < 8; step++) {
+    nvtxMemVirtualRangeDesc_t range = {BYTES, pool};
+    nvtxMemRegionsRegisterBatch_t made = {NVTX_EXT_COMPATID_MEM, sizeof made, NVTX_MEM_TYPE_VIRTUAL_ADDRESS, nullptr, 1,
+                                          sizeof range, &range};
+    nvtxMemRegionsRegister(nullptr, &made);
+    CHECK(cudaSetDevice(step % 2));
+    copy<<<PAGES, 1>>>((int *)pool, (const int *)pool);
+    wait_for_gpus();
+  }
+}
+
 void heap() {
   int *source = (int *)aligned_alloc(PAGE_BYTES, BYTES);
   std::vector<int> target(BYTES / 4);
@@ -71,6 +84,7 @@ int main(int, char **arguments) {
   CHECK(cudaMallocManaged(&pool, 8 * BYTES));
   if (!strcmp(arguments[1], "named")) named();
   if (!strcmp(arguments[1], "regions")) regions();
+  if (!strcmp(arguments[1], "recycled")) recycled();
   if (!strcmp(arguments[1], "heap")) heap();
   wait_for_gpus();
 }

@@ -31,6 +31,8 @@ pub enum Cause {
     Interleaved,
     CpuInEveryStep,
     PackedNeighbours,
+    /// A pool hands out memory that lies where its last array was used.
+    Recycled,
     ReadByAll,
     Unused,
     /// The program needs the moves, but leaves them to faults.
@@ -98,6 +100,8 @@ struct Evidence<'e> {
     atomics: Option<u64>,
     cost: Cost,
     recurs: bool,
+    /// Whether it is an array that was taken from a pool, or given back, during the loop.
+    is_temporary: bool,
 }
 
 impl Diagnosis {
@@ -157,6 +161,15 @@ impl Diagnosis {
                 atomics: own
                     .map(|it| it.by_gpu.values().filter(|it| it.atomics > 0).count() as u64),
                 cost,
+                is_temporary: used.steady.is_some()
+                    && trace.parents.contains_key(&row.id)
+                    && [
+                        Some(&trace.allocations[&row.id].start),
+                        trace.frees.get(&row.id),
+                    ]
+                    .into_iter()
+                    .flatten()
+                    .any(|it| (span[0]..span[1]).contains(it)),
                 // Without a loop, more than a round trip must do as a sign.
                 recurs: match used.steady {
                     Some(_) => ledger.recurring.contains_key(owner),
@@ -250,6 +263,18 @@ impl Evidence<'_> {
     fn causes(&self, is_unused: impl Fn() -> bool) -> Vec<Cause> {
         if self.cost.evicted_bytes > 0 && 4 * self.cost.evicted_bytes >= self.cost.migrated_bytes {
             return vec![Cause::Oversubscription];
+        }
+        if self.is_temporary
+            && self.ids.len() == 1
+            && self.row.shared == 0
+            && self.cost.migrated_bytes > 0
+        {
+            let is_cpus = self.usage.fillers.contains_key(&Agent::Cpu) || self.usage.cpu_turns > 0;
+            return vec![if is_cpus {
+                Cause::CpuInEveryStep
+            } else {
+                Cause::Recycled
+            }];
         }
         let mut causes = Vec::new();
         if self.recurs {

@@ -156,6 +156,11 @@ fn run_beside_traces(script: &str) {
         fs::write(bench.path(name), builder.to_bytes()).unwrap();
     }
     let every_event = testdata("traces/v1-every-event.uvmprof");
+    fs::copy(
+        testdata("traces/v2-libraries.uvmprof"),
+        bench.path("libraries"),
+    )
+    .unwrap();
     fs::copy(every_event, bench.path("every-event")).unwrap();
 
     let mut node = Command::new("node");

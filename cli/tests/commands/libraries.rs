@@ -105,6 +105,12 @@ fn a_program_on_two_gpus_gets_a_full_report_that_keeps_the_kinds_apart() {
             "{filter}"
         );
     }
+    for command in ["export trace --figure matrix", "compare trace trace"] {
+        assert_mentions(
+            &bench.run(&format!("uvmprof {command}")).stdout,
+            &["are inferred from"],
+        );
+    }
     let launches = json(&bench, "export trace --table launches --epochs 0-2");
     let on_first = launches
         .as_array()

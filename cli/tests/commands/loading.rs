@@ -94,7 +94,10 @@ fn a_cubin_from_ptxas_gets_probes_unless_that_could_change_results() {
     let bench = with_loader();
     bench.run("nvcc -arch=sm_80 -ptx @/programs/forms.cu -o plain");
     let ptxas = bench.toolkit.join("bin/ptxas");
-    for (options, has_probes) in [("--fmad=false", false), ("-lineinfo -v", true)] {
+    for (options, has_probes) in [
+        ("--def-load-cache=cg", false),
+        ("-lineinfo -v --fmad=false", true),
+    ] {
         bench.run(&format!(
             "uvmprof run --virtual-gpus 1 -- {} {options} --gpu-name=sm_80 plain -o cubin",
             ptxas.display()

@@ -98,6 +98,21 @@ fn regions_have_their_own_lifetimes_and_the_rest_is_the_pools() {
 }
 
 #[test]
+fn a_pool_that_hands_one_gpus_pages_to_another_is_named_as_the_cause() {
+    let bench = bench_with_app(&APP);
+    bench.record("./app recycled", 2);
+    let findings = json(&bench, "report trace")["findings"].take();
+    assert_eq!(
+        columns(&findings, &["cause", "migrated_bytes"]),
+        json!([["recycled", 7 * (2 << 20)]])
+    );
+    assert_mentions(
+        findings[0]["title"].as_str().unwrap(),
+        &["memory ×7 (pools.cu:"],
+    );
+}
+
+#[test]
 fn the_allocators_of_pytorch_rmm_and_cupy_give_arrays_with_their_lines() {
     let bench = with_python();
     fs::create_dir_all(bench.path("cupy/cuda")).unwrap();

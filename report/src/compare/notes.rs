@@ -46,6 +46,10 @@ fn not_seen(run: &Run<'_>) -> Vec<String> {
     [
         blind_spots(run.view, &run.coverage),
         crate::caveats::partly_measured(run.view),
+        Vec::from_iter(
+            (run.coverage.inferred_launches() > 0)
+                .then(|| "Some pages are inferred from the arguments of library calls.".into()),
+        ),
     ]
     .concat()
 }

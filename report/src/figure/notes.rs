@@ -47,11 +47,22 @@ pub fn accesses_note(view: &View<'_>) -> Result<String, NoFigure> {
 }
 
 pub fn gaps_note(view: &View<'_>) -> &'static str {
-    let has_gaps = || !blind_spots(view, &Coverage::of(view)).is_empty();
-    if view.trace.has(EventKind::KernelAccesses) && has_gaps() {
-        " Some accesses were not seen."
-    } else {
-        ""
+    let coverage = view
+        .trace
+        .has(EventKind::KernelAccesses)
+        .then(|| Coverage::of(view));
+    match coverage.map(|it| {
+        (
+            !blind_spots(view, &it).is_empty(),
+            it.inferred_launches() > 0,
+        )
+    }) {
+        Some((true, true)) => {
+            " Some accesses are inferred from library calls, and some were not seen."
+        }
+        Some((true, false)) => " Some accesses were not seen.",
+        Some((false, true)) => " Some accesses are inferred from library calls.",
+        _ => "",
     }
 }
 

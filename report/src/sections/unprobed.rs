@@ -14,6 +14,7 @@ impl Report<'_> {
         });
         (!all.is_empty()).then(|| {
             Section::new("Library calls")
+                .id("library-calls")
                 .source("inferred from arguments")
                 .table(
                     &["function", "launches", "pages read", "pages written"],
@@ -50,7 +51,7 @@ impl Report<'_> {
             ]
         });
         (!all.is_empty()).then(|| {
-            Section::new("Pages of kernels without probes")
+            Section::new("Pages of kernels without probes").id("bounds").style("wide")
                 .source("bounds")
                 .table(&["kernel", "GPU", "may touch", "launches", "at least", "at most"], 3, rows)
                 .remainder(all.len())

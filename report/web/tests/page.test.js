@@ -275,6 +275,11 @@ onPage("every kind of event, in large pages", everyEvent, async (page) => {
   }
 });
 
+onPage("inferred pages are called so", ["report", "libraries"], async (page) => {
+  for (const part of ["#matrix", "#library-calls", "#explorer"])
+    assert.match(await page.locator(part).innerText(), /inferred/, part);
+});
+
 onPage("the map and its figures have the same keys, colours and pages", ["report", "keys"], async (page) => {
   const colourings = { gpu: "GPU", sharing: "Sharing", kind: "Read or write", holder: "Holder" };
   for (const [figure, colouring] of Object.entries(colourings)) {

@@ -152,6 +152,7 @@ impl Session {
         let pointers = |mut words: Words| match kernels.iter().all(|it| it.has_probes) {
             true => self.allocations.pointers_if_packed(words),
             false => {
+                words.retain(|it| (1 << 16..1 << 56).contains(it));
                 words.retain(|it| self.allocations.has_pointer(*it) || self.pageable.has(*it));
                 Some(words.into_vec())
             }

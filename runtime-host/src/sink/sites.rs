@@ -9,8 +9,10 @@ use crate::os::loader;
 
 const MAX_ADDRESSES: usize = 48;
 pub const MAX_FRAMES: usize = 8;
-const SYSTEM_LIBRARIES: [&str; 7] = [
+const SYSTEM_LIBRARIES: [&str; 9] = [
     "libuvmprof",
+    "libc10",
+    "librmm.",
     "libcuda.",
     "libcudart.",
     "libc.",
