@@ -42,6 +42,8 @@ packed_with: string | null, site: string | null,
  */
 process: string | null, first_page: number, from: number, to: number, };
 
+type Bound = { kernel: string, gpu: number, launches: number, at_least: number | null, at_most: number | null, allocations: Array<number> | null, follows_pointers: boolean, };
+
 type ByAccesses = { matrix: Array<Array<number>>, degrees: Array<Degree>, };
 
 type Compared = { measured: number, modelled: number, error: number | null, };
@@ -59,7 +61,7 @@ type CostRange = { faults: [number, number], migrated_bytes: [number, number], r
  */
 open: boolean, };
 
-type Coverage = { not_seen: Array<string>, partly_measured: Array<string>, truncated: boolean, launches: number, skipped_launches: number, epochs: number, copies: number, lost_epochs: number, overlapped_epochs: number, merged_epochs: number, merged_launches: number, stray_pages: number, unknown_pages: number, packed_pages: number, channels: Entries<Recording>, };
+type Coverage = { not_seen: Array<string>, partly_measured: Array<string>, truncated: boolean, launches: number, inferred_launches: number, skipped_launches: number, epochs: number, copies: number, lost_epochs: number, overlapped_epochs: number, merged_epochs: number, merged_launches: number, stray_pages: number, unknown_pages: number, packed_pages: number, channels: Entries<Recording>, };
 
 type Degree = { gpus: number, read_only: number, written: number, };
 
@@ -106,13 +108,15 @@ type JsonReport = { version: number, command: Array<string>, virtual: boolean, i
 /**
  * Only in a job.
  */
-processes?: Array<Process>, page_bytes: number, coverage: Coverage, verdict: string, healthy: boolean | null, findings: Array<Finding>, sharing: SharingCounts, steady_state: SteadyState | null, allocations: Array<Allocation>, sites: Array<Site>, packed: Array<PackedPage>, launch_sites: Array<LaunchSite>, statistics: Array<Statistic>, ranges: Array<Part>, utilisation: Array<Utilisation> | null, memory: Memory, detail: Array<Detail> | null, kernels: Array<Kernel>, advice: Array<Advice> | null, advice_withheld: string | null, };
+processes?: Array<Process>, page_bytes: number, coverage: Coverage, verdict: string, healthy: boolean | null, findings: Array<Finding>, sharing: SharingCounts, steady_state: SteadyState | null, allocations: Array<Allocation>, sites: Array<Site>, packed: Array<PackedPage>, launch_sites: Array<LaunchSite>, statistics: Array<Statistic>, ranges: Array<Part>, utilisation: Array<Utilisation> | null, memory: Memory, detail: Array<Detail> | null, kernels: Array<Kernel>, library_calls: Array<LibraryCall>, bounds: Array<Bound>, advice: Array<Advice> | null, advice_withheld: string | null, };
 
 type Kernel = { kernel: string, launches: number, instrumented: boolean, unprobed: Array<string>, };
 
 type LaneKind = "phases" | "ranges" | "calls" | "busy" | "stream" | "migrations" | "faults";
 
 type LaunchSite = { site: string, kernel: string, launches: number, };
+
+type LibraryCall = { function: string, launches: number, pages_read: number, pages_written: number, };
 
 type LineCounts = { line: string | null, reads: number, writes: number, atomics: number, };
 

@@ -1,5 +1,6 @@
 // Stands in for a little of cuBLAS, cuBLASLt, cuSPARSE, cuFFT, cuRAND and NCCL, against their real headers.
 // Its kernels go through each operand element by element, as the manuals describe it, and compute nothing.
+#define CUBLASAPI // The headers would declare each function for the GPU too.
 #include <cublasLt.h>
 #include <cublas_v2.h>
 #include <cufftXt.h>

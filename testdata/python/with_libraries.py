@@ -18,7 +18,9 @@ ONE, ZERO = byref(c_float(1)), byref(c_float(0))
 
 def load(name: str, versions: "list[int]") -> CDLL:
     files = [f"lib{name}.so.{version}" for version in versions]
-    installed = [str(it) for folder in sys.path for file in files for it in Path(folder).glob(f"nvidia/*/lib/{file}")]
+    installed = [
+        str(it) for folder in sys.path for file in files for it in Path(folder).glob(f"nvidia/*/lib/{file}")
+    ]
     for path in files + installed:
         try:
             return CDLL(path)
@@ -62,8 +64,8 @@ def cusparse() -> None:
     started(library.cusparseCreate(byref(handle)))
     size, needed = c_int64(SIDE * SIDE), c_size_t()
     offsets, columns, values = operand(READ, BYTES + 4), operand(READ), operand(READ)
-    (c_int * (size.value + 1)).from_address(offsets.value or 0)[:] = range(size.value + 1)
-    (c_int * size.value).from_address(columns.value or 0)[:] = range(size.value)
+    (c_int * (size.value + 1)).from_address(offsets.value or 0)[:] = list(range(size.value + 1))
+    (c_int * size.value).from_address(columns.value or 0)[:] = list(range(size.value))
     types = (INDEX_32, INDEX_32, 0, FLOAT)
     ok(library.cusparseCreateCsr(byref(a), size, size, size, offsets, columns, values, *types))
     ok(library.cusparseCreateDnVec(byref(x), size, operand(READ), FLOAT))

@@ -10,7 +10,9 @@ from example import PAGE
 
 allocators, cuda, context, pool = CDLL(sys.argv[1]), CDLL("libcuda.so.1"), c_void_p(), c_uint64()
 allocators.rmm_pool.restype = c_bool
-assert not (cuda.cuInit(0) or cuda.cuDevicePrimaryCtxRetain(byref(context), 0) or cuda.cuCtxSetCurrent(context))
+assert not (
+    cuda.cuInit(0) or cuda.cuDevicePrimaryCtxRetain(byref(context), 0) or cuda.cuCtxSetCurrent(context)
+)
 assert not cuda.cuMemAllocManaged(byref(pool), c_size_t(64 * PAGE), 1)
 with contextlib.suppress(SystemError):
     importlib.import_module("cupy.cuda.memory")

@@ -112,7 +112,7 @@ fn every_generation_gives_the_same_measured_tables() {
         assert_eq!(rows(&bench, "migrations --kernel relax"), migrations[..2]);
         assert_eq!(
             rows(&bench, "launches"),
-            ["gpu1,,relax(float*),13,1000,2000,false,,false,true,,none"]
+            ["gpu1,,relax(float*),13,1000,2000,false,,false,true,,none,"]
         );
         let trace = bench.trace("trace");
         let used = &trace.gpus[&GpuId(1)];
@@ -173,8 +173,8 @@ fn faults_allocations_memsets_and_moves_between_gpus_come_too() {
     assert_eq!(
         rows(&bench, "allocations"),
         [
-            "1,total,,device,0x900000,4,0,,false",
-            "2,,,managed,0x100000,65536,100,4000,false"
+            "1,total,,device,0x900000,4,0,,false,",
+            "2,,,managed,0x100000,65536,100,4000,false,"
         ]
     );
     assert_eq!(

@@ -52,11 +52,13 @@ fn only_what_reaches_an_address_tells_launches_apart() {
         assert_eq!(evidence(&bench, &program(probed), "keys"), KEYS);
     }
     for table in ["launches", "accesses"] {
-        let csv = bench
-            .run(&format!("uvmprof export trace --table {table}"))
+        let rows = bench
+            .run(&format!(
+                "uvmprof export trace --table {table} --format json"
+            ))
             .stdout;
-        let ends = ["evidence", "probed", "repeated"].map(|it| format!(",{it}\n"));
-        assert!(ends.iter().all(|end| csv.contains(end)), "{csv}");
+        let kinds = ["probed", "repeated"].map(|it| format!(r#""evidence":"{it}""#));
+        assert!(kinds.iter().all(|kind| rows.contains(kind)), "{rows}");
     }
     bench.environment.push(("UVMPROF_DETAIL", "1"));
     assert_eq!(evidence(&bench, &program("detailed"), "keys"), KEYS);
