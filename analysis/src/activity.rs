@@ -69,20 +69,22 @@ impl<'t> Activity<'t> {
     }
 
     pub(crate) fn of_epoch(trace: &Trace, collection: &'t Collection) -> Self {
-        let submitted = |id| trace.launches[&id].submitted;
-        let first_submitted = collection.launches().map(submitted).min();
+        let last = &trace.launches[&collection.launch];
+        let others = collection
+            .overlapping
+            .iter()
+            .map(|id| trace.launches[id].submitted);
         Self {
             via: Via::Kernel,
             agent: Agent::Gpu(collection.gpu),
             epoch: collection.epoch,
-            process: trace
-                .process_of_stream(collection.gpu, trace.launches[&collection.launch].stream),
+            process: trace.process_of_stream(collection.gpu, last.stream),
             start: collection.start,
             end: collection.end,
             is_drivers: false,
             collection: Some(collection),
-            submitted: submitted(collection.launch),
-            first_submitted: first_submitted.unwrap_or(collection.start),
+            submitted: last.submitted,
+            first_submitted: others.fold(last.submitted, Nanos::min),
             reads: &collection.reads,
             writes: &collection.writes,
         }

@@ -6,6 +6,8 @@ pub const BLOCK_PAGES: usize = 512;
 /// 64 KiB, to which the driver widens a fault.
 pub const BIG_PAGE: usize = 16;
 const WORDS: usize = BLOCK_PAGES / 64;
+/// A one in each quarter of a word. A quarter is a 64 KiB page, and all four are worked on at once.
+const QUARTERS: u64 = 0x0001_0001_0001_0001;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Mask([u64; WORDS]);
@@ -66,9 +68,31 @@ impl Mask {
         self
     }
 
-    /// The bits of one of the block's 64 KiB pages.
-    pub fn big_page(&self, index: usize) -> u16 {
-        (self.0[index / 4] >> (index % 4 * BIG_PAGE)) as u16
+    /// The whole of each 64 KiB page in which it has any.
+    pub fn big_pages(mut self) -> Self {
+        const LOW_BITS: u64 = 0x7fff * QUARTERS;
+        for word in &mut self.0 {
+            let any = (((*word & LOW_BITS) + LOW_BITS) | *word) >> 15 & QUARTERS;
+            *word = (any << 16).wrapping_sub(any);
+        }
+        self
+    }
+
+    /// Gives a function for how many of its pages lie in the first so many 64 KiB pages.
+    pub fn running_count(mut self) -> impl Fn(usize) -> u64 {
+        let mut below = 0;
+        for word in &mut self.0 {
+            let pairs = *word - (*word >> 1 & (0x5555 * QUARTERS));
+            let fours = (pairs & (0x3333 * QUARTERS)) + (pairs >> 2 & (0x3333 * QUARTERS));
+            let bytes = (fours + (fours >> 4)) & (0x0f0f * QUARTERS);
+            let quarters = (bytes + (bytes >> 8)) & (0x00ff * QUARTERS);
+            *word = (quarters + below).wrapping_mul(QUARTERS);
+            below = *word >> 48;
+        }
+        move |count| {
+            (count.checked_sub(1))
+                .map_or(0, |last| self.0[last / 4] >> (last % 4 * BIG_PAGE) & 0xffff)
+        }
     }
 
     /// The longest run around `page`, which it must have.
@@ -146,5 +170,27 @@ impl FromIterator<Mask> for Mask {
     /// Their union.
     fn from_iter<I: IntoIterator<Item = Mask>>(masks: I) -> Self {
         masks.into_iter().fold(Self::EMPTY, BitOr::bitor)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn big_pages_are_counted_and_widened_as_page_by_page() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for density in (0..=200).map(|it| (it as f32 / 200.0).powi(3)) {
+            let pages = Vec::from_iter((0..BLOCK_PAGES).filter(|_| random.f32() < density));
+            let around = |size| Mask::from_iter(pages.iter().map(|it| Mask::around(*it, size)));
+            assert_eq!(around(1).big_pages(), around(BIG_PAGE));
+            let below = around(1).running_count();
+            for count in 0..=BLOCK_PAGES / BIG_PAGE {
+                assert_eq!(
+                    below(count),
+                    pages.partition_point(|it| *it < count * BIG_PAGE) as u64
+                );
+            }
+        }
     }
 }

@@ -5,6 +5,7 @@ use std::ops::{BitAnd, BitOrAssign, RangeInclusive, SubAssign};
 use std::sync::Arc;
 
 use either::Either;
+use prost::encoding::{decode_varint, encode_varint};
 use roaring::RoaringTreemap;
 
 use crate::{Page, PageSize};
@@ -50,7 +51,7 @@ impl PageSet {
     }
 
     pub fn insert_run(&mut self, run: RangeInclusive<Page>) {
-        self.bitmap_mut().insert_range(run.start().0..=run.end().0);
+        add(self.bitmap_mut(), run);
     }
 
     pub fn remove_run(&mut self, run: RangeInclusive<Page>) {
@@ -107,7 +108,9 @@ impl PageSet {
         }
         let mut bitmap = RoaringTreemap::new();
         for run in self.runs() {
-            bitmap.insert_range(run.start().0..=run.end().0);
+            if run.start() != run.end() || bitmap.try_push(run.start().0).is_err() {
+                add(&mut bitmap, run);
+            }
         }
         Cow::Owned(bitmap)
     }
@@ -120,6 +123,14 @@ impl PageSet {
             Form::Bitmap(bitmap) => bitmap,
             _ => unreachable!("it was just unpacked"),
         }
+    }
+}
+
+/// A gather's runs are single pages, which are far quicker to insert as such.
+fn add(bitmap: &mut RoaringTreemap, run: RangeInclusive<Page>) {
+    match run.into_inner() {
+        (first, last) if first == last => _ = bitmap.insert(first.0),
+        (first, last) => _ = bitmap.insert_range(first.0..=last.0),
     }
 }
 
@@ -151,7 +162,8 @@ fn pack(bitmap: &RoaringTreemap) -> Option<Arc<[u8]>> {
     let (mut bytes, mut previous) = (Vec::new(), 0);
     for run in runs_of(bitmap) {
         let (first, last) = (run.start().0, run.end().0);
-        bytes = postcard::to_extend(&(first - previous, last - first), bytes).ok()?;
+        encode_varint(first - previous, &mut bytes);
+        encode_varint(last - first, &mut bytes);
         previous = last;
         if bytes.len() > most {
             return None;
@@ -163,9 +175,12 @@ fn pack(bitmap: &RoaringTreemap) -> Option<Arc<[u8]>> {
 fn unpack(mut bytes: &[u8]) -> impl Iterator<Item = RangeInclusive<Page>> {
     let mut last = 0;
     std::iter::from_fn(move || {
-        let ((gap, more), rest) = postcard::take_from_bytes::<(u64, u64)>(bytes).ok()?;
-        let first = last + gap;
-        (bytes, last) = (rest, first + more);
+        if bytes.is_empty() {
+            return None;
+        }
+        let mut next = || decode_varint(&mut bytes).ok();
+        let first = last + next()?;
+        last = first + next()?;
         Some(Page(first)..=Page(last))
     })
 }

@@ -67,6 +67,12 @@ fn nothing_is_advised_that_saves_nothing() {
     // A prefetch would save faults here, but move far more.
     let mut program = Program::filled(1, 64 * BLOCK);
     assert_eq!(remedies(program.read(GPU0, 0..2 * BLOCK)), []);
+    // Sending a page that all write to each in turn saves no fault.
+    let mut program = Program::filled(2, 1);
+    for _ in 0..40 {
+        program.write(GPU0, 0..1).write(GPU1, 0..1).write(CPU, 0..1);
+    }
+    assert!(!remedies(&program).contains(&Remedy::PrefetchToAll));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use crate::{BIG_PAGE, BLOCK_PAGES, Mask, Slot};
 const BIG_PAGES: usize = BLOCK_PAGES / BIG_PAGE;
 
 pub trait Prefetch: Sync {
-    /// Chooses among `eligible`: the pages around the batch that have its advice, padding included.
+    /// Chooses among `eligible`: the run of pages around the batch that have its advice, padding included.
     /// It is asked only when the driver's settings allow a prefetch.
     fn pages(&self, fault: &PageFault<'_>, destination: Slot, eligible: Mask) -> Mask;
 }
@@ -22,41 +22,30 @@ impl Prefetch for TreePrefetcher {
         {
             return eligible;
         }
-        let resident = fault.resident_on(destination) & eligible;
-        let has_fault = |index: &usize| fault.batch.big_page(*index) != 0;
-        // For each big page, the eligible pages below it, and those of them that are present.
-        let mut below = [(0, 0); BIG_PAGES + 1];
-        for index in 0..BIG_PAGES {
-            let count = |pages: &Mask| match pages.big_page(index) {
-                0 => 0,
-                u16::MAX => BIG_PAGE as u64,
-                bits => bits.count_ones().into(),
-            };
-            let all = count(&eligible);
-            let present = if has_fault(&index) {
-                all
-            } else {
-                count(&resident)
-            };
-            below[index + 1] = (below[index].0 + all, below[index].1 + present);
-        }
-        let (origin, threshold) = (
-            eligible.first().unwrap_or(0) / BIG_PAGE,
-            fault.settings().prefetch_threshold,
-        );
+        let (Some(first), Some(last)) = (eligible.first(), eligible.last()) else {
+            return Mask::EMPTY;
+        };
+        let present = (fault.resident_on(destination) | fault.batch.big_pages()) & eligible;
+        let (present_below, origin) = (present.running_count(), first / BIG_PAGE);
         let region = |index: usize| {
             (0..=BIG_PAGES.ilog2()).rev().find_map(|order| {
                 let start = origin + ((index - origin) >> order << order);
                 let end = (start + (1 << order)).min(BIG_PAGES);
-                let (all, present) = (below[end].0 - below[start].0, below[end].1 - below[start].1);
-                (present * 100 > all * threshold)
-                    .then(|| Mask::of(start * BIG_PAGE..end * BIG_PAGE))
+                let all = (end * BIG_PAGE).min(last + 1) - (start * BIG_PAGE).max(first);
+                let present = present_below(end) - present_below(start);
+                (present * 100 > all as u64 * fault.settings().prefetch_threshold)
+                    .then_some(start..end)
             })
         };
-        (origin..BIG_PAGES)
-            .filter(has_fault)
-            .filter_map(region)
-            .collect()
+        let (mut pages, mut left) = (Mask::EMPTY, fault.batch & eligible);
+        // Regions nest, so a fault inside the last one would give the same.
+        while let Some(page) = left.first() {
+            let found =
+                region(page / BIG_PAGE).map(|it| Mask::of(it.start * BIG_PAGE..it.end * BIG_PAGE));
+            pages |= found.unwrap_or_default();
+            left &= !found.unwrap_or_else(|| Mask::around(page, BIG_PAGE));
+        }
+        pages
     }
 }
 

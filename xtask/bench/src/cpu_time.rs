@@ -1,6 +1,7 @@
 //! Times commands by the CPU, which other work on the machine disturbs less than the clock.
 
 use std::process::Stdio;
+use std::time::Instant;
 
 use uvmprof_check::Bench;
 
@@ -8,6 +9,7 @@ use uvmprof_check::Bench;
 pub struct Usage {
     /// User and system.
     pub cpu_seconds: f64,
+    pub clock_seconds: f64,
     pub peak_bytes: f64,
 }
 
@@ -21,6 +23,7 @@ pub fn usage(bench: &Bench, line: &str) -> Usage {
     unsafe { libc::malloc_trim(0) };
     std::fs::write("/proc/self/clear_refs", "5").expect("Linux resets a process's peak");
 
+    let start = Instant::now();
     let child = bench
         .command(line)
         .stdout(Stdio::null())
@@ -38,6 +41,7 @@ pub fn usage(bench: &Bench, line: &str) -> Usage {
     let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
     Usage {
         cpu_seconds: seconds(usage.ru_utime) + seconds(usage.ru_stime),
+        clock_seconds: start.elapsed().as_secs_f64(),
         peak_bytes: usage.ru_maxrss as f64 * 1024.0,
     }
 }

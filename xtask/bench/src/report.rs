@@ -20,11 +20,21 @@ pub fn measure(bench: &Bench) -> Result<Vec<Row>> {
     }
     let trace_bytes = fs::metadata(bench.path("large"))?.len() as f64;
     let mut rows = vec![Row::new("the larger trace", trace_bytes / MEGABYTE, " MB")];
-    for format in ["text", "json", "html"] {
+    for format in ["text", "text --all", "json", "html"] {
         let [usual, large] = ["usual", "large"]
             .map(|name| usage(bench, &format!("uvmprof report {name} --format {format}")));
         let beyond = (large.peak_bytes - trace_bytes) / MEGABYTE;
+        let time = Row::new(
+            format!("{format}: time for the larger trace"),
+            large.clock_seconds,
+            " s",
+        );
         rows.extend([
+            if format.starts_with("text") {
+                time.at_most(5.0)
+            } else {
+                time
+            },
             Row::new(
                 format!("{format}: CPU time for 10 times the launches"),
                 large.cpu_seconds / usual.cpu_seconds,

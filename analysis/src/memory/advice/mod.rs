@@ -81,9 +81,11 @@ fn is_no_worse(before: Cost, after: Cost) -> bool {
 }
 
 /// `None` unless the gain is worth an edit. Advice that lasts for an allocation's life must save traffic.
+/// Any other must save that or faults, or it would only do the driver's work at another time.
 fn gain(plan: &Plan, before: Cost, after: Cost) -> Option<u64> {
-    let is_good = is_no_worse(before, after)
-        && (plan.place != Place::AfterAllocation || after.traffic() < before.traffic());
+    let saves_faults = plan.place != Place::AfterAllocation && after.faults < before.faults;
+    let is_good =
+        is_no_worse(before, after) && (saves_faults || after.traffic() < before.traffic());
     Some(weight(before).saturating_sub(weight(after)))
         .filter(|gain| is_good && *gain >= MIN_GAIN_NS)
 }
