@@ -23,13 +23,16 @@ ACCEPT(cuEventRecord) ACCEPT(cuEventQuery) ACCEPT(cuEventDestroy_v2) ACCEPT(cuEv
 ACCEPT(cuMemsetD32Async) ACCEPT(cuMemcpyHtoDAsync_v2) ACCEPT(cuMemHostRegister_v2) ACCEPT(cuStreamSynchronize)
 ACCEPT(cuThreadExchangeStreamCaptureMode) ACCEPT(cuPointerGetAttribute) ACCEPT(cuPointerGetAttributes)
 ACCEPT(cuMemHostGetDevicePointer_v2)
-GIVE(cuDriverGetVersion, int, 12060) GIVE(cuDeviceGetCount, int, 1) GIVE(cuDeviceGetAttribute, int, 8)
+GIVE(cuDriverGetVersion, int, 12060) GIVE(cuDeviceGetCount, int, 1)
 GIVE(cuCtxGetDevice, int, 0) GIVE(cuDeviceTotalMem_v2, size_t, size_t(1) << 35)
 GIVE(cuDevicePrimaryCtxRetain, Handle, anything) GIVE(cuCtxGetCurrent, Handle, anything)
 GIVE(cuStreamCreate, Handle, anything) GIVE(cuEventCreate, Handle, anything) GIVE(cuFuncGetModule, Handle, anything)
 GIVE(cuModuleGetFunction, Handle, new char)
 GIVE_SECOND(cuCtxGetId, uint64_t, 1) GIVE_SECOND(cuStreamGetId, uint64_t, 1) GIVE_SECOND(cuStreamIsCapturing, int, 0)
 GIVE_SECOND(cuStreamGetCtx, Handle, anything)
+
+constexpr int PAGEABLE_MEMORY_ACCESS = 88;
+int cuDeviceGetAttribute(int *value, int which) { return *value = which == PAGEABLE_MEMORY_ACCESS ? !!getenv("HMM") : 8, 0; }
 
 // The program's stream is never done.
 int cuStreamQuery(Handle stream) { return stream ? 0 : 600; }

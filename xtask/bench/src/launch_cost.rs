@@ -20,7 +20,9 @@ pub fn measure(bench: &Bench) -> Result<Vec<Row>> {
         .success()?;
         Ok(WorkloadOutput::parse(&finished.stdout)?.seconds * 1e6)
     };
-    let added = microseconds("uvmprof run -f -o trace -- ")? - microseconds("")?;
+    let plain = microseconds("")?;
+    let with_hmm = microseconds("uvmprof run -f -o trace -- env HMM=1 ")? - plain;
+    let added = microseconds("uvmprof run -f -o trace -- ")? - plain;
     let trace = bench.trace("trace");
     let probed = trace.launches.values().filter(|it| it.repeats.is_none());
     ensure!(
@@ -30,5 +32,6 @@ pub fn measure(bench: &Bench) -> Result<Vec<Row>> {
     );
     Ok(vec![
         Row::new("host time added to a repeated launch", added, " µs").at_most(1.0),
+        Row::new("if the GPU reaches pageable memory", with_hmm, " µs"),
     ])
 }
