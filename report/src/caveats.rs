@@ -278,7 +278,7 @@ impl Report<'_> {
             (
                 self.coverage.inferred_launches(),
                 "launch",
-                "without probes: their pages are inferred from the arguments of the library calls that made them, and leave out the libraries' own buffers. `--evidence probed` leaves them out.",
+                "without probes: their pages are inferred from the arguments of the library calls that made them, and leave out the libraries' own buffers. Add --evidence probed to leave them out.",
             ),
             (self.coverage.merged_launches, "launch", merged.as_str()),
             (

@@ -60,7 +60,7 @@ impl Report<'_> {
 
     pub(super) fn matrix_section(&self) -> Section {
         let title = "Sharing matrix: pages that both GPUs touched (diagonal: all that one touched)";
-        let note = "It includes pages that are inferred from arguments; `--evidence probed` leaves them out.";
+        let note = "It includes pages that are inferred from arguments; --evidence probed leaves them out.";
         matrix_of(title, &self.sharing.gpus, &self.sharing.matrix)
             .note_if(self.coverage.inferred_launches() > 0, note)
     }
