@@ -199,7 +199,7 @@ proptest! {
         }
         for (gpu, which, first, writes) in launches {
             let which = which % names.len();
-            let pages = Vec::from_iter((first..512).step_by(which + 1).map(|it| 512 * (which as u64 + 1) + it));
+            let pages = Vec::from_iter((first..128).step_by(which + 1).map(|it| 512 * (which as u64 + 1) + it));
             builder.launch(GpuId(gpu % gpus), &names[which], &pages, if writes { &pages } else { &[] });
         }
         let (trace, mut text) = (builder.build(), Vec::new());

@@ -2,7 +2,7 @@
 
 use uvmprof_trace::{Cause, HintKind};
 
-use super::Edit;
+use super::{Block, Edit};
 use crate::{CPU, Mask, Slot};
 
 impl Edit<'_> {
@@ -70,17 +70,18 @@ impl Edit<'_> {
 
     /// Ends the mappings that can no longer be, and makes those that accessed-by asks for.
     pub fn remap(&mut self) {
-        let block = &mut self.block;
-        for user in 0..block.agents.len() {
-            let near = block
-                .agents
-                .iter()
-                .enumerate()
-                .filter(|(holder, _)| self.rules.can_map(user, *holder));
-            let (reachable, advice) = (near.map(|(_, it)| it.resident).collect(), &block.advice);
-            let mapped = &mut block.agents[user].mapped;
-            *mapped |= advice.accessed_by[user] & !advice.preferred[user] & !advice.read_mostly;
-            *mapped &= reachable;
+        let Block { agents, advice, .. } = &mut *self.block;
+        for user in 0..agents.len() {
+            let mut wanted = agents[user].mapped;
+            if !advice.accessed_by[user].is_empty() {
+                wanted |= advice.accessed_by[user] & !advice.preferred[user] & !advice.read_mostly;
+            }
+            // Among many GPUs, most map nothing but their own pages.
+            if wanted != agents[user].resident && !wanted.is_empty() {
+                let near = (0..agents.len()).filter(|holder| self.rules.can_map(user, *holder));
+                wanted &= near.map(|holder| agents[holder].resident).collect();
+            }
+            agents[user].mapped = wanted;
         }
     }
 }
