@@ -22,11 +22,10 @@ fn reading(blocks: &[u64]) -> Program {
     program
 }
 
-/// With room for three.
-fn blocks_moved(program: &Program, eviction: &'static str) -> u64 {
+fn blocks_moved(room: u64, program: &Program, eviction: &'static str) -> u64 {
     let scenario = Scenario {
         eviction: Some(eviction),
-        gpu_memory: Some(4 * BLOCK * PAGE),
+        gpu_memory: Some((room + 1) * BLOCK * PAGE),
         ..Scenario::default()
     };
     program.estimate(scenario).cost.migrated_bytes / (BLOCK * PAGE)
@@ -36,7 +35,7 @@ fn blocks_moved(program: &Program, eviction: &'static str) -> u64 {
 fn each_eviction_misses_as_the_textbook_says() {
     let program = reading(&[7, 0, 1, 2, 0, 3, 0, 4, 2, 3, 0, 3, 2, 1, 2, 0, 1, 7, 0, 1]);
     // All but three of the blocks that come in also go out.
-    let misses = ["driver", "lru", "belady"].map(|it| (blocks_moved(&program, it) + 3) / 2);
+    let misses = ["driver", "lru", "belady"].map(|it| (blocks_moved(3, &program, it) + 3) / 2);
     assert_eq!(misses, [15, 12, 9]);
 }
 
@@ -99,8 +98,34 @@ proptest! {
 
     #[test]
     fn no_eviction_beats_beladys(blocks in prop::collection::vec(0..8u64, 1..30)) {
-        let [driver, lru, belady] = ["driver", "lru", "belady"].map(|it| blocks_moved(&reading(&blocks), it));
+        let [driver, lru, belady] = ["driver", "lru", "belady"].map(|it| blocks_moved(3, &reading(&blocks), it));
         assert!(belady <= driver.min(lru));
+    }
+
+    #[test]
+    fn sweeps_miss_as_in_a_textbook_cache(
+        sweeps in prop::collection::vec((0..20u64, 1..40u64), 2..8),
+        room in 2..32usize,
+    ) {
+        let mut program = Program::filled(1, 60 * BLOCK);
+        for (first, count) in &sweeps {
+            program.read(GPU0, first * BLOCK..(first + count) * BLOCK);
+        }
+        let touches = Vec::from_iter(sweeps.iter().flat_map(|(first, count)| *first..first + count));
+        for eviction in ["lru", "belady"] {
+            let (mut held, mut moves) = (Vec::new(), 0);
+            for (now, block) in touches.iter().enumerate() {
+                moves += u64::from(!held.contains(block));
+                held.retain(|it| it != block);
+                if held.len() == room {
+                    let wait = |at: &usize| touches[now..].iter().take_while(|it| **it != held[*at]).count();
+                    held.remove((0..room).filter(|_| eviction == "belady").max_by_key(wait).unwrap_or(0));
+                    moves += 1;
+                }
+                held.push(*block);
+            }
+            assert_eq!(blocks_moved(room as u64, &program, eviction), moves, "{eviction}");
+        }
     }
 
     #[test]

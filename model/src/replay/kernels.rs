@@ -58,13 +58,15 @@ impl<O: Observer> Replay<'_, O> {
 
     fn touch(&mut self, by: Slot, blocks: Range<u32>, visit: u32, mode: Mode) -> Faulted {
         if self.rules[0].policy.eviction.sees_hits() && self.memories[by].bytes.is_some() {
-            // Those that it has yet to reach would otherwise look used already.
-            let mut faulted = Faulted::default();
-            let length =
-                (self.memories[by].capacity() / 8).clamp(1, blocks.len().max(1) as u64) as usize;
-            for start in blocks.clone().step_by(length) {
-                let part = start..blocks.end.min(start + length as u32);
-                self.ticks += 1;
+            // Hits and misses go apart, or a block that it has yet to reach would look used already.
+            let (mut faulted, mut next) = (Faulted::default(), blocks.start);
+            while next < blocks.end {
+                let ranks = &self.memories[by].ranks[next as usize..blocks.end as usize];
+                let is_alike = |rank: &&u64| (**rank > 0) == (ranks[0] > 0);
+                let length = (self.memories[by].capacity() / 8).max(1) as usize;
+                let part =
+                    next..next + ranks.iter().take(length).take_while(is_alike).count() as u32;
+                (self.ticks, next) = (self.ticks + 1, part.end);
                 self.rank(by, part.clone(), false);
                 faulted.add(self.touch_blocks(by, part, visit, mode));
             }
