@@ -90,6 +90,14 @@ impl<'t> Activity<'t> {
         }
     }
 
+    /// Each epoch from when its kernel began, which is when it can cause a migration.
+    pub(crate) fn of_running_kernels(trace: &'t Trace) -> impl Iterator<Item = Self> {
+        trace.collections.iter().map(|it| Self {
+            start: it.start.min(it.launch_start),
+            ..Self::of_epoch(trace, it)
+        })
+    }
+
     pub(crate) fn of_cpu(trace: &'t Trace) -> impl Iterator<Item = Self> {
         let recorded = trace.host_epochs.iter().map(|epoch| (epoch, false));
         let faulted = trace.faulted_epochs().iter().map(|it| (&it.epoch, true));

@@ -3,6 +3,8 @@
 use uvmprof_analysis::View;
 use uvmprof_trace::PageSize;
 
+use crate::words::named_choices;
+
 pub fn report(view: &View<'_>, trace_path: &str) -> String {
     let (filter, scenario) = (&view.filter, &view.filter.scenario);
     let members = view.trace.job.iter().flat_map(|job| &job.members);
@@ -40,13 +42,8 @@ pub fn report(view: &View<'_>, trace_path: &str) -> String {
                 .filter(|_| scenario.is_as_recorded())
                 .map(|it| it.name()),
         ),
-        ("policy", scenario.policy),
-        ("placement", scenario.placement),
-        ("prefetch", scenario.prefetch),
-        ("eviction", scenario.eviction),
-        ("topology", scenario.topology.map(|it| it.name())),
-        ("machine", scenario.machine.map(|it| it.name)),
     ];
+    let names = names.into_iter().chain(named_choices(scenario));
     let parameters = scenario
         .parameters
         .iter()

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use uvmprof_analysis::memory::{Class, Pattern};
 use uvmprof_analysis::{AllocationSharing, variable_name};
-use uvmprof_trace::{Allocation, Site};
+use uvmprof_trace::{Allocation, AllocationId, Site};
 
 use crate::Report;
 
@@ -33,6 +34,12 @@ impl<'r> SiteGroup<'r> {
             .iter()
             .map(|it| pages(it.1))
             .fold(0, u64::saturating_add)
+    }
+
+    /// The most shared among its members'. `None` if no kernel touched any.
+    pub fn pattern(&self, classes: &BTreeMap<AllocationId, Class>) -> Option<Pattern> {
+        let known = self.members.iter().filter_map(|it| classes.get(&it.0.id));
+        known.map(|it| it.pattern).max()
     }
 
     /// `grid`, or `node ×2000`

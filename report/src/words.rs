@@ -51,16 +51,20 @@ pub fn what_if(scenario: &Scenario) -> Option<String> {
     Some(Vec::from_iter(parts).join(", ")).filter(|it| !it.is_empty())
 }
 
-/// Each thing that a scenario can change, with its value if it does.
-pub fn choices(scenario: &Scenario) -> Vec<(&'static str, Option<String>)> {
-    let named = [
+/// Those of a scenario's options that take a name.
+pub fn named_choices(scenario: &Scenario) -> [(&'static str, Option<&'static str>); 6] {
+    [
         ("policy", scenario.policy),
         ("placement", scenario.placement),
         ("prefetch", scenario.prefetch),
         ("eviction", scenario.eviction),
         ("topology", scenario.topology.map(|it| it.name())),
         ("machine", scenario.machine.map(|it| it.name)),
-    ];
+    ]
+}
+
+/// Each thing that a scenario can change, with its value if it does.
+pub fn choices(scenario: &Scenario) -> Vec<(&'static str, Option<String>)> {
     let memory = (
         "GPU memory",
         scenario
@@ -71,7 +75,7 @@ pub fn choices(scenario: &Scenario) -> Vec<(&'static str, Option<String>)> {
         .parameters
         .iter()
         .map(|it| (it.name, Some(it.value.clone())));
-    named
+    named_choices(scenario)
         .map(|(name, value)| (name, value.map(String::from)))
         .into_iter()
         .chain([memory])

@@ -55,11 +55,9 @@ fn used(trace: &Trace) -> BTreeSet<AllocationId> {
     for (submitted, epoch) in epochs {
         lifetimes.advance_to(submitted);
         let live = &lifetimes.live;
-        let bytes =
-            |first, last| SIZE.address_of(first)..=SIZE.address_of(last) + (SIZE.bytes() - 1);
         for run in epoch.reads.runs().chain(epoch.writes.runs()) {
             let (mut next, last) = run.into_inner();
-            for it in live.overlapping(bytes(next, last)) {
+            for it in live.overlapping(SIZE.addresses_of(&(next..=last))) {
                 used.insert(it.id);
                 let (own_first, own_last) = SIZE.pages_of(it.address, it.bytes).into_inner();
                 if next < own_first {
@@ -71,7 +69,10 @@ fn used(trace: &Trace) -> BTreeSet<AllocationId> {
                 next.0 = next.0.max(own_last.0 + 1);
             }
             if next <= last {
-                used.extend(live.overlapping(bytes(next, last)).map(|it| it.id));
+                used.extend(
+                    live.overlapping(SIZE.addresses_of(&(next..=last)))
+                        .map(|it| it.id),
+                );
             }
         }
         let unprobed = trace

@@ -45,6 +45,11 @@ impl PageSize {
     pub const fn address_of(self, page: Page) -> u64 {
         page.0 * self.bytes()
     }
+
+    /// From the first byte of the pages to their last.
+    pub const fn addresses_of(self, pages: &RangeInclusive<Page>) -> RangeInclusive<u64> {
+        self.address_of(*pages.start())..=self.address_of(*pages.end()) + (self.bytes() - 1)
+    }
 }
 
 impl fmt::Display for PageSize {

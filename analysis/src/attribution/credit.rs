@@ -15,7 +15,7 @@ use uvmprof_trace::{
     AddressMap, Allocation, AllocationId, Lifetimes, Nanos, Page, PageSize, Trace, WORD_BYTES,
 };
 
-use super::{Kind, Packing, Run, addresses_of, pages_of};
+use super::{Kind, Packing, Run, pages_of};
 use crate::{Activity, Via};
 
 const SIZE: PageSize = PageSize::KiB4;
@@ -118,7 +118,7 @@ impl<'t> Creditor<'t> {
                 continue;
             }
             let mut tenants =
-                Vec::from_iter(self.live().overlapping(addresses_of(&(page..=page), SIZE)));
+                Vec::from_iter(self.live().overlapping(SIZE.addresses_of(&(page..=page))));
             let settled = tenants.len();
             for (_, new) in changes {
                 let is_apart = |it: &&Allocation| {
@@ -149,7 +149,7 @@ impl<'t> Creditor<'t> {
         words: &LazyCell<Vec<RangeInclusive<Page>>, impl FnOnce() -> Vec<RangeInclusive<Page>>>,
         addresses: &LazyCell<Vec<u64>, impl FnOnce() -> Vec<u64>>,
     ) {
-        let on_page = addresses_of(&(page..=page), SIZE);
+        let on_page = SIZE.addresses_of(&(page..=page));
         let has_word = |it: &Allocation| {
             let first = it.address.max(*on_page.start()) / WORD_BYTES;
             let last = it.last_address().min(*on_page.end()) / WORD_BYTES;
@@ -224,7 +224,7 @@ fn split(pages: RangeInclusive<Page>, map: &AddressMap<'_>) -> Vec<Run> {
     let (first, last) = pages.clone().into_inner();
     let mut runs: Vec<Run> = Vec::new();
     let mut next = first.0;
-    for allocation in map.overlapping(addresses_of(&pages, SIZE)) {
+    for allocation in map.overlapping(SIZE.addresses_of(&pages)) {
         let (own_first, own_last) = pages_of(allocation, SIZE).into_inner();
         let (own_first, own_last) = (own_first.max(first).0, own_last.min(last).0);
         if own_first > next {

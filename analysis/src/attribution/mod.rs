@@ -222,7 +222,7 @@ impl<'t> View<'t> {
         }
         runs.extend(edges.into_iter().map(|(page, (credited, is_told))| {
             let on_page = live
-                .overlapping(addresses_of(&(page..=page), size))
+                .overlapping(size.addresses_of(&(page..=page)))
                 .take(MAX_TENANTS);
             let mut tenants =
                 Vec::from_iter(on_page.map(|it| it.id).chain(credited.iter().copied()));
@@ -262,8 +262,4 @@ impl<'t> View<'t> {
 /// The pages that an allocation lies on.
 pub(crate) fn pages_of(allocation: &Allocation, size: PageSize) -> RangeInclusive<Page> {
     size.pages_of(allocation.address, allocation.bytes)
-}
-
-fn addresses_of(pages: &RangeInclusive<Page>, size: PageSize) -> RangeInclusive<u64> {
-    size.address_of(*pages.start())..=size.address_of(*pages.end()) + (size.bytes() - 1)
 }

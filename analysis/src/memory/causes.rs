@@ -34,10 +34,7 @@ struct Receiver<'t> {
 
 /// `migrations` are in the order of their starts.
 pub fn explain(trace: &Trace, migrations: impl Iterator<Item = Migration>) -> Vec<Explained<'_>> {
-    let kernels = trace.collections.iter().map(|it| Activity {
-        start: it.start.min(it.launch_start),
-        ..Activity::of_epoch(trace, it)
-    });
+    let kernels = Activity::of_running_kernels(trace);
     let others =
         Activity::of_copies(trace).chain(Activity::of_cpu(trace).filter(|it| !it.is_drivers));
     let mut activities = Vec::from_iter(kernels.chain(others));

@@ -37,10 +37,7 @@ impl<'t> Origins<'t> {
             .allocations
             .values()
             .filter(|it| it.memory == Memory::Managed);
-        let kernels = trace.collections.iter().map(|it| Activity {
-            start: it.start.min(it.launch_start),
-            ..Activity::of_epoch(trace, it)
-        });
+        let kernels = Activity::of_running_kernels(trace);
         let mut epochs = HashMap::<_, Vec<_>>::new();
         for it in kernels.chain(Activity::of_cpu(trace)) {
             epochs.entry(it.agent).or_default().push(it);
@@ -66,13 +63,11 @@ impl<'t> Origins<'t> {
     /// Cut where allocations begin.
     pub fn of_residence(&mut self, it: Residence, size: PageSize) -> Vec<(Residence, Origin<'t>)> {
         let (first, last) = it.pages.clone().into_inner();
-        let addresses =
-            |first, last| size.address_of(first)..=size.address_of(last) + (size.bytes() - 1);
         self.lifetimes.advance_to(it.start);
         let later = self
             .lifetimes
             .live
-            .overlapping(addresses(first, last))
+            .overlapping(size.addresses_of(&it.pages))
             .skip(1);
         let mut starts = Vec::from_iter(
             [first]
@@ -82,7 +77,11 @@ impl<'t> Origins<'t> {
         starts.dedup();
         let ends = starts[1..].iter().map(|it| Page(it.0 - 1)).chain([last]);
         let part = |(first, last): (&Page, Page)| {
-            let origin = self.find(it.start, addresses(*first, last), Some(it.agent));
+            let origin = self.find(
+                it.start,
+                size.addresses_of(&(*first..=last)),
+                Some(it.agent),
+            );
             (
                 Residence {
                     pages: *first..=last,

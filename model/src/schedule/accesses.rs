@@ -149,7 +149,7 @@ fn by_allocation(
 ) -> Vec<(Option<AllocationId>, RangeInclusive<Page>)> {
     let (mut next, last) = (*pages.start(), *pages.end());
     let mut runs = Vec::new();
-    for allocation in map.overlapping(PageSize::KiB4.address_of(next)..=last_address(last)) {
+    for allocation in map.overlapping(PageSize::KiB4.addresses_of(&pages)) {
         let (own_first, own_last) = pages_of(allocation).into_inner();
         if own_first > next {
             runs.push((None, next..=Page(own_first.0 - 1)));
@@ -168,10 +168,6 @@ fn by_allocation(
 
 fn pages_of(allocation: &Allocation) -> RangeInclusive<Page> {
     PageSize::KiB4.pages_of(allocation.address, allocation.bytes)
-}
-
-fn last_address(page: Page) -> u64 {
-    PageSize::KiB4.address_of(page) + (PageSize::KiB4.bytes() - 1)
 }
 
 /// An allocation that a new one overlaps has been freed, though perhaps unseen.
@@ -226,7 +222,10 @@ pub fn presumed_fills<'t>(
         let (read, written) = (&untouched & &epoch.reads, &untouched & &epoch.writes);
         for run in read.runs() {
             let (first, last) = run.clone().into_inner();
-            for (_, owner) in latest.range(..=last_address(last)).rev() {
+            for (_, owner) in latest
+                .range(..=*PageSize::KiB4.addresses_of(&run).end())
+                .rev()
+            {
                 let (own_first, own_last) = pages_of(owner).into_inner();
                 if own_last < first {
                     break;

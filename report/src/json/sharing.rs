@@ -179,10 +179,6 @@ impl Report<'_> {
         let mut places = site.own_frames().iter().map(ToString::to_string);
         let helpers = site.frames.iter().take(site.frames.len() - places.len());
         let by_gpu = (0..self.sharing.gpus.len()).map(|gpu| group.sum(|it| it.touched_by_gpu[gpu]));
-        let patterns = group
-            .members
-            .iter()
-            .filter_map(|it| Some(classes.get(&it.0.id)?.pattern));
         Allocation {
             allocation: first.id.0,
             name: variable_name(site),
@@ -199,7 +195,7 @@ impl Report<'_> {
             shared_written: self.if_recorded(group.sum(|it| it.shared_written)),
             multi_writer: self.if_recorded(group.sum(|it| it.multi_writer)),
             packed: group.members.iter().any(|it| it.1.packed),
-            pattern: patterns.max().map(|it| it.name()),
+            pattern: group.pattern(classes).map(|it| it.name()),
             process: member.map(|_| process.0),
             rank: member.map(|it| it.process.rank),
         }

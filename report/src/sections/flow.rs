@@ -43,13 +43,9 @@ impl Report<'_> {
         let columns = if used.details.is_empty() { 5 } else { 7 };
         let mut rows =
             Vec::from_iter(self.site_groups(MAX_APART).into_iter().filter_map(|group| {
-                let ids = || group.members.iter().map(|it| it.0.id);
-                let pattern = ids()
-                    .filter_map(|id| used.classes.get(&id))
-                    .map(|it| it.pattern)
-                    .max()?;
+                let pattern = group.pattern(&used.classes)?;
                 let mut sums = [0; 4];
-                for id in ids() {
+                for id in group.members.iter().map(|it| it.0.id) {
                     let all = &used.sharing.allocations;
                     let (row, detail) = (
                         &all[all.partition_point(|it| it.id < id)],

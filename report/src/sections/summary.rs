@@ -146,12 +146,7 @@ impl Report<'_> {
             ))
         });
         let rows = groups.iter().take(MAX_ALLOCATIONS).map(|(cost, it)| {
-            let pattern = it
-                .members
-                .iter()
-                .filter_map(|it| used.classes.get(&it.0.id))
-                .map(|it| it.pattern)
-                .max();
+            let pattern = it.pattern(&used.classes);
             let frame = it
                 .site
                 .own_frames()

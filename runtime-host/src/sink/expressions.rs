@@ -161,12 +161,7 @@ pub fn in_cpp(frames: impl Iterator<Item = Option<Source>>) -> Option<Expression
                 continue;
             }
             Some((helper, bytes)) => {
-                let (target, call) = line
-                    .split_once(" = ")
-                    .filter(|(_, call)| !call.contains(" = "))?;
-                let variable = target.rsplit([' ', '*', '&', '\t']).next()?;
-                let is_plain = |it: char| is_word(it) || ".->[]".contains(it);
-                (!variable.is_empty() && variable.chars().all(is_plain)).then_some(())?;
+                let (variable, call) = assignment(line)?;
                 (
                     variable.into(),
                     bytes
@@ -214,12 +209,17 @@ fn heap_variable(line: &str) -> Option<String> {
         ]
         .contains(&it)
     };
-    let (target, value) = line
-        .split_once(" = ")
-        .filter(|_| words(line).filter(|it| is_allocator(it)).count() == 1)?;
-    let name = target.rsplit([' ', '*', '&', '\t']).next()?;
+    let (variable, _) = assignment(line)?;
+    (words(line).filter(|it| is_allocator(it)).count() == 1).then(|| variable.into())
+}
+
+/// The variable and the value of a line of C++ that has one plain assignment.
+fn assignment(line: &str) -> Option<(&str, &str)> {
+    let (target, value) = line.split_once(" = ")?;
+    let variable = target.rsplit([' ', '*', '&', '\t']).next()?;
     let is_plain = |it: char| is_word(it) || ".->[]".contains(it);
-    (!name.is_empty() && name.chars().all(is_plain) && !value.contains(" = ")).then(|| name.into())
+    (!variable.is_empty() && variable.chars().all(is_plain) && !value.contains(" = "))
+        .then_some((variable, value))
 }
 
 /// The vector that a line declares or resizes.

@@ -1,13 +1,12 @@
-use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::ValueEnum;
 use uvmprof_analysis::memory::Policy;
 use uvmprof_analysis::{Filter, View};
-use uvmprof_report::{Simulation, Table, TableFormat, printable};
+use uvmprof_report::{Simulation, Table, printable};
 
-use crate::export::format::Format as Picture;
+use crate::export::format::Format as Exported;
 use crate::output::{self, extension};
 use crate::query::{merge, read_all};
 use crate::what_if::WhatIf;
@@ -55,16 +54,28 @@ enum Format {
     Pdf,
 }
 
+impl Format {
+    /// `None` for text, which `export` does not write.
+    const fn exported(self) -> Option<Exported> {
+        Some(match self {
+            Self::Text => return None,
+            Self::Csv => Exported::Csv,
+            Self::Json => Exported::Json,
+            Self::Markdown => Exported::Markdown,
+            Self::Latex => Exported::Latex,
+            Self::Parquet => Exported::Parquet,
+            Self::Svg => Exported::Svg,
+            Self::Png => Exported::Png,
+            Self::Pdf => Exported::Pdf,
+        })
+    }
+}
+
 impl Options {
     pub fn run(mut self) -> Result<()> {
         let output = self.output.as_deref();
-        let format = extension::choose(Format::value_variants(), self.format, output)?;
-        ensure!(
-            !(matches!(format, Format::Parquet | Format::Png | Format::Pdf)
-                && output.is_none()
-                && io::stdout().is_terminal()),
-            "this format is binary, and is not written to a terminal; give -o FILE"
-        );
+        let format = extension::choose(Format::value_variants(), self.format, output)?.exported();
+        format.map_or(Ok(()), |it| it.check_output(output))?;
         if self.what_if.policy.is_empty() {
             let count = if self.what_if.changes_a_part() {
                 1
@@ -89,15 +100,11 @@ impl Options {
             .iter()
             .for_each(|line| eprintln!("warning: {}", printable(line)));
         output::write(output, |out| match format {
-            Format::Text => simulation.write_text(out),
-            Format::Csv => simulation.rows().write(TableFormat::Csv, out),
-            Format::Json => simulation.rows().write(TableFormat::Json, out),
-            Format::Markdown => simulation.rows().write(TableFormat::Markdown, out),
-            Format::Latex => simulation.rows().write(TableFormat::Latex, out),
-            Format::Parquet => simulation.rows().write(TableFormat::Parquet, out),
-            Format::Svg => out.write_all(simulation.figure().svg().as_bytes()),
-            Format::Png => Picture::Png.write_figure(&simulation.figure(), out),
-            Format::Pdf => Picture::Pdf.write_figure(&simulation.figure(), out),
+            None => simulation.write_text(out),
+            Some(format) => match format.of_table() {
+                Some(table) => simulation.rows().write(table, out),
+                None => format.write_figure(&simulation.figure(), out),
+            },
         })
     }
 }

@@ -1,7 +1,9 @@
 //! The formats, and which suit a table or a figure.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
 
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use uvmprof_report::TableFormat;
 use uvmprof_report::figure::Drawing;
@@ -42,11 +44,17 @@ impl Format {
         })
     }
 
-    pub const fn is_binary(self) -> bool {
-        matches!(
+    /// Without a file, the output goes to stdout.
+    pub fn check_output(self, file: Option<&Path>) -> Result<()> {
+        let is_binary = matches!(
             self,
             Self::Parquet | Self::Png | Self::Pdf | Self::Perfetto | Self::Libcachesim
-        )
+        );
+        ensure!(
+            !(is_binary && file.is_none() && io::stdout().is_terminal()),
+            "this format is binary, and is not written to a terminal; give -o FILE"
+        );
+        Ok(())
     }
 
     /// It must be one of [`Self::OF_FIGURES`].

@@ -2,7 +2,6 @@ pub mod format;
 mod partitions;
 
 use std::collections::HashSet;
-use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -70,10 +69,7 @@ impl Options {
             self.page.is_none() || self.figure.is_some_and(Figure::takes_page),
             "--page goes only with --figure page"
         );
-        ensure!(
-            !(format.is_binary() && self.output.is_none() && io::stdout().is_terminal()),
-            "this format is binary, and is not written to a terminal; give -o FILE"
-        );
+        format.check_output(self.output.as_deref())?;
         ensure!(
             self.gpu.is_none() || format == Format::Libcachesim,
             "--gpu goes only with --format libcachesim"
