@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use uvmprof_analysis::diagnosis::{Diagnosis, SteadyUse};
 use uvmprof_analysis::memory::{Advice, Class, Movement, Unused, advise};
 use uvmprof_analysis::statistics::Statistics;
-use uvmprof_analysis::{AllocationDetail, Flow, Part, WeightedSharing};
+use uvmprof_analysis::{AllocationDetail, Bound, Flow, FunctionUse, Part, WeightedSharing};
 use uvmprof_trace::AllocationId;
 
 use crate::Report;
@@ -49,6 +49,8 @@ answers! {
     ranges: Vec<Part<'v>> = it.view.ranges_and_phases();
     classes: BTreeMap<AllocationId, Class> = Class::of_each(it.view, &it.sharing);
     details: Vec<DetailEntry> = Vec::from_iter(it.view.allocation_details());
+    bounds: Vec<Bound> = it.view.bounds();
+    library_functions: Vec<FunctionUse<'v>> = it.view.library_functions();
     flow: Flow = Flow::of(it.view);
     weighted: Option<WeightedSharing> = WeightedSharing::of(it.view);
 }

@@ -79,8 +79,8 @@ impl<'t> SteadyUse<'t> {
     pub fn of(view: &View<'t>) -> Self {
         let steady = SteadyState::of(view);
         let view = steady.as_ref().map_or(view, |it| &it.view);
-        let sharing = Sharing::of(view);
-        let (classes, details) = (Class::of_each(view, &sharing), view.allocation_details());
+        let (sharing, details) = (Sharing::of(view), view.allocation_details());
+        let classes = Class::with_details(view, &sharing, &details);
         Self {
             steady,
             sharing,

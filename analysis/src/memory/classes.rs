@@ -118,7 +118,16 @@ impl Class {
 
     /// For each allocation that the view's kernels touched.
     pub fn of_each(view: &View<'_>, sharing: &Sharing) -> BTreeMap<AllocationId, Self> {
-        let (mut pages, details) = (BTreeMap::<_, ByGpu>::new(), view.allocation_details());
+        Self::with_details(view, sharing, &view.allocation_details())
+    }
+
+    /// Likewise, for a caller that has the view's details already.
+    pub(crate) fn with_details(
+        view: &View<'_>,
+        sharing: &Sharing,
+        details: &BTreeMap<Vec<AllocationId>, AllocationDetail>,
+    ) -> BTreeMap<AllocationId, Self> {
+        let mut pages = BTreeMap::<_, ByGpu>::new();
         for (activity, kind, run) in view.runs(&[Via::Kernel]) {
             for id in run.credited() {
                 let kinds = pages

@@ -216,8 +216,8 @@ impl Report<'_> {
             memory: self.memory_json(),
             detail: self.detail_json(),
             kernels: self.coverage.kernels.iter().map(kernel).collect(),
-            library_calls: LibraryCall::all(view),
-            bounds: Bound::all(view),
+            library_calls: LibraryCall::all(self),
+            bounds: Bound::all(self),
             advice: modelled.map(|_| {
                 self.advice()
                     .iter()

@@ -1,8 +1,7 @@
 //! Kernels without probes.
 
-use uvmprof_analysis::View;
-
 use super::json_types;
+use crate::Report;
 
 json_types! {
     pub(crate) struct LibraryCall {
@@ -24,8 +23,8 @@ json_types! {
 }
 
 impl LibraryCall {
-    pub fn all(view: &View<'_>) -> Vec<Self> {
-        Vec::from_iter(view.library_functions().iter().map(|it| Self {
+    pub fn all(report: &Report<'_>) -> Vec<Self> {
+        Vec::from_iter(report.library_functions().iter().map(|it| Self {
             function: it.function.into(),
             launches: it.launches,
             pages_read: it.reads.len(),
@@ -35,10 +34,10 @@ impl LibraryCall {
 }
 
 impl Bound {
-    pub fn all(view: &View<'_>) -> Vec<Self> {
-        Vec::from_iter(view.bounds().iter().map(|it| {
+    pub fn all(report: &Report<'_>) -> Vec<Self> {
+        Vec::from_iter(report.bounds().iter().map(|it| {
             Self {
-                kernel: view.kernel_names[&it.kernel].full.clone(),
+                kernel: report.view.kernel_names[&it.kernel].full.clone(),
                 gpu: it.gpu.0,
                 launches: it.launches,
                 at_least: it.at_least.as_ref().map(|it| it.len()),

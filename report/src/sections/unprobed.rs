@@ -7,7 +7,7 @@ use crate::words::allocation_name;
 
 impl Report<'_> {
     pub(super) fn library_section(&self) -> Option<Section> {
-        let all = self.view.library_functions();
+        let all = self.library_functions();
         let rows = all.iter().take(MAX_ROWS).map(|it| {
             let counts = [it.launches, it.reads.len(), it.writes.len()].map(|it| it.to_string());
             [it.function.into()].into_iter().chain(counts).collect()
@@ -26,7 +26,7 @@ impl Report<'_> {
     }
 
     pub(super) fn bound_section(&self) -> Option<Section> {
-        let (view, all) = (self.view, self.view.bounds());
+        let (view, all) = (self.view, self.bounds());
         let rows = all.iter().take(MAX_ROWS).map(|it| {
             let names = Vec::from_iter(
                 it.allocations
